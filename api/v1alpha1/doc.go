@@ -1,0 +1,17 @@
+// Package v1alpha1 holds the names and documents that fabric-dra shares with its users:
+// device attributes, the two configuration kinds and the probe's report.
+package v1alpha1
+
+const (
+	// DriverName is the DRA driver's name, the API group and the domain of the attributes.
+	DriverName = "fabric-dra.io"
+	// APIVersion is the apiVersion of every kind in this package.
+	APIVersion = DriverName + "/v1alpha1"
+)
+
+// LabelAllowManagement, set to "true" on a namespace, opens to it the classes that grant management nodes.
+const LabelAllowManagement = DriverName + "/allow-management"
+
+// DeviceEnvPrefix starts the variable that a container gets for each granted adapter, as in
+// FABRIC_DEVICE_PCI_0000_1A_00_0=mlx5_0.
+const DeviceEnvPrefix = "FABRIC_DEVICE_"

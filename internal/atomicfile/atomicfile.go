@@ -1,0 +1,72 @@
+// Package atomicfile replaces files so that a reader, or a crash, sees the old or the new content.
+//
+// A file's temporary twin has a fixed name, so a crash leaves at most one, which the next Write
+// or Remove clears. In return, callers must not write one path concurrently.
+package atomicfile
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const temporarySuffix = ".tmp"
+
+// Write makes path hold data durably. It leaves a file alone that is already right.
+func Write(path string, data []byte, mode fs.FileMode) error {
+	if holds(path, data, mode) {
+		return nil
+	}
+	temporary := path + temporarySuffix
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary)
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// Remove deletes path durably, if it exists.
+func Remove(path string) error {
+	removed := false
+	for _, name := range []string{path + temporarySuffix, path} {
+		// On a read-only file system, even removing a missing file fails.
+		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := os.Remove(name); err != nil {
+			return err
+		}
+		removed = true
+	}
+	if !removed {
+		return nil
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func holds(path string, data []byte, mode fs.FileMode) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode() != mode || info.Size() != int64(len(data)) {
+		return false
+	}
+	present, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(present, data)
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

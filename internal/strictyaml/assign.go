@@ -1,0 +1,129 @@
+package strictyaml
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// assign stores what the YAML parser made of the field at path.
+func assign(target reflect.Value, value any, path string) error {
+	_, decodesItself := target.Addr().Interface().(json.Unmarshaler)
+	switch kind := target.Kind(); {
+	case value == nil:
+		return nil
+	case decodesItself:
+	case kind == reflect.Pointer:
+		target.Set(reflect.New(target.Type().Elem()))
+		return assign(target.Elem(), value, path)
+	case kind == reflect.Struct:
+		return assignStruct(target, value, path)
+	case kind == reflect.Slice:
+		return assignList(target, value, path)
+	case kind == reflect.Bool:
+		value = olderBool(value)
+	case kind == reflect.String:
+		// Unlike a number, which may have lost its zeros, a bare true has one meaning as text.
+		if truth, ok := value.(bool); ok {
+			value = strconv.FormatBool(truth)
+		}
+	}
+	encoded, err := json.Marshal(value)
+	if err != nil || json.Unmarshal(encoded, target.Addr().Interface()) != nil {
+		return mismatch(target, value, path)
+	}
+	return nil
+}
+
+func assignStruct(target reflect.Value, value any, path string) error {
+	given, ok := value.(map[string]any)
+	if !ok {
+		return mismatch(target, value, path)
+	}
+	fields := map[string]reflect.Value{}
+	collectFields(target, fields)
+	names := slices.Sorted(maps.Keys(fields))
+	spellings := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
+		if i < 0 {
+			return fmt.Errorf("unknown field %.200q; the fields there are %s", join(path, key), strings.Join(names, ", "))
+		}
+		name := names[i]
+		if earlier, twice := spellings[name]; twice {
+			return fmt.Errorf("%s: given twice, as %q and %q; keep one", join(path, name), earlier, key)
+		}
+		spellings[name] = key
+		if err := assign(fields[name], given[key], join(path, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func collectFields(object reflect.Value, fields map[string]reflect.Value) {
+	for field, value := range object.Fields() {
+		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case name == "" && field.Anonymous:
+			collectFields(value, fields)
+		case name != "" && name != "-":
+			fields[name] = value
+		}
+	}
+}
+
+func assignList(target reflect.Value, value any, path string) error {
+	items, ok := value.([]any)
+	if !ok {
+		return mismatch(target, value, path)
+	}
+	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
+	for i, item := range items {
+		if err := assign(target.Index(i), item, fmt.Sprintf("%s[%d]", path, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// olderBool takes the spellings of YAML 1.1, which Helm and kubectl accept, and quoted ones.
+func olderBool(value any) any {
+	switch text, _ := value.(string); strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+		return false
+	}
+	return value
+}
+
+func mismatch(target reflect.Value, value any, path string) error {
+	want := "a valid " + target.Type().Name()
+	switch kind := target.Kind(); {
+	case kind == reflect.Slice:
+		want = "a list"
+	case kind == reflect.Bool:
+		want = "true or false"
+	case kind == reflect.String:
+		want = "text"
+	case target.CanInt():
+		want = "a whole number"
+	case kind == reflect.Map, kind == reflect.Struct && !target.Addr().Type().Implements(reflect.TypeFor[json.Unmarshaler]()):
+		want = "a mapping of names to values"
+	}
+	if path == "" {
+		path = "the document"
+	}
+	return fmt.Errorf("%s: want %s, not %.60q", path, want, fmt.Sprint(value))
+}
+
+func join(path, name string) string {
+	if path == "" {
+		return name
+	}
+	return path + "." + name
+}

@@ -1,0 +1,69 @@
+// Package strictyaml reads YAML or JSON as people save it, and refuses what it does not understand.
+//
+// Byte order marks, UTF-16, CRLF, comments, empty documents and the letter case of field names make
+// no difference. An unknown or repeated field, or a value of the wrong type, is an error with its path.
+package strictyaml
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxBytes is the size of the largest input.
+const MaxBytes = 1 << 20
+
+// ReadFile reads at most one byte more than Unmarshal takes, so that no file is too large to refuse.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
+}
+
+// Unmarshal decodes the one document in data into the struct that into points to, by its json
+// tags. It reports whether there was a document.
+func Unmarshal(data []byte, into any) (bool, error) {
+	documents, err := Split(data)
+	switch {
+	case err != nil || len(documents) == 0:
+		return false, err
+	case len(documents) > 1:
+		return false, fmt.Errorf("there are %d documents; keep one", len(documents))
+	}
+	return true, documents[0].Into(into)
+}
+
+// Document is a parsed document whose type is not yet known.
+type Document struct{ value any }
+
+// Split parses the documents of data that are not empty.
+func Split(data []byte) ([]Document, error) {
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d KiB", MaxBytes>>10)
+	}
+	var documents []Document
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var value any
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if value != nil {
+			documents = append(documents, Document{value})
+		}
+	}
+}
+
+// Into decodes the document into the struct that into points to.
+func (d Document) Into(into any) error {
+	return assign(reflect.ValueOf(into).Elem(), d.value, "")
+}

@@ -1,0 +1,62 @@
+// Package apiserver starts a real kube-apiserver and etcd on loopback for a test.
+package apiserver
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+)
+
+// Server is a running API server, with RBAC on, and its administrator's credentials.
+type Server struct {
+	Config     *rest.Config
+	Client     kubernetes.Interface
+	Kubeconfig string
+	Tools      *tools.Cache
+}
+
+// Start skips the test under -short. Gates is a --feature-gates value, or empty.
+func Start(t *testing.T, gates string) Server {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs an API server; run `make integration`")
+	}
+	cache, err := tools.Open(io.Discard)
+	require.NoError(t, err)
+	etcd, err := cache.Etcd(t.Context())
+	require.NoError(t, err)
+	apiServer, err := cache.Program(t.Context(), "kube-apiserver")
+	require.NoError(t, err)
+
+	log.SetLogger(logr.Discard())
+	environment := envtest.Environment{
+		UseExistingCluster:       new(false),
+		ControlPlaneStartTimeout: 3 * time.Minute,
+		ControlPlaneStopTimeout:  time.Minute,
+		ControlPlane:             envtest.ControlPlane{Etcd: &envtest.Etcd{Path: etcd}, APIServer: &envtest.APIServer{Path: apiServer}},
+	}
+	flags := environment.ControlPlane.APIServer.Configure()
+	// Without an address of its own to advertise, it looks for a default route.
+	flags.Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	if gates != "" {
+		flags.Set("feature-gates", gates)
+	}
+	config, err := environment.Start()
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, environment.Stop()) })
+
+	server := Server{Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), Tools: cache}
+	require.NoError(t, os.WriteFile(server.Kubeconfig, environment.KubeConfig, 0o600))
+	return server
+}

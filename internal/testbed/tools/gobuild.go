@@ -1,0 +1,38 @@
+package tools
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+)
+
+// Etcd returns the path of etcd, built from hack/tools/etcd.
+func (c *Cache) Etcd(ctx context.Context) (string, error) {
+	dir, err := c.buildTools(ctx, "etcd")
+	// Go names the program after its module, go.etcd.io/etcd/server/v3.
+	return filepath.Join(dir, "server"), err
+}
+
+// Containerd returns a folder with containerd, its shim and ctr, built from hack/tools/containerd.
+func (c *Cache) Containerd(ctx context.Context) (string, error) {
+	return c.buildTools(ctx, "containerd", "-tags=no_btrfs,no_devmapper,no_zfs")
+}
+
+func (c *Cache) buildTools(ctx context.Context, module string, flags ...string) (string, error) {
+	source := filepath.Join(c.Checkout, "hack", "tools", module)
+	goMod, err := os.ReadFile(filepath.Join(source, "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	return c.Entry(ctx, module, append([]string{string(goMod)}, flags...), func(dir string) error {
+		return GoBuild(ctx, source, dir, append(flags, "tool")...)
+	})
+}
+
+// GoBuild builds static programs of the module in source into the folder out.
+func GoBuild(ctx context.Context, source, out string, args ...string) error {
+	cmd := Command(ctx, "go", append([]string{"build", "-ldflags=-s -w", "-o", out + "/"}, args...)...)
+	cmd.Dir = source
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	return Run(cmd)
+}
