@@ -1,0 +1,108 @@
+// Package driver is fabric-dra's kubelet plugin: it publishes a node's RDMA adapters and
+// turns the claims that were allocated on them into grants.
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/cdi"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/internal/hook"
+)
+
+// Run serves the kubelet until ctx ends. Prepared claims and published slices outlive it,
+// so that a restart disturbs nobody.
+func Run(ctx context.Context, client kubernetes.Interface, options Options) error {
+	n, err := openNode(ctx, client, options)
+	if err != nil {
+		return err
+	}
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+
+	publisher := newPublisher(n, client)
+	// A container may restart before the first Prepare comes.
+	if _, err := publisher.refreshSpecs(running); err != nil {
+		return err
+	}
+	status := new(status)
+	helper, err := kubeletplugin.Start(running, &plugin{node: n, publisher: publisher, fail: fail},
+		kubeletplugin.DriverName(v1alpha1.DriverName),
+		kubeletplugin.KubeClient(client),
+		kubeletplugin.NodeName(options.NodeName),
+		kubeletplugin.PluginDataDirectoryPath(options.pluginDir()),
+		kubeletplugin.RegistrarDirectoryPath(options.registryDir()),
+		kubeletplugin.RollingUpdate(types.UID(options.PodUID)),
+		kubeletplugin.Serialize(false), // The store locks each claim by itself.
+		kubeletplugin.HealthService(false),
+		kubeletplugin.CDIDirectory(options.CDIDir),
+		kubeletplugin.EnableDeviceMetadata(true, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion}),
+		kubeletplugin.GRPCInterceptor(status.observeRegistration))
+	if err != nil {
+		return fmt.Errorf("start the kubelet plugin: %w", err)
+	}
+	defer helper.Stop()
+	if options.HealthAddress != "" {
+		go func() { fail(status.serve(running, options.HealthAddress, publisher.problem)) }()
+	}
+
+	publisher.run(running, helper, cmp.Or(options.ScanInterval, DefaultOptions().ScanInterval))
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}
+
+func openNode(ctx context.Context, client kubernetes.Interface, options Options) (*node.Node, error) {
+	cfg, err := loadConfig(options.ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	if err := options.check(cfg); err != nil {
+		return nil, err
+	}
+	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return nil, err
+	}
+	records, err := store.Open(options.pluginDir())
+	if err = errors.Join(err, os.MkdirAll(options.CDIDir, 0o755), os.MkdirAll(options.registryDir(), 0o750)); err != nil {
+		return nil, fmt.Errorf("%w; --kubelet-dir and --cdi-dir must be writable", err)
+	}
+	n := &node.Node{
+		Name:    options.NodeName,
+		BootID:  strings.TrimSpace(string(bootID)),
+		Config:  cfg,
+		Scanner: inventory.NewScanner(options.SysfsRoot),
+		Store:   records,
+		Specs:   cdi.Dir{Path: options.CDIDir},
+		NamespaceLabels: func(ctx context.Context, name string) (map[string]string, error) {
+			namespace, err := client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+			if err != nil {
+				return nil, err
+			}
+			return namespace.Labels, nil
+		},
+	}
+	if options.HookDir == "" {
+		return n, nil
+	}
+	n.Specs.HookPath = filepath.Join(options.HookDir, hook.Name)
+	return n, n.InstallHook(ctx, options.HookSource, cmp.Or(options.HookMount, options.HookDir))
+}

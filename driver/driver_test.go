@@ -1,0 +1,32 @@
+package driver_test
+
+import (
+	"testing"
+)
+
+// TestDriver runs the real program against a real API server, over the kubelet's sockets.
+func TestDriver(t *testing.T) {
+	c := startCluster(t, "DRAConsumableCapacity=true")
+	for name, test := range map[string]func(*testing.T, cluster){
+		"prepare and unprepare":    prepareAndUnprepare,
+		"a bad claim":              aBadClaimFailsAlone,
+		"a failed write":           aFailedWriteLeavesNothing,
+		"a new allocation":         aNewAllocationReplacesTheGrant,
+		"a reboot":                 aRebootKeepsThePhysicalAdapter,
+		"unreadable records":       unreadableRecords,
+		"two processes":            twoProcessesGiveAnExclusiveAdapterOnce,
+		"becoming exclusive":       anAdapterBecomesExclusiveOnceItIsFree,
+		"management":               managementNeedsTheLabel,
+		"slices follow the ports":  slicesFollowThePorts,
+		"many functions":           manyFunctionsTakeSeveralSlices,
+		"no adapter":               aNodeWithoutAdaptersIsQuiet,
+		"readiness":                readyOnceRegistered,
+		"a wrong start":            aWrongStartNamesTheCause,
+		"the inventory is applied": theInventoryIsAcceptedByTheAPIServer,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, c)
+		})
+	}
+}

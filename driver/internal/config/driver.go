@@ -1,0 +1,143 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/memlock"
+)
+
+// DefaultGroupHolders is how many claims can hold a group unless the config says otherwise.
+const DefaultGroupHolders = 64
+
+const (
+	maxRules   = 256
+	maxGroups  = 32
+	maxHolders = 1024
+	// A group's name is part of device names, which are DNS labels.
+	maxGroupName = 32
+)
+
+// Driver is a checked DriverConfig.
+type Driver struct {
+	Rules []Rule
+	// Groups is empty for the automatic groups.
+	Groups  []Group
+	Ceiling memlock.Limit
+}
+
+// Rule says how the adapters that it selects are offered.
+type Rule struct {
+	Selector           Selector
+	Exclude, Exclusive bool
+	MaxHolders         int
+}
+
+// Group is a configured group.
+type Group struct {
+	Name       string
+	Selector   Selector
+	Default    bool
+	MaxHolders int
+	// MinActive is 0 for all members.
+	MinActive int
+}
+
+// ParseDriver reads a DriverConfig; empty data gives the defaults. Selectors are tried on
+// complete, the attributes of an adapter that has them all.
+func ParseDriver(data []byte, complete Attributes) (Driver, error) {
+	var document v1alpha1.DriverConfig
+	if _, err := decode(data, v1alpha1.KindDriverConfig, &document, &document.TypeMeta); err != nil {
+		return Driver{}, err
+	}
+	if n := len(document.Adapters); n > maxRules {
+		return Driver{}, fmt.Errorf("adapters: %d rules are more than the limit of %d", n, maxRules)
+	}
+	if n := len(document.Groups); n > maxGroups {
+		return Driver{}, fmt.Errorf("groups: %d groups are more than the limit of %d", n, maxGroups)
+	}
+
+	driver := Driver{Ceiling: memlock.Unlimited}
+	for i, given := range document.Adapters {
+		rule, err := parseRule(given, complete)
+		if err != nil {
+			return Driver{}, fmt.Errorf("adapters[%d].%w", i, err)
+		}
+		driver.Rules = append(driver.Rules, rule)
+	}
+	for i, given := range document.Groups {
+		group, err := parseGroup(given, driver.Groups, complete)
+		if err != nil {
+			return Driver{}, fmt.Errorf("groups[%d].%w", i, err)
+		}
+		driver.Groups = append(driver.Groups, group)
+	}
+	if document.Ceiling.Memlock != "" {
+		var err error
+		if driver.Ceiling, err = memlock.Parse(document.Ceiling.Memlock); err != nil {
+			return Driver{}, fmt.Errorf("ceiling.memlock: %w", err)
+		}
+	}
+	return driver, nil
+}
+
+func parseRule(given v1alpha1.AdapterRule, complete Attributes) (rule Rule, err error) {
+	rule = Rule{Exclude: given.Exclude, Exclusive: given.Exclusive}
+	if rule.Selector, err = compileSelector(given.Selector, complete); err != nil {
+		return rule, fmt.Errorf("selector: %w", err)
+	}
+	if rule.MaxHolders, err = count("maxHolders", given.MaxHolders, 1); err != nil {
+		return rule, err
+	}
+	switch {
+	case given.Exclude && (given.Exclusive || given.MaxHolders != nil):
+		return rule, errors.New("exclude: an excluded adapter has no holders; remove exclusive and maxHolders")
+	case given.Exclusive && rule.MaxHolders > 1:
+		return rule, errors.New("maxHolders: an exclusive adapter has one holder; remove maxHolders or exclusive")
+	}
+	return rule, nil
+}
+
+func parseGroup(given v1alpha1.Group, earlier []Group, complete Attributes) (group Group, err error) {
+	group = Group{Name: given.Name, Default: given.Default}
+	if err := checkGroupName(given.Name, earlier); err != nil {
+		return group, fmt.Errorf("name: %w", err)
+	}
+	if group.Selector, err = compileSelector(given.Selector, complete); err != nil {
+		return group, fmt.Errorf("selector: %w", err)
+	}
+	if group.MaxHolders, err = count("maxHolders", given.MaxHolders, DefaultGroupHolders); err != nil {
+		return group, err
+	}
+	group.MinActive, err = count("minActive", given.MinActive, 0)
+	return group, err
+}
+
+func checkGroupName(name string, earlier []Group) error {
+	class := deviceclass.ForGroup(name).Name
+	switch {
+	case len(name) > maxGroupName || len(validation.IsDNS1123Label(name)) > 0:
+		return fmt.Errorf("%.60q is not a name of 1 to %d lower-case letters, digits and inner dashes", name, maxGroupName)
+	case slices.ContainsFunc(earlier, func(g Group) bool { return g.Name == name }):
+		return fmt.Errorf("an earlier group is also named %q; rename one", name)
+	case slices.ContainsFunc(deviceclass.Builtin(), func(c *resourceapi.DeviceClass) bool { return c.Name == class }):
+		return fmt.Errorf("the group's class would replace the built-in %s; choose another name", class)
+	}
+	return nil
+}
+
+func count(field string, given *int, unset int) (int, error) {
+	if given == nil {
+		return unset, nil
+	}
+	if *given < 1 || *given > maxHolders {
+		return 0, fmt.Errorf("%s: %d is not between 1 and %d; leave it out for the default", field, *given, maxHolders)
+	}
+	return *given, nil
+}

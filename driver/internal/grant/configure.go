@@ -1,0 +1,94 @@
+package grant
+
+import (
+	"errors"
+	"fmt"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/utils/ptr"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/config"
+	"github.com/fabric-dra/fabric-dra/internal/memlock"
+)
+
+func isOurs(c resourceapi.DeviceAllocationConfiguration) bool {
+	return c.Opaque != nil && c.Opaque.Driver == v1alpha1.DriverName
+}
+
+// configure merges by source, not by order: the ceiling bounds the class, and the class the claim.
+func configure(result resourceapi.DeviceRequestAllocationResult, configs []resourceapi.DeviceAllocationConfiguration, policy Policy) (Request, error) {
+	var class, claim config.Grant
+	for _, c := range resourceclaim.ConfigForResult(configs, result) {
+		if !isOurs(c) {
+			continue
+		}
+		into, source := &claim, "the claim"
+		if c.Source == resourceapi.AllocationConfigSourceClass {
+			into, source = &class, "its DeviceClass"
+		}
+		parsed, err := config.ParseGrant(c.Opaque.Parameters.Raw)
+		if err != nil {
+			return Request{}, fmt.Errorf("the GrantConfig of %s: %w", source, err)
+		}
+		*into = overlay(*into, parsed)
+	}
+	if len(claim.Management) > 0 {
+		return Request{}, errors.New("the GrantConfig of the claim: management: only a DeviceClass may set it; " +
+			"remove it, and ask an administrator for a class that has it")
+	}
+
+	request := Request{
+		Name:        result.Request,
+		AdminAccess: ptr.Deref(result.AdminAccess, false),
+		ExportEnv:   overlay(class, claim).ExportEnv,
+		Management:  class.Management,
+	}
+	var err error
+	request.Memlock, request.MemlockAtMost, err = boundMemlock(class.Memlock, claim.Memlock, policy)
+	return request, err
+}
+
+func overlay(under, over config.Grant) config.Grant {
+	if over.Memlock != nil {
+		under.Memlock = over.Memlock
+	}
+	if over.ExportEnv != nil {
+		under.ExportEnv = over.ExportEnv
+	}
+	if over.Management != nil {
+		under.Management = over.Management
+	}
+	return under
+}
+
+// boundMemlock lowers a class to the ceiling, since one class serves nodes with different
+// ceilings, and refuses a claim that asks for more than it may have.
+func boundMemlock(class, claim *memlock.Limit, policy Policy) (limit memlock.Limit, atMost bool, err error) {
+	bound, boundBy := policy.Ceiling, "the driver's ceiling"
+	if policy.NoHook {
+		if class != nil && *class != memlock.Inherit {
+			return 0, false, fmt.Errorf("the GrantConfig of its DeviceClass: memlock: %s needs the hook, which this driver runs without; "+
+				"set it to inherit, or give the driver a folder for the hook", class)
+		}
+		bound, boundBy = memlock.Inherit, "a driver without the hook"
+	}
+	if class != nil && *class < bound {
+		bound, boundBy = *class, "its DeviceClass"
+	}
+	limit = ptr.Deref(claim, bound)
+	if limit > bound {
+		return 0, false, fmt.Errorf("the GrantConfig of the claim: memlock: %s is more than %s allows (%s); ask for less, or leave it out",
+			limit, boundBy, bound)
+	}
+	// The runtime's own limit may be unlimited, so inheriting it must not get round a quantity.
+	if limit == memlock.Inherit && !policy.NoHook {
+		for _, outer := range []memlock.Limit{bound, policy.Ceiling} {
+			if outer != memlock.Inherit && outer != memlock.Unlimited {
+				return outer, true, nil
+			}
+		}
+	}
+	return limit, false, nil
+}

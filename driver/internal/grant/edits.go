@@ -1,0 +1,100 @@
+package grant
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/cdi"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/internal/memlock"
+)
+
+// CDIName is the name of the request's CDI device.
+func (r Request) CDIName() string { return resourceclaim.BaseRequestRef(r.Name) }
+
+// Edits returns a CDI device for each request, with the node's present names and numbers.
+// A request that cannot be served whole is left out, and named in the error.
+func (g Grant) Edits(inv inventory.Inventory) ([]cdi.Device, error) {
+	var devices []cdi.Device
+	var errs []error
+	for _, r := range g.Requests {
+		device, err := r.edits(inv)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("request %s: %w", r.Name, err))
+			continue
+		}
+		for _, library := range r.ExportEnv {
+			device.Env = append(device.Env, libraryEnv(library, g.exportedTo(library, inv))...)
+		}
+		devices = append(devices, device)
+	}
+	return devices, errors.Join(errs...)
+}
+
+func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
+	device := cdi.Device{Name: r.CDIName()}
+	if r.Memlock != memlock.Inherit {
+		device.Memlock = &cdi.Memlock{Bytes: uint64(r.Memlock), AtMost: r.MemlockAtMost}
+	}
+	usesConnectionManager := false
+	for _, name := range r.adapters() {
+		adapter, present := inv.Find(name)
+		if !present {
+			return device, fmt.Errorf("adapter %s is not on the node; bring it back, or delete the Pod so that it gets another", name)
+		}
+		device.Env = append(device.Env, v1alpha1.DeviceEnvPrefix+strings.ToUpper(Identifier(name))+"="+adapter.IBDev)
+		// Programs that change their user after the start still need to open it.
+		device.Nodes = append(device.Nodes, cdiNode(adapter.Verbs, 0o666))
+		for _, kind := range r.Management {
+			if len(adapter.Management[kind]) == 0 {
+				return device, fmt.Errorf("adapter %s has no %s node; load ib_umad, and use this class only for adapters that have one "+
+					"(umad: InfiniBand and RoCE; issm: InfiniBand)", name, kind)
+			}
+			for _, node := range adapter.Management[kind] {
+				device.Nodes = append(device.Nodes, cdiNode(node, 0o600))
+			}
+		}
+		usesConnectionManager = usesConnectionManager || adapter.LinkType() != v1alpha1.LinkEFA
+	}
+	if usesConnectionManager && inv.ConnectionManager != nil {
+		device.Nodes = append(device.Nodes, cdiNode(*inv.ConnectionManager, 0o666))
+	}
+	return device, nil
+}
+
+// adapters merges duplicates: the scheduler can return one shared device twice.
+func (r Request) adapters() []string {
+	var names []string
+	for _, d := range r.Devices {
+		names = append(names, d.Adapters...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// exportedTo spans the claim's requests. A container's variables do not merge, so with a list per
+// request, one that names several would use the last one's adapters only. A listed adapter whose
+// node a container lacks is invisible to every library.
+func (g Grant) exportedTo(library v1alpha1.Library, inv inventory.Inventory) []inventory.Adapter {
+	var names []string
+	for _, r := range g.Requests {
+		if slices.Contains(r.ExportEnv, library) {
+			names = append(names, r.adapters()...)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(inv.Adapters), func(a inventory.Adapter) bool { return a.Gone || !slices.Contains(names, a.Name) })
+}
+
+// Identifier writes an adapter's name as a C identifier, for variables and metadata.
+func Identifier(adapter string) string { return strings.ReplaceAll(adapter, "-", "_") }
+
+// cdiNode keeps the host's name, by which libibverbs looks for the node.
+func cdiNode(node inventory.Node, mode fs.FileMode) cdi.Node {
+	return cdi.Node{Path: "/dev/infiniband/" + node.Name, Major: node.Major, Minor: node.Minor, Mode: mode}
+}

@@ -1,0 +1,112 @@
+// Package inventory finds a node's RDMA adapters in sysfs.
+package inventory
+
+import (
+	"slices"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+)
+
+// Inventory is what one scan found.
+type Inventory struct {
+	// Adapters are sorted by name.
+	Adapters []Adapter
+	Skipped  []Skipped
+	// ConnectionManager is the host's one rdma_cm node; nil if rdma_ucm is not loaded.
+	ConnectionManager *Node
+}
+
+// Skipped is a kernel device that cannot be offered.
+type Skipped struct {
+	// Adapter holds what could be read; at least IBDev.
+	Adapter Adapter
+	Reason  string
+}
+
+// Adapter is one kernel RDMA device. The fields with JSON names are stored, to outlast a restart
+// of the driver; device numbers never are.
+type Adapter struct {
+	// Name is the DRA device name, which survives reboots and renames.
+	Name     string `json:"name"`
+	IBDev    string `json:"ibdev"`
+	Netdev   string `json:"netdev,omitempty"`
+	Driver   string `json:"driver,omitempty"`
+	VendorID string `json:"vendorID,omitempty"`
+	DeviceID string `json:"deviceID,omitempty"`
+	NodeGUID string `json:"nodeGUID,omitempty"`
+	Firmware string `json:"firmware,omitempty"`
+
+	PCIAddress      string `json:"pciAddress,omitempty"`
+	PCIeRoot        string `json:"pcieRoot,omitempty"`
+	NUMANode        *int64 `json:"numaNode,omitempty"`
+	VirtualFunction bool   `json:"virtualFunction,omitempty"`
+
+	Ports []Port `json:"ports"`
+
+	// Gone marks an adapter that was active earlier in this boot, and is no longer there.
+	Gone       bool                               `json:"-"`
+	Verbs      Node                               `json:"-"`
+	Management map[v1alpha1.ManagementNode][]Node `json:"-"`
+}
+
+// Port is a port of an adapter.
+type Port struct {
+	Number   int               `json:"number"`
+	LinkType v1alpha1.LinkType `json:"linkType"`
+	Active   bool              `json:"-"`
+	// WasActive means at any time since boot, now included.
+	WasActive bool `json:"wasActive"`
+	// RateMbps is the rate when the port was last seen active, else 0.
+	RateMbps int64 `json:"rateMbps"`
+}
+
+// Node is a character device in /dev/infiniband.
+type Node struct {
+	Name         string
+	Major, Minor int64
+}
+
+// Find returns the adapter with a name, if it is present.
+func (inv Inventory) Find(name string) (Adapter, bool) {
+	i := slices.IndexFunc(inv.Adapters, func(a Adapter) bool { return a.Name == name && !a.Gone })
+	if i < 0 {
+		return Adapter{}, false
+	}
+	return inv.Adapters[i], true
+}
+
+// Active tells whether a port of the adapter's link type can carry traffic.
+func (a Adapter) Active() bool {
+	linkType := a.LinkType()
+	return slices.ContainsFunc(a.Ports, func(p Port) bool { return p.Active && p.LinkType == linkType })
+}
+
+// WasActive tells whether a port has been active since boot.
+func (a Adapter) WasActive() bool {
+	return slices.ContainsFunc(a.Ports, func(p Port) bool { return p.WasActive })
+}
+
+// UsedPorts returns the ports that have been active, or all if none has.
+func (a Adapter) UsedPorts() []Port {
+	if !a.WasActive() {
+		return a.Ports
+	}
+	return slices.DeleteFunc(slices.Clone(a.Ports), func(p Port) bool { return !p.WasActive })
+}
+
+// LinkType is that of the first port that has been active, so that it does not move with health.
+func (a Adapter) LinkType() v1alpha1.LinkType {
+	if ports := a.UsedPorts(); len(ports) > 0 {
+		return ports[0].LinkType
+	}
+	return ""
+}
+
+// RateMbps sums the ports that have been active.
+func (a Adapter) RateMbps() int64 {
+	var sum int64
+	for _, p := range a.Ports {
+		sum += p.RateMbps
+	}
+	return sum
+}

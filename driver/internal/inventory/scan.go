@@ -1,0 +1,112 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
+)
+
+// Scanner reads one sysfs tree, again and again. It is not safe for concurrent use.
+type Scanner struct {
+	root string
+	// Reading a function's VPD takes the firmware many milliseconds, and it does not change.
+	managesNVSwitch map[string]bool
+}
+
+// NewScanner returns a scanner of the tree at root, the folder that holds class/.
+func NewScanner(root string) *Scanner {
+	return &Scanner{root: root, managesNVSwitch: map[string]bool{}}
+}
+
+// Scan reads every adapter. One that cannot be read is skipped; an error means that the tree itself is wrong.
+func (s *Scanner) Scan() (Inventory, error) {
+	if _, err := os.Stat(filepath.Join(s.root, "class")); err != nil {
+		return Inventory{}, fmt.Errorf("%q is not a sysfs root: %w; name the folder that holds class/", s.root, err)
+	}
+	entries, err := os.ReadDir(filepath.Join(s.root, "class", "infiniband"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Inventory{}, err
+	}
+
+	var inv Inventory
+	if node, err := readNode(filepath.Join(s.root, "class", "misc", "rdma_cm")); err == nil {
+		inv.ConnectionManager = &node
+	}
+	nodes := indexNodes(filepath.Join(s.root, "class"))
+	var found []candidate
+	for _, entry := range entries {
+		if c, err := s.read(entry.Name(), nodes); err != nil {
+			inv.Skipped = append(inv.Skipped, Skipped{c.Adapter, err.Error()})
+		} else {
+			found = append(found, c)
+		}
+	}
+	named, unnamed := assignNames(found)
+	inv.Adapters, inv.Skipped = named, append(inv.Skipped, unnamed...)
+	sortByName(inv.Adapters)
+	return inv, nil
+}
+
+// The name ends up in comma-separated lists, with a port number after a colon.
+var listableName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+@-]{0,62}$`)
+
+func (s *Scanner) read(ibdev string, nodes nodeIndex) (candidate, error) {
+	c := candidate{Adapter: Adapter{IBDev: ibdev}}
+	if !listableName.MatchString(ibdev) {
+		return c, errors.New("its name cannot be put in a device list; rename it with `rdma dev set`, using letters, digits and _.-")
+	}
+	device := ibsysfs.Open(s.root, ibdev)
+	ports, err := device.Ports()
+	if err != nil {
+		return c, fmt.Errorf("its ports cannot be read: %w", err)
+	}
+	for _, p := range ports {
+		port := Port{Number: p.Number, LinkType: p.LinkType, Active: p.Active(), WasActive: p.Active()}
+		if port.Active {
+			port.RateMbps = p.RateMbps
+		}
+		c.Ports = append(c.Ports, port)
+	}
+	c.Firmware = ibsysfs.Text(device.Path("fw_ver"))
+	if guid := ibsysfs.Text(device.Path("node_guid")); strings.Trim(guid, "0:") != "" {
+		c.NodeGUID = guid
+	}
+	c.Netdev = netdevOf(device, ports[0].Number)
+	function := s.readPCI(&c, device)
+
+	if len(nodes[ibdev]) == 0 {
+		// The nodes live beside the device; class/ only links to them, and not in every capture.
+		nodes = indexNodes(device.Path("device"))
+	}
+	if err := nodes.attach(&c.Adapter); err != nil {
+		return c, err
+	}
+	switch {
+	case c.LinkType() == "":
+		return c, errors.New("its link is not InfiniBand, RoCE, iWARP or EFA")
+	case c.LinkType() == v1alpha1.LinkInfiniBand && s.isNVSwitchManager(function):
+		return c, errors.New("it manages the board's NVSwitches and carries no user traffic")
+	}
+	return c, nil
+}
+
+// netdevOf prefers what the RDMA core says: device/net shows one member of a bond, and nothing
+// where the netdev is another device.
+func netdevOf(device ibsysfs.Device, port int) string {
+	for _, path := range []string{device.Path("parent"), device.Path("ports", fmt.Sprint(port), "gid_attrs", "ndevs", "0")} {
+		if name := ibsysfs.Text(path); name != "" {
+			return name
+		}
+	}
+	if entries, _ := os.ReadDir(device.Path("device", "net")); len(entries) > 0 {
+		return entries[0].Name()
+	}
+	return ""
+}

@@ -1,0 +1,88 @@
+// Package node joins the pure packages to one machine: its sysfs, its records and its CDI folder.
+package node
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/fabric-dra/fabric-dra/cdi"
+	"github.com/fabric-dra/fabric-dra/driver/internal/config"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+)
+
+// Node prepares claims on one machine. Its methods may be called concurrently.
+type Node struct {
+	Name    string
+	BootID  string
+	Config  config.Driver
+	Scanner *inventory.Scanner
+	Store   store.Store
+	Specs   cdi.Dir
+	// NamespaceLabels is asked only about claims whose class needs a label.
+	NamespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
+
+	mu          sync.Mutex
+	scanStarted time.Time
+	scanned     inventory.Inventory
+	history     []inventory.Adapter
+}
+
+// Inventory returns a scan that started after the call did. Concurrent callers share one.
+func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
+	called := time.Now()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.scanStarted.After(called) {
+		return n.scanned, nil
+	}
+	if n.scanStarted.IsZero() {
+		n.history = n.Store.History(n.BootID)
+	}
+	started := time.Now()
+	inv, err := n.Scanner.Scan()
+	if err != nil {
+		return inv, err
+	}
+	n.scanStarted, n.scanned = started, inv.WithHistory(n.history)
+
+	if history := n.scanned.History(); !reflect.DeepEqual(history, n.history) {
+		n.history = history
+		if err := n.Store.PutHistory(ctx, n.BootID, history); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot save which ports have been active; a restart will forget those that are down")
+		}
+	}
+	return n.scanned, nil
+}
+
+// Offer returns what the node should publish for an inventory.
+func (n *Node) Offer(inv inventory.Inventory) offer.Offer {
+	// Unreadable records are reported by SyncSpecs, and guarded against in Prepare.
+	records, _ := n.Store.List(store.Exclusive)
+	if slices.ContainsFunc(n.Config.Rules, func(r config.Rule) bool { return r.Exclusive }) {
+		shared, _ := n.Store.List(store.Shared)
+		records = append(records, shared...)
+	}
+	return offer.Build(inv, n.Config, holdsOf(records))
+}
+
+func holdsOf(records []store.Record) offer.Holds {
+	holds := offer.Holds{Exclusive: sets.New[string](), Shared: sets.New[string]()}
+	for _, record := range records {
+		for adapter, exclusive := range record.Holds() {
+			if exclusive {
+				holds.Exclusive.Insert(adapter)
+			} else {
+				holds.Shared.Insert(adapter)
+			}
+		}
+	}
+	return holds
+}

@@ -1,0 +1,54 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+)
+
+// SyncSpecs makes the CDI folder agree with the records and an inventory. The kubelet does not
+// prepare again when a container restarts, and by then a device number may be another adapter's.
+// It goes on past a claim that fails.
+func (n *Node) SyncSpecs(ctx context.Context, inv inventory.Inventory) error {
+	withSpec, specsErr := n.Specs.Claims()
+	shared, sharedErr := n.Store.Claims(store.Shared)
+	exclusive, exclusiveErr := n.Store.Claims(store.Exclusive)
+	errs := []error{specsErr, sharedErr, exclusiveErr}
+
+	uids := sets.New(shared...).Insert(exclusive...)
+	for _, uid := range withSpec {
+		uids.Insert(types.UID(uid))
+	}
+	for _, uid := range sets.List(uids) {
+		if err := n.syncSpec(ctx, uid, inv); err != nil {
+			errs = append(errs, fmt.Errorf("claim %s: %w", uid, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (n *Node) syncSpec(ctx context.Context, uid types.UID, inv inventory.Inventory) error {
+	unlock, err := n.Store.LockClaim(ctx, uid)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	record, err := n.Store.Get(uid)
+	if err != nil {
+		return err
+	}
+	if record == nil {
+		return n.Specs.Remove(string(uid))
+	}
+	devices, missing := record.Edits(inv)
+	if len(devices) == 0 {
+		return errors.Join(missing, n.Specs.Remove(string(uid)))
+	}
+	return errors.Join(missing, n.Specs.Write(string(uid), devices))
+}

@@ -1,0 +1,134 @@
+package offer
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/config"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+)
+
+// Sharing is how a cluster lets several claims hold one device.
+type Sharing string
+
+const (
+	// ConsumableCapacity needs the DRAConsumableCapacity feature.
+	ConsumableCapacity Sharing = "consumable capacity"
+	// Tickets publishes a node group once for each holder. Smaller scopes are left out, and an
+	// adapter has one direct holder.
+	Tickets Sharing = "tickets"
+)
+
+// Slices returns the devices of each ResourceSlice. Adapters and groups are in different slices.
+func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
+	var adapters, groups []resourceapi.Device
+	for _, a := range o.Adapters {
+		device := resourceapi.Device{Name: a.Name, Attributes: a.attributes()}
+		if sharing == ConsumableCapacity && a.MaxHolders > 1 {
+			device = shared(device, a.MaxHolders)
+		}
+		adapters = append(adapters, device)
+	}
+	for _, g := range o.Groups {
+		attributes := g.attributes()
+		if sharing == ConsumableCapacity {
+			groups = append(groups, shared(resourceapi.Device{Name: g.DeviceName(), Attributes: attributes}, g.MaxHolders))
+		} else if g.Scope == v1alpha1.ScopeNode {
+			for n := range g.MaxHolders {
+				groups = append(groups, resourceapi.Device{Name: g.ticketName(n), Attributes: attributes})
+			}
+		}
+	}
+	// The lower of the API's two limits, which applies as soon as a device is tainted.
+	const size = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
+	return slices.AppendSeq(slices.Collect(slices.Chunk(adapters, size)), slices.Chunk(groups, size))
+}
+
+// SharedSample returns a device that an API server keeps whole only if it has consumable capacity.
+func SharedSample() resourceapi.Device {
+	return shared(resourceapi.Device{Name: "sample"}, config.DefaultGroupHolders)
+}
+
+// shared lets a claim take exactly one place. Without the policy, a request that names no
+// amount would take them all, and one that names 0 would take none.
+func shared(device resourceapi.Device, holders int) resourceapi.Device {
+	one := *resource.NewQuantity(1, resource.DecimalSI)
+	device.AllowMultipleAllocations = new(true)
+	device.Capacity = map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{v1alpha1.CapacityHolders: {
+		Value:         *resource.NewQuantity(int64(holders), resource.DecimalSI),
+		RequestPolicy: &resourceapi.CapacityRequestPolicy{Default: &one, ValidValues: []resource.Quantity{one}},
+	}}
+	return device
+}
+
+func common(kind v1alpha1.DeviceType, linkType v1alpha1.LinkType, active bool, rateMbps int64) config.Attributes {
+	return config.Attributes{
+		v1alpha1.AttributeType:     {StringValue: new(string(kind))},
+		v1alpha1.AttributeLinkType: {StringValue: new(string(linkType))},
+		v1alpha1.AttributeActive:   {BoolValue: &active},
+		v1alpha1.AttributeRateGbps: {IntValue: new(rateMbps / 1000)},
+		v1alpha1.AttributeFake:     {BoolValue: new(false)},
+	}
+}
+
+func (a Adapter) attributes() config.Attributes {
+	attributes := common(v1alpha1.TypeAdapter, a.LinkType(), a.Active(), a.RateMbps())
+	attributes[v1alpha1.AttributeVirtualFunction] = resourceapi.DeviceAttribute{BoolValue: &a.VirtualFunction}
+	attributes[v1alpha1.AttributeExclusive] = resourceapi.DeviceAttribute{BoolValue: &a.Exclusive}
+	for name, value := range map[resourceapi.QualifiedName]string{
+		v1alpha1.AttributeIBDev:                         a.IBDev,
+		v1alpha1.AttributeNetdev:                        a.Netdev,
+		v1alpha1.AttributeDriver:                        a.Driver,
+		v1alpha1.AttributeVendorID:                      a.VendorID,
+		v1alpha1.AttributeDeviceID:                      a.DeviceID,
+		v1alpha1.AttributeNodeGUID:                      a.NodeGUID,
+		v1alpha1.AttributeFirmware:                      a.Firmware,
+		deviceattribute.StandardDeviceAttributePCIeRoot: a.PCIeRoot,
+	} {
+		// One value that is too long would make the API server refuse the whole slice.
+		if value != "" && len(value) <= resourceapi.DeviceAttributeMaxValueLength {
+			attributes[name] = resourceapi.DeviceAttribute{StringValue: &value}
+		}
+	}
+	if busID, err := deviceattribute.GetPCIBusIDAttribute(a.PCIAddress); err == nil {
+		attributes[busID.Name] = busID.Value
+	}
+	if a.NUMANode != nil {
+		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: a.NUMANode}
+	}
+	return attributes
+}
+
+func (g Group) attributes() config.Attributes {
+	attributes := common(v1alpha1.TypeGroup, g.LinkType(), g.Active(), g.RateMbps())
+	attributes[v1alpha1.AttributeGroup] = resourceapi.DeviceAttribute{StringValue: &g.Name}
+	attributes[v1alpha1.AttributeScope] = resourceapi.DeviceAttribute{StringValue: new(string(g.Scope))}
+	attributes[v1alpha1.AttributeDefault] = resourceapi.DeviceAttribute{BoolValue: &g.Default}
+	attributes[v1alpha1.AttributePreferred] = resourceapi.DeviceAttribute{BoolValue: &g.Preferred}
+	attributes[v1alpha1.AttributeAdapters] = resourceapi.DeviceAttribute{IntValue: new(int64(len(g.Members)))}
+	numaNode, pcieRoot := g.place()
+	if numaNode != nil {
+		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: numaNode}
+	}
+	if pcieRoot != "" {
+		attributes[deviceattribute.StandardDeviceAttributePCIeRoot] = resourceapi.DeviceAttribute{StringValue: &pcieRoot}
+	}
+	return attributes
+}
+
+// place returns where a part of a group sits; a node group sits nowhere in particular.
+func (g Group) place() (numaNode *int64, pcieRoot string) {
+	first := g.Members[0]
+	elsewhere := func(a inventory.Adapter) bool { return numaNodeOf(a) != numaNodeOf(first) }
+	if g.Scope != v1alpha1.ScopeNode && !slices.ContainsFunc(g.Members, elsewhere) {
+		numaNode = first.NUMANode
+	}
+	if g.Scope == v1alpha1.ScopePCIeRoot {
+		pcieRoot = first.PCIeRoot
+	}
+	return numaNode, pcieRoot
+}

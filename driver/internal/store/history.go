@@ -1,0 +1,44 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/internal/atomicfile"
+)
+
+const historyFile = "history.json"
+
+type history struct {
+	Format   int                 `json:"format"`
+	BootID   string              `json:"bootID"`
+	Adapters []inventory.Adapter `json:"adapters"`
+}
+
+// History returns the adapters that have been active in a boot. Without a readable
+// history of that boot, the driver starts from what it sees.
+func (s Store) History(bootID string) []inventory.Adapter {
+	var h history
+	data, err := os.ReadFile(filepath.Join(s.dir, historyFile))
+	if err != nil || json.Unmarshal(data, &h) != nil || h.Format != format || h.BootID != bootID {
+		return nil
+	}
+	return h.Adapters
+}
+
+// PutHistory replaces the history.
+func (s Store) PutHistory(ctx context.Context, bootID string, adapters []inventory.Adapter) error {
+	data, err := json.Marshal(history{format, bootID, adapters})
+	if err != nil {
+		return err
+	}
+	unlock, err := s.LockFile(ctx, historyFile)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return atomicfile.Write(filepath.Join(s.dir, historyFile), data, 0o600)
+}

@@ -1,0 +1,159 @@
+// Package store keeps what the driver must remember, in a folder that two driver processes may share.
+// Nothing is cached: the other process may have changed it.
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
+	"github.com/fabric-dra/fabric-dra/internal/atomicfile"
+)
+
+// format is the version of the stored files. Every later release must read this one.
+const format = 1
+
+// ErrDamaged marks a record that no release could have written.
+var ErrDamaged = errors.New("damaged")
+
+// Record is the grant of one prepared claim.
+type Record struct {
+	Format    int       `json:"format"`
+	UID       types.UID `json:"uid"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+
+	grant.Grant
+}
+
+// Shelf is a subfolder of records. Those that hold an adapter exclusively are kept apart, so
+// that preparing a shared claim reads only these few, however many claims there are.
+type Shelf string
+
+// The shelves.
+const (
+	Shared    Shelf = "shared"
+	Exclusive Shelf = "exclusive"
+)
+
+// Store is the folder.
+type Store struct{ dir string }
+
+// Open makes the folder if need be.
+func Open(dir string) (Store, error) {
+	s := Store{dir}
+	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700))
+}
+
+func (s Store) shelf(shelf Shelf) string { return filepath.Join(s.dir, "claims", string(shelf)) }
+
+func (s Store) file(shelf Shelf, uid types.UID) string {
+	return filepath.Join(s.shelf(shelf), string(uid)+".json")
+}
+
+var fileSafe = regexp.MustCompile(`^[0-9A-Za-z]([0-9A-Za-z-]{0,126}[0-9A-Za-z])?$`)
+
+func checkUID(uid types.UID) error {
+	if !fileSafe.MatchString(string(uid)) {
+		return fmt.Errorf("%.60q is not a claim UID", uid)
+	}
+	return nil
+}
+
+// Get returns a claim's record, or nil if it has none.
+func (s Store) Get(uid types.UID) (*Record, error) {
+	if err := checkUID(uid); err != nil {
+		return nil, err
+	}
+	for _, shelf := range []Shelf{Shared, Exclusive} {
+		if record, err := s.read(shelf, uid); !errors.Is(err, fs.ErrNotExist) {
+			return record, err
+		}
+	}
+	return nil, nil
+}
+
+func (s Store) read(shelf Shelf, uid types.UID) (*Record, error) {
+	path := s.file(shelf, uid)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var header struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(data, &header) == nil && header.Format > format {
+		return nil, fmt.Errorf("record %s has format %d, and this driver reads up to %d; run the newer driver again", path, header.Format, format)
+	}
+	var record Record
+	if err := json.Unmarshal(data, &record); err != nil {
+		return nil, fmt.Errorf("record %s is %w: %w", path, ErrDamaged, err)
+	}
+	if record.Format != format || record.UID != uid || len(record.Requests) == 0 {
+		return nil, fmt.Errorf("record %s is %w: it lacks its format, UID or requests", path, ErrDamaged)
+	}
+	return &record, nil
+}
+
+// Put stores the record of a claim that has none. The caller holds the claim's lock.
+func (s Store) Put(record Record) error {
+	if err := checkUID(record.UID); err != nil {
+		return err
+	}
+	record.Format = format
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	shelf := Shared
+	if record.Exclusive() {
+		shelf = Exclusive
+	}
+	if err := atomicfile.Write(s.file(shelf, record.UID), data, 0o600); err != nil {
+		return fmt.Errorf("write record: %w", err)
+	}
+	return nil
+}
+
+// Delete removes a claim's record, if it has one. The caller holds the claim's lock.
+func (s Store) Delete(uid types.UID) error {
+	if err := checkUID(uid); err != nil {
+		return err
+	}
+	return errors.Join(atomicfile.Remove(s.file(Shared, uid)), atomicfile.Remove(s.file(Exclusive, uid)))
+}
+
+// Claims lists the claims that have a record on a shelf, readable or not.
+func (s Store) Claims(shelf Shelf) ([]types.UID, error) {
+	entries, err := os.ReadDir(s.shelf(shelf))
+	var uids []types.UID
+	for _, entry := range entries {
+		if uid, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord && fileSafe.MatchString(uid) {
+			uids = append(uids, types.UID(uid))
+		}
+	}
+	return uids, err
+}
+
+// List returns the readable records of a shelf, and an error for the others.
+func (s Store) List(shelf Shelf) ([]Record, error) {
+	uids, err := s.Claims(shelf)
+	var records []Record
+	for _, uid := range uids {
+		record, readErr := s.read(shelf, uid)
+		if readErr == nil {
+			records = append(records, *record)
+		} else if !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
+		}
+	}
+	return records, err
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func open(t *testing.T) Store {
+	t.Helper()
+	s, err := Open(t.TempDir())
+	require.NoError(t, err)
+	return s
+}
+
+// The files in testdata/format1 never change: every release must open them whole.
+func TestFormat1OpensWhole(t *testing.T) {
+	const dir = "testdata/format1"
+	old, fresh := Store{dir}, open(t)
+	for _, shelf := range []Shelf{Shared, Exclusive} {
+		records, err := old.List(shelf)
+		require.NoError(t, err)
+		require.Len(t, records, 1)
+		require.NoError(t, fresh.Put(records[0]))
+	}
+	require.NoError(t, fresh.PutHistory(t.Context(), "boot-1", old.History("boot-1")))
+
+	require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		want, _ := os.ReadFile(filepath.Join(dir, name))
+		got, err := os.ReadFile(filepath.Join(fresh.dir, name))
+		assert.JSONEq(t, string(want), string(got), name)
+		return err
+	}))
+	assert.Empty(t, old.History("boot-2"), "a history holds for one boot")
+}
+
+func TestUnreadableRecords(t *testing.T) {
+	s := open(t)
+	for content, damaged := range map[string]bool{``: true, `{"format":1,"uid":"a","requ`: true, `{}`: true, `{"format":2,"requests":7}`: false} {
+		require.NoError(t, os.WriteFile(s.file(Shared, "a"), []byte(content), 0o600))
+		_, err := s.Get("a")
+		require.ErrorContains(t, err, s.file(Shared, "a"))
+		assert.Equal(t, damaged, errors.Is(err, ErrDamaged), content)
+	}
+	_, err := s.Get("../history")
+	require.ErrorContains(t, err, "not a claim UID")
+	require.ErrorContains(t, s.Delete("../../history"), "not a claim UID")
+}
+
+func TestLocks(t *testing.T) {
+	s := open(t)
+	free := func(adapters map[string]bool) bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		unlock, err := s.LockAdapters(ctx, adapters)
+		if err == nil {
+			unlock()
+		}
+		return err == nil
+	}
+	unlock, err := s.LockAdapters(t.Context(), map[string]bool{"shared": false, "sole": true})
+	require.NoError(t, err)
+	assert.False(t, free(map[string]bool{"other": true, "shared": true}))
+	assert.False(t, free(map[string]bool{"sole": false}))
+	assert.True(t, free(map[string]bool{"other": true, "shared": false}))
+	unlock()
+	assert.True(t, free(map[string]bool{"shared": true, "sole": true}))
+}

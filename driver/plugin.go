@@ -1,0 +1,102 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
+
+	"github.com/fabric-dra/fabric-dra/cdi"
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+)
+
+// plugin adapts a node to the upstream helper. An error fails its own claim alone, and the
+// kubelet shows it in the Pod's events.
+type plugin struct {
+	node      *node.Node
+	publisher *publisher
+	fail      context.CancelCauseFunc
+}
+
+func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+	return inParallel(claims, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
+		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim), "uid", claim.UID)
+		g, inv, err := p.node.Prepare(ctx, claim)
+		if err != nil {
+			logger.Error(err, "Cannot prepare")
+			return claim.UID, kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(claim), err)}
+		}
+		logger.V(1).Info("Prepared")
+		return claim.UID, kubeletplugin.PrepareResult{Devices: preparedDevices(claim.UID, g, inv)}
+	}), nil
+}
+
+func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+	return inParallel(claims, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
+		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name), "uid", claim.UID)
+		if err := p.node.Unprepare(ctx, claim.UID); err != nil {
+			logger.Error(err, "Cannot unprepare")
+			return claim.UID, fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
+		}
+		logger.V(1).Info("Unprepared")
+		return claim.UID, nil
+	}), nil
+}
+
+func (p *plugin) HandleError(ctx context.Context, err error, message string) {
+	if errors.Is(err, kubeletplugin.ErrRecoverable) {
+		p.publisher.handleError(ctx, err, message)
+	} else {
+		p.fail(fmt.Errorf("%s: %w", message, err))
+	}
+}
+
+func (p *plugin) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
+	return kubeletplugin.ErrHealthNotSupported
+}
+
+func preparedDevices(claim types.UID, g grant.Grant, inv inventory.Inventory) []kubeletplugin.Device {
+	var devices []kubeletplugin.Device
+	for _, request := range g.Requests {
+		for _, device := range request.Devices {
+			ibdevs := map[string]resourceapi.DeviceAttribute{}
+			for _, name := range device.Adapters {
+				adapter, _ := inv.Find(name)
+				ibdevs[grant.Identifier(name)] = resourceapi.DeviceAttribute{StringValue: &adapter.IBDev}
+			}
+			devices = append(devices, kubeletplugin.Device{
+				// Without a request, the kubelet would give the device to every container of the claim.
+				Requests:     []string{request.Name},
+				PoolName:     device.Pool,
+				DeviceName:   device.Name,
+				ShareID:      device.ShareID,
+				CDIDeviceIDs: []string{cdi.ID(string(claim), request.CDIName())},
+				Metadata:     &kubeletplugin.DeviceMetadata{Attributes: ibdevs},
+			})
+		}
+	}
+	return devices
+}
+
+func inParallel[Claim, Result any](claims []Claim, work func(Claim) (types.UID, Result)) map[types.UID]Result {
+	results := make(map[types.UID]Result, len(claims))
+	var mu sync.Mutex
+	var workers sync.WaitGroup
+	for _, claim := range claims {
+		workers.Go(func() {
+			uid, result := work(claim)
+			mu.Lock()
+			defer mu.Unlock()
+			results[uid] = result
+		})
+	}
+	workers.Wait()
+	return results
+}
