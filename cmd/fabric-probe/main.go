@@ -1,0 +1,58 @@
+// Command fabric-probe tells, inside a container, whether its RDMA grant can be used.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabric-dra/fabric-dra/internal/probe"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	options := probe.DefaultOptions()
+	var terminationLog string
+	status := 0
+	check := &cobra.Command{
+		Use:   "check",
+		Short: "Open each granted adapter, move bytes through it, and print a JSON report",
+		Long: "Open each granted adapter, move bytes through it, and print a JSON report.\n" +
+			"The exit status is 0 if the grant is usable, 1 if not, and 2 for a wrong command line.",
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if options.Timeout <= 0 || options.MinAdapters < 0 {
+				return errors.New("--timeout must be above 0, and --min-adapters not below")
+			}
+			report := probe.Check(ctx, options)
+			if !report.Usable {
+				status = 1
+			}
+			if err := probe.Print(report, os.Stdout, terminationLog); err != nil {
+				fmt.Fprintln(os.Stderr, "fabric-probe:", err)
+			}
+			return nil
+		},
+	}
+	flags := check.Flags()
+	flags.DurationVar(&options.Timeout, "timeout", options.Timeout, "give up after this long")
+	flags.TextVar(&options.MinMemlock, "min-memlock", options.MinMemlock, "the `quantity` of memory that the workload must be able to lock")
+	flags.IntVar(&options.MinAdapters, "min-adapters", 0, "how many adapters must be usable (default all)")
+	flags.BoolVar(&options.RequireAddress, "require-address", false, "on RoCE, demand an address in this network namespace, as rdma_cm does")
+	flags.StringVar(&terminationLog, "termination-log", "/dev/termination-log", "also write the report to this file, if it exists")
+
+	root := &cobra.Command{Use: "fabric-probe", Short: "Check an RDMA grant from inside a container", SilenceUsage: true, SilenceErrors: true}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(check)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "fabric-probe:", err)
+		status = 2
+	}
+	stop()
+	os.Exit(status)
+}
