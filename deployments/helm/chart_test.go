@@ -1,0 +1,145 @@
+// Package helm tests the chart with the real helm, and what it renders against a real API server.
+package helm
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/driver"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+)
+
+// helm runs a helm command on the chart, with values in YAML.
+func helm(t *testing.T, values string, args ...string) ([]byte, error) {
+	t.Helper()
+	cache, err := tools.Open(io.Discard)
+	require.NoError(t, err)
+	program, err := cache.Program(t.Context(), "helm")
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), program, append(args, "./fabric-dra", "--namespace=fabric", "--values=-")...)
+	var complaints bytes.Buffer
+	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &complaints
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s%s", err, out, &complaints)
+	}
+	return out, nil
+}
+
+// render returns the objects of a kind that plain `helm template` gives, by name.
+func render[T any](t *testing.T, values, kind string) map[string]T {
+	t.Helper()
+	out, err := helm(t, values, "template", "release")
+	require.NoError(t, err)
+	objects := map[string]T{}
+	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(out)); ; {
+		var object unstructured.Unstructured
+		err := decoder.Decode(&object.Object)
+		if errors.Is(err, io.EOF) {
+			return objects
+		}
+		require.NoError(t, err)
+		if object.GetKind() == kind {
+			var typed T
+			raw, err := json.Marshal(object.Object)
+			require.NoError(t, errors.Join(err, yaml.UnmarshalStrict(raw, &typed)))
+			objects[object.GetName()] = typed
+		}
+	}
+}
+
+func example(t *testing.T) string {
+	t.Helper()
+	values, err := os.ReadFile("../examples/values-gpu-cluster.yaml")
+	require.NoError(t, err)
+	return string(values)
+}
+
+func TestTheClassesAreThoseOfPackageDeviceclass(t *testing.T) {
+	classes := render[resourceapi.DeviceClass](t, "", "DeviceClass")
+	assert.Len(t, classes, len(deviceclass.Builtin()))
+	for _, want := range deviceclass.Builtin() {
+		assert.Equal(t, want.Spec, classes[want.Name].Spec, want.Name)
+	}
+
+	classes = render[resourceapi.DeviceClass](t, example(t), "DeviceClass")
+	assert.NotContains(t, classes, deviceclass.EFA)
+	assert.Equal(t, deviceclass.ForGroup("storage").Spec, classes["storage.fabric-dra.io"].Spec)
+	diagnostics := classes["diagnostics.fabric-dra.io"].Spec
+	assert.Equal(t, deviceclass.ForGroup("compute").Spec.Selectors, diagnostics.Selectors)
+	assert.JSONEq(t, `{"apiVersion": "fabric-dra.io/v1alpha1", "kind": "GrantConfig", "management": ["umad"]}`, string(diagnostics.Config[0].Opaque.Parameters.Raw))
+}
+
+func TestTheDriverReadsTheRenderedConfig(t *testing.T) {
+	for values, want := range map[string]string{"": "node-roce", example(t): "node-storage", "driver: {config: {ceiling: {memlock: 68719476736}}}": "node-roce"} {
+		file := filepath.Join(t.TempDir(), "config.yaml")
+		require.NoError(t, os.WriteFile(file, []byte(render[corev1.ConfigMap](t, values, "ConfigMap")["fabric-dra-driver"].Data["config.yaml"]), 0o600))
+		var out strings.Builder
+		require.NoError(t, driver.PrintInventory(&out, io.Discard, driver.Options{SysfsRoot: sysfstree.New(t, sysfstree.RoCE(0)).Root, ConfigFile: file}, "table"))
+		assert.Contains(t, out.String(), want)
+	}
+}
+
+func driverPod(t *testing.T, values string) corev1.PodSpec {
+	t.Helper()
+	return render[appsv1.DaemonSet](t, values, "DaemonSet")["fabric-dra-driver"].Spec.Template.Spec
+}
+
+func TestTheDriverHasNoPrivilegeButItsFolders(t *testing.T) {
+	pod := driverPod(t, `paths: {kubelet: "/data/k8s: $(x)/", cdi: /etc/cdi, hook: ""}`)
+	assert.False(t, pod.HostNetwork || pod.HostPID || pod.HostIPC)
+	security := pod.Containers[0].SecurityContext
+	assert.Nil(t, security.Privileged)
+	assert.Equal(t, &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}, security.Capabilities)
+
+	var hostPaths []string
+	for _, volume := range pod.Volumes {
+		if volume.HostPath != nil {
+			hostPaths = append(hostPaths, volume.HostPath.Path)
+		}
+	}
+	assert.Equal(t, []string{"/sys", "/etc/cdi", "/data/k8s: $(x)/plugins/fabric-dra.io", "/data/k8s: $(x)/plugins_registry"}, hostPaths)
+	assert.Subset(t, pod.Containers[0].Args, []string{"--kubelet-dir=/data/k8s: $$(x)", "--hook-dir="})
+}
+
+func TestOpenShiftIsASwitch(t *testing.T) {
+	const on = "openshift: {enabled: true}"
+	assert.Empty(t, render[unstructured.Unstructured](t, "", "SecurityContextConstraints"))
+	assert.Len(t, render[unstructured.Unstructured](t, on, "SecurityContextConstraints"), 1)
+	assert.Nil(t, driverPod(t, "").Containers[0].SecurityContext.SELinuxOptions)
+	assert.Equal(t, "spc_t", driverPod(t, on).Containers[0].SecurityContext.SELinuxOptions.Type)
+}
+
+func TestWrongValuesAreRefused(t *testing.T) {
+	_, err := helm(t, example(t), "lint", "--strict")
+	require.NoError(t, err)
+	for values, want := range map[string]string{
+		"drivr: {}":                                  "drivr",
+		"paths: {hook: bin}":                         "hook",
+		"classes: {rmda: {enabled: true}}":           `classes.rmda: set "like"`,
+		"classes: {rdma: {config: {memlok: 1Gi}}}":   "memlok",
+		"classes: {rdma: {config: {memlock: lots}}}": "memlock",
+		"driver: {config: {groups: [{name: a}]}}":    "selector",
+	} {
+		_, err := helm(t, values, "template", "release")
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,55 @@
+{{/*
+Objects have fixed names: the driver's name and its classes allow one release in a cluster.
+*/}}
+
+{{- define "fabric-dra.labels" -}}
+app.kubernetes.io/name: fabric-dra
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Not the instance label, which Argo CD overwrites. */}}
+{{- define "fabric-dra.driverSelector" -}}
+app.kubernetes.io/name: fabric-dra
+app.kubernetes.io/component: driver
+{{- end }}
+
+{{- define "fabric-dra.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* An argument of a container, in which Kubernetes would otherwise expand $(NAME). */}}
+{{- define "fabric-dra.arg" -}}
+{{ . | replace "$" "$$" | toJson }}
+{{- end }}
+
+{{- define "fabric-dra.driverConfig" -}}
+{{ merge (dict "apiVersion" "fabric-dra.io/v1alpha1" "kind" "DriverConfig") (.Values.driver.config | default dict) | toYaml }}
+{{- end }}
+
+{{/* The enabled classes as JSON: a map from the full name to {selectors, config}. */}}
+{{- define "fabric-dra.classes" -}}
+{{- $generated := .Files.Get "generated/selectors.yaml" | fromYaml }}
+{{- $known := deepCopy $generated.builtin }}
+{{- range (.Values.driver.config | default dict).groups }}
+  {{- if not (hasKey $known .name) }}
+    {{- $_ := set $known .name (printf $generated.group .name) }}
+  {{- end }}
+{{- end }}
+{{- $values := .Values.classes | default dict }}
+{{- $classes := dict }}
+{{- range $name := keys $known $values | uniq }}
+  {{- $class := get $values $name | default dict }}
+  {{- if dig "enabled" true $class }}
+    {{- $base := get $known ($class.like | default $name) }}
+    {{- if not $base }}
+      {{- fail (printf "classes.%s: set \"like\" to a built-in class or a group of driver.config: %s" $name (keys $known | sortAlpha | join ", ")) }}
+    {{- end }}
+    {{- $_ := set $classes (printf "%s.fabric-dra.io" $name) (dict "selectors" (prepend ($class.selectors | default list) $base) "config" ($class.config | default dict)) }}
+  {{- end }}
+{{- end }}
+{{- toJson $classes }}
+{{- end }}

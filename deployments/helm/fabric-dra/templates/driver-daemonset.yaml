@@ -1,0 +1,112 @@
+{{- $kubelet := clean .Values.paths.kubelet }}
+{{- $pluginDir := printf "%s/plugins/fabric-dra.io" $kubelet }}
+{{- $registryDir := printf "%s/plugins_registry" $kubelet }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: fabric-dra-driver
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "fabric-dra.labels" . | nindent 4 }}
+    app.kubernetes.io/component: driver
+spec:
+  selector:
+    matchLabels:
+      {{- include "fabric-dra.driverSelector" . | nindent 6 }}
+  # The old driver serves until the new one is ready, so a bad config or image takes no node down.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 10%
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        {{- merge (include "fabric-dra.driverSelector" . | fromYaml) (.Values.driver.podLabels | default dict) | toYaml | nindent 8 }}
+      annotations:
+        {{- $checksum := dict "fabric-dra.io/config-checksum" (include "fabric-dra.driverConfig" . | sha256sum) }}
+        {{- merge $checksum (.Values.driver.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: fabric-dra-driver
+      enableServiceLinks: false
+      {{- range $field, $value := merge (pick .Values "imagePullSecrets") (pick .Values.driver "priorityClassName" "nodeSelector" "affinity" "tolerations") }}
+      {{- if $value }}
+      {{- dict $field $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: driver
+          image: {{ include "fabric-dra.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy | default "IfNotPresent" }}
+          command: [fabric-driver]
+          args:
+            - --config=/etc/fabric-dra/config.yaml
+            - --sysfs-root=/host/sys
+            - --cdi-dir=/host/cdi
+            - --hook-mount=/host/hook
+            - {{ include "fabric-dra.arg" (print "--hook-dir=" .Values.paths.hook) }}
+            - {{ include "fabric-dra.arg" (print "--kubelet-dir=" $kubelet) }}
+            - --health-address=:8081
+            - --v={{ .Values.driver.logVerbosity | int }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+          ports:
+            - {name: health, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml (.Values.driver.resources | default dict) | nindent 12 }}
+          # Root, because root owns the host's folders. The driver opens no device.
+          securityContext:
+            runAsUser: 0
+            runAsGroup: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            {{- if .Values.openshift.enabled }}
+            seLinuxOptions: {type: spc_t}
+            {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/fabric-dra, readOnly: true}
+            # A Pod's own sysfs hides the host's netdevs. Not readOnly alone: the cgroup
+            # file systems below /sys would stay writable.
+            - {name: sysfs, mountPath: /host/sys, readOnly: true, recursiveReadOnly: IfPossible}
+            - {name: cdi, mountPath: /host/cdi}
+            # The kubelet is told these paths, so they are the host's.
+            - {name: plugin, mountPath: {{ toJson $pluginDir }}}
+            - {name: registry, mountPath: {{ toJson $registryDir }}}
+            {{- if .Values.paths.hook }}
+            - {name: hook, mountPath: /host/hook}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: fabric-dra-driver}
+        - name: sysfs
+          hostPath: {path: /sys, type: Directory}
+        - name: cdi
+          hostPath: {path: {{ toJson .Values.paths.cdi }}, type: DirectoryOrCreate}
+        - name: plugin
+          hostPath: {path: {{ toJson $pluginDir }}, type: DirectoryOrCreate}
+        # Never created: if it is missing, paths.kubelet is wrong, and the Pod's events say so.
+        - name: registry
+          hostPath: {path: {{ toJson $registryDir }}, type: Directory}
+        {{- with .Values.paths.hook }}
+        - name: hook
+          hostPath: {path: {{ toJson . }}, type: DirectoryOrCreate}
+        {{- end }}

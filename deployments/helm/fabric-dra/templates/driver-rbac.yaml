@@ -1,0 +1,44 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fabric-dra-driver
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "fabric-dra.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fabric-dra-driver
+  labels:
+    {{- include "fabric-dra.labels" . | nindent 4 }}
+rules:
+  # The policy fabric-dra-own-slices confines the writes to one node.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  # The Node owns the slices; a namespace's labels open the management classes.
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [get]
+  {{- if .Values.openshift.enabled }}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [fabric-dra-driver]
+    verbs: [use]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fabric-dra-driver
+  labels:
+    {{- include "fabric-dra.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fabric-dra-driver}
+subjects:
+  - kind: ServiceAccount
+    name: fabric-dra-driver
+    namespace: {{ .Release.Namespace | quote }}

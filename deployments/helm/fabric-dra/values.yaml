@@ -1,0 +1,64 @@
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: localhost/fabric-dra
+  # The chart's appVersion if empty.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+driver:
+  # A DriverConfig; apiVersion and kind may be left out. Each of its groups gets a DeviceClass.
+  config: {}
+  # 1 logs each Prepare and Unprepare.
+  logVerbosity: 0
+  priorityClassName: system-node-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  # Every taint, since GPU nodes have many, and Pods cannot finish terminating without the driver.
+  tolerations:
+    - operator: Exists
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+  podLabels: {}
+  podAnnotations: {}
+
+# Folders on the host.
+paths:
+  kubelet: /var/lib/kubelet
+  cdi: /var/run/cdi
+  # Must be writable and not mounted noexec. If it is "", no hook is installed, and
+  # containers keep the runtime's memlock limit.
+  hook: /opt/fabric-dra/bin
+
+# DeviceClasses, named <key>.fabric-dra.io. Each entry can have:
+#   enabled:   false leaves the class out
+#   config:    a GrantConfig; apiVersion and kind may be left out
+#   selectors: more CEL expressions that a device must satisfy
+#   like:      for a class of your own, the built-in class or group whose devices it selects
+classes:
+  rdma: {enabled: true}
+  infiniband: {enabled: true}
+  roce: {enabled: true}
+  efa: {enabled: true}
+  node-rdma: {enabled: true}
+  node-infiniband: {enabled: true}
+  node-roce: {enabled: true}
+  node-efa: {enabled: true}
+  numa-rdma: {enabled: true}
+  numa-efa: {enabled: true}
+  pcie-rdma: {enabled: true}
+  pcie-efa: {enabled: true}
+
+admission:
+  # Classes made outside this chart that grant management nodes, by their full names.
+  # The chart's own are guarded by themselves, and the driver checks every class again.
+  managementClasses: []
+
+openshift:
+  # Adds a SecurityContextConstraints, and the SELinux type that may write to the host's folders.
+  enabled: false

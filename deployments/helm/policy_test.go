@@ -1,0 +1,108 @@
+package helm
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
+)
+
+func dryRun() metav1.CreateOptions { return metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}} }
+
+// awaitRefusal allows for a new policy taking a moment to apply.
+func awaitRefusal(t *testing.T, message string, try func() error) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.ErrorContains(t, try(), message) }, time.Minute, 100*time.Millisecond)
+}
+
+func TestPolicies(t *testing.T) {
+	server := apiserver.Start(t, "")
+	_, err := helm(t, example(t)+"admission: {managementClasses: [own.example.com]}", "install", "release", "--create-namespace", "--kubeconfig", server.Kubeconfig)
+	require.NoError(t, err)
+	t.Run("slices", func(t *testing.T) { aDriverWritesOnlyItsOwnSlices(t, server) })
+	t.Run("management", func(t *testing.T) { managementClassesNeedTheLabel(t, server) })
+}
+
+func aDriverWritesOnlyItsOwnSlices(t *testing.T, server apiserver.Server) {
+	ctx := t.Context()
+	driverOn := func(nodes ...string) kubernetes.Interface {
+		config := rest.CopyConfig(server.Config)
+		config.Impersonate.UserName = "system:serviceaccount:fabric:fabric-dra-driver"
+		config.Impersonate.Extra = map[string][]string{"authentication.kubernetes.io/node-name": nodes}
+		return kubernetes.NewForConfigOrDie(config)
+	}
+	create := func(client kubernetes.Interface, spec resourceapi.ResourceSliceSpec, options metav1.CreateOptions) (*resourceapi.ResourceSlice, error) {
+		spec.Pool.ResourceSliceCount = 1
+		return client.ResourceV1().ResourceSlices().Create(ctx, &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{GenerateName: "s-"}, Spec: spec}, options)
+	}
+	on := func(node, pool, driver string) resourceapi.ResourceSliceSpec {
+		return resourceapi.ResourceSliceSpec{Driver: driver, NodeName: &node, Pool: resourceapi.ResourcePool{Name: pool}}
+	}
+	const refusal = "may write only the fabric-dra.io slices of that node"
+	a, b, own := driverOn("a"), driverOn("b"), on("a", "a", v1alpha1.DriverName)
+	for _, spec := range []resourceapi.ResourceSliceSpec{
+		on("b", "b", v1alpha1.DriverName), on("a", "b", v1alpha1.DriverName), on("a", "a", "gpu.example.com"),
+		{Driver: v1alpha1.DriverName, AllNodes: new(true), Pool: own.Pool},
+	} {
+		awaitRefusal(t, refusal, func() error { _, err := create(a, spec, dryRun()); return err })
+	}
+	_, err := create(driverOn(), own, dryRun())
+	require.ErrorContains(t, err, "names no node")
+
+	slice, err := create(a, own, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = b.ResourceV1().ResourceSlices().Update(ctx, slice, metav1.UpdateOptions{})
+	require.ErrorContains(t, err, refusal)
+	require.ErrorContains(t, b.ResourceV1().ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{}), refusal)
+	require.NoError(t, a.ResourceV1().ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{}))
+
+	_, err = a.ResourceV1().ResourceClaims("default").UpdateStatus(ctx, &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: "any"}}, metav1.UpdateOptions{})
+	assert.True(t, apierrors.IsForbidden(err), "whoever writes a claim's status can forge a class's config: %v", err)
+}
+
+func managementClassesNeedTheLabel(t *testing.T, server apiserver.Server) {
+	ctx, api := t.Context(), server.Client.ResourceV1()
+	_, err := server.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: "admins", Labels: map[string]string{v1alpha1.LabelAllowManagement: "true"}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+
+	specOf := func(requests ...resourceapi.DeviceRequest) resourceapi.ResourceClaimSpec {
+		return resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}}
+	}
+	meta, plain := metav1.ObjectMeta{Name: "x"}, deviceclass.Request("plain", deviceclass.RDMA)
+	asClaim := func(namespace string, spec resourceapi.ResourceClaimSpec) error {
+		_, err := api.ResourceClaims(namespace).Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: spec}, dryRun())
+		return err
+	}
+	asTemplate := func(namespace string, spec resourceapi.ResourceClaimSpec) error {
+		_, err := api.ResourceClaimTemplates(namespace).Create(ctx,
+			&resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: resourceapi.ResourceClaimTemplateSpec{Spec: spec}}, dryRun())
+		return err
+	}
+	for _, create := range []func(string, resourceapi.ResourceClaimSpec) error{asClaim, asTemplate} {
+		for class, request := range map[string]resourceapi.DeviceRequest{
+			"diagnostics.fabric-dra.io": deviceclass.Request("r", "diagnostics.fabric-dra.io"),
+			"own.example.com": {Name: "r", FirstAvailable: []resourceapi.DeviceSubRequest{
+				{Name: "a", DeviceClassName: deviceclass.EFA}, {Name: "b", DeviceClassName: "own.example.com"},
+			}},
+		} {
+			awaitRefusal(t, "class "+class+" grants management nodes, and namespace default is not labelled",
+				func() error { return create("default", specOf(plain, request)) })
+			require.NoError(t, create("admins", specOf(plain, request)))
+		}
+		require.NoError(t, create("default", specOf(plain)))
+		require.NoError(t, create("default", specOf()))
+	}
+}
