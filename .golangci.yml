@@ -1,0 +1,53 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - gocritic
+    - gocyclo
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        hook:
+          # It runs at every container start.
+          files: ["**/internal/hook/*.go", "!$test"]
+          allow: [$gostd]
+        pure:
+          files: ["**/deviceclass/*.go", "**/internal/{grant,offer,render}/*.go", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: "values in, values out"}
+            - {pkg: os, desc: "values in, values out"}
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocyclo:
+      min-complexity: 20
+    testifylint:
+      # A table's cases are all worth seeing, so a failed error check need not stop it.
+      disable: [require-error]
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - {path: _test\.go, linters: [revive], text: context-as-argument}
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/fabric-dra/fabric-dra]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,62 @@
+# Static programs, and one build cache for everything but the race detector.
+export CGO_ENABLED := 0
+
+IMAGE ?= localhost/fabric-dra:0.1.0
+PLATFORMS ?= linux/amd64,linux/arm64
+# LAB_FLAGS=--kvm is much faster where KVM works; it is never assumed.
+LAB_FLAGS ?=
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and print the readings
+	@bin/lab run $(LAB_FLAGS) -- hack/e2e.sh -test.run=TestCluster/reading
+
+test: verify lint integration e2e ## Run every check
+
+lint: ## Run go vet, golangci-lint and shellcheck
+	go vet ./...
+	go tool -modfile=hack/tools/golangci-lint/go.mod golangci-lint run
+	@hack/apt-install.sh shellcheck
+	shellcheck .ci/run $$(find e2e hack -name '*.sh')
+
+verify: ## Fail if generated files or go.mod are stale
+	hack/verify.sh
+
+unit: ## Run the tests that need no API server
+	go test -short ./...
+
+integration: ## Run the unit tests and those with a real API server, under the race detector
+	@hack/apt-install.sh gcc libc6-dev
+	CGO_ENABLED=1 go test -race -timeout=20m ./...
+
+e2e: bin/lab bin/e2e.test ## Run the e2e suite in a fresh lab
+	bin/lab run $(LAB_FLAGS) -- hack/e2e.sh -test.v
+
+e2e-cluster: bin/e2e.test ## Run the e2e suite on the current kubeconfig's cluster, with IMAGE
+	FABRIC_E2E_IMAGE='$(IMAGE)' bin/e2e.test -test.v -test.timeout=40m
+
+build: ## Build the programs into bin/
+	go build -o bin/ ./cmd/...
+
+image: ## Build IMAGE for PLATFORMS with Docker, and push it
+	docker buildx build --platform='$(PLATFORMS)' --tag='$(IMAGE)' --push .
+
+generate: ## Rewrite the generated files
+	go run ./hack/genclasses >deployments/helm/fabric-dra/generated/selectors.yaml
+
+lab-up: bin/lab ## Boot the lab and leave it running
+	@bin/lab up $(LAB_FLAGS)
+
+lab-down: bin/lab ## End the lab
+	@bin/lab down
+
+bin/lab:
+	go build -o $@ ./e2e/lab
+
+bin/e2e.test:
+	go test -c -o $@ ./e2e

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+)
+
+func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
+	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns.Template("one", claimFor("rxe0"))
+	pod := suite.Pod("holder", node.Name, suite.Container("main", suite.Look+"exec sleep 31536000", "one"))
+	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	ns.Start(pod)
+	before := ns.Sight("holder", "main")
+
+	remake := func(order string) {
+		w.OnHost(t, node.Name, "rdma link delete rxe0; rdma link delete rxe1; for i in "+order+"; do rdma link add rxe$i type rxe netdev rail$i; done")
+	}
+	t.Cleanup(func() {
+		remake("0 1")
+		w.AwaitOffer(t, node.Name, 2, 2)
+	})
+	remake("1 0")
+	suite.Await(t, "the spec to follow", func(context.Context) error {
+		if spec := w.OnHost(t, node.Name, "cat /var/run/cdi/fabric-dra.io-claim_* || true"); !strings.Contains(spec, before.Verbs["rxe1"]) {
+			return fmt.Errorf("it is %s", spec)
+		}
+		return nil
+	})
+	w.OnHost(t, node.Name, "pkill -KILL -xf 'sleep 31536000'")
+	ns.AwaitPod("holder", "restart", func(pod *corev1.Pod) bool {
+		status := pod.Status.ContainerStatuses[0]
+		return status.RestartCount > 0 && status.State.Running != nil
+	})
+
+	after := ns.Sight("holder", "main")
+	assert.NotEqual(t, before.Verbs["rxe0"], after.Verbs["rxe0"])
+	assert.Equal(t, []string{"rxe0"}, after.Opens())
+}
+
+func (w *world) badUpgradeLeavesTheOldDriver(t *testing.T) {
+	ns := w.Namespace(t, suite.Restricted)
+	t.Cleanup(func() { w.Install(t, values) })
+	for _, node := range w.nodes {
+		w.OnHost(t, node.Name, "mkdir -p /mnt/noexec; mountpoint -q /mnt/noexec || mount -t tmpfs -o noexec tmpfs /mnt/noexec")
+	}
+	for _, c := range []struct{ values, complaint string }{
+		{`driver: {config: {groups: [{name: a, selector: "1 +"}]}}`, "groups[0].selector"},
+		{`paths: {hook: /mnt/noexec/bin}`, "not mounted noexec"},
+	} {
+		w.Apply(t, values+c.values)
+		suite.Await(t, "a new driver to stop and say "+c.complaint, func(ctx context.Context) error {
+			pods, err := w.DriverPods(ctx)
+			for _, pod := range pods {
+				for _, status := range pod.Status.ContainerStatuses {
+					for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+						if ended != nil && strings.Contains(ended.Message, c.complaint) {
+							return nil
+						}
+					}
+				}
+			}
+			return errors.Join(err, errors.New("none does"))
+		})
+	}
+
+	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	for _, node := range w.nodes {
+		ns.Start(suite.Pod(node.Name, node.Name, suite.Container("main", suite.Look, "group")))
+	}
+	for _, node := range w.nodes {
+		assert.Equal(t, node.Adapters, ns.Sight(node.Name, "main").Opens())
+	}
+}

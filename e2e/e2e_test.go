@@ -1,0 +1,135 @@
+// Package e2e installs the chart on the cluster of the current kubeconfig, and tests it as its users would.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+)
+
+const values = `
+classes:
+  small: {like: node-rdma, config: {memlock: 64Mi}}
+  managed: {like: node-rdma, config: {management: [umad]}}
+`
+
+// world is the cluster, and what it turned out to have.
+type world struct {
+	*suite.Cluster
+
+	// nodes have a preferred group; the first is where most tests run.
+	nodes []suite.Node
+	isLab bool
+}
+
+// needs is what a test cannot run without.
+type needs struct {
+	nodes, adapters int
+	// lab is for tests that break the hardware, or count on nobody else using it.
+	lab bool
+}
+
+// TestCluster runs in order, on one installation. The readings are what `make demo` shows.
+func TestCluster(t *testing.T) {
+	w := &world{Cluster: suite.Connect(t)}
+	w.SaveOnFailure(t)
+	fmt.Println("\nInstalling the chart ...")
+	w.Install(t, values)
+	w.survey(t)
+
+	one, two := needs{nodes: 1, adapters: 1}, needs{nodes: 1, adapters: 2}
+	for _, test := range []struct {
+		name  string
+		needs needs
+		run   func(*testing.T)
+	}{
+		{"reading 1", one, w.mountIsNoGrant},
+		{"reading 2", one, w.claimIsAGrant},
+		{"reading 3", needs{nodes: 2, adapters: 1}, w.bytesCrossNodes},
+		{"reading 4", two, w.grantIsNarrow},
+		{"reading 5", two, w.adaptersAreNotShared},
+		{"reading 6", one, w.groupIsShared},
+		{"requests", two, w.containersGetTheirOwnRequests},
+		{"memlock", one, w.memlockIsTheLargestGranted},
+		{"bad config", one, w.badConfigFailsItsClaimAlone},
+		{"management", one, w.managementNeedsALabel},
+		{"no device", needs{}, w.podWaitsForItsDevice},
+		{"examples", one, w.examplesRun},
+		{"probe", one, w.probeTellsCausesApart},
+		{"probe with broken links", needs{nodes: 1, adapters: 2, lab: true}, w.probeSeesBrokenLinks},
+		{"renumbering", needs{nodes: 1, adapters: 2, lab: true}, w.restartedContainerKeepsItsAdapter},
+		{"bad upgrade", needs{nodes: 1, adapters: 1, lab: true}, w.badUpgradeLeavesTheOldDriver},
+		{"reading 7", one, w.nothingIsLeft},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			w.require(t, test.needs)
+			test.run(t)
+		})
+	}
+}
+
+func (w *world) survey(t *testing.T) {
+	labNodes := w.LabNodes(t)
+	w.isLab = labNodes > 0
+	// A ready driver has handed its slices over, but they may not be stored yet.
+	var earlier string
+	suite.Await(t, "the slices to settle", func(ctx context.Context) error {
+		nodes, err := w.Nodes(ctx)
+		w.nodes = slices.DeleteFunc(nodes, func(n suite.Node) bool { return n.Members == 0 })
+		now := fmt.Sprint(w.nodes)
+		if err == nil && (now != earlier || len(w.nodes) < labNodes) {
+			err = fmt.Errorf("they offer %s", now)
+		}
+		earlier = now
+		return err
+	})
+	for _, node := range w.nodes {
+		fmt.Printf("%s offers %v\n", node.Name, node.Adapters)
+	}
+}
+
+func (w *world) require(t *testing.T, n needs) {
+	enough := len(w.nodes) >= n.nodes && (n.nodes == 0 || w.nodes[0].Members >= n.adapters)
+	switch {
+	case w.isLab:
+		require.True(t, enough, "the lab has everything, so nothing may be skipped there: %+v", w.nodes)
+	case n.lab:
+		t.Skip("runs only in the lab")
+	case !enough:
+		t.Skipf("needs %d nodes with %d active adapters", n.nodes, n.adapters)
+	}
+}
+
+func heading(text string) { fmt.Printf("\n%s\n", text) }
+
+func reading(format string, args ...any) { fmt.Printf("   "+format+"\n", args...) }
+
+func claimOf(class string, configs ...v1alpha1.GrantConfig) resourceapi.DeviceClaim {
+	claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)}}
+	for _, config := range configs {
+		claim.Config = append(claim.Config, resourceapi.DeviceClaimConfiguration{DeviceConfiguration: deviceclass.Configuration(config)})
+	}
+	return claim
+}
+
+func isIBDev(ibdev string) string {
+	return fmt.Sprintf(`device.attributes["fabric-dra.io"].ibdev == %q`, ibdev)
+}
+
+func requestFor(name, ibdev string) resourceapi.DeviceRequest {
+	request := deviceclass.Request(name, deviceclass.RDMA)
+	request.Exactly.Selectors = []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: isIBDev(ibdev)}}}
+	return request
+}
+
+func claimFor(ibdev string) resourceapi.DeviceClaim {
+	return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{requestFor("fabric", ibdev)}}
+}

@@ -1,0 +1,109 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const podSecurityLabel = "pod-security.kubernetes.io/enforce"
+
+// Level is a Pod Security level.
+type Level string
+
+// The levels that tests use.
+const (
+	Restricted Level = "restricted"
+	Privileged Level = "privileged"
+)
+
+// Namespace is one test's own. Its Pods are gone before the next test starts.
+type Namespace struct {
+	*Cluster
+
+	Name string
+	t    *testing.T
+}
+
+// Namespace makes a namespace that enforces a level.
+func (c *Cluster) Namespace(t *testing.T, level Level) *Namespace {
+	t.Helper()
+	name := c.createNamespace(t, metav1.ObjectMeta{GenerateName: "fabric-e2e-", Labels: map[string]string{podSecurityLabel: string(level)}})
+	ns := &Namespace{Cluster: c, Name: name, t: t}
+	t.Cleanup(func() {
+		if t.Failed() {
+			c.saveState(t, name, DriverNamespace)
+		}
+		ns.DeletePods()
+	})
+	return ns
+}
+
+func (c *Cluster) createNamespace(t *testing.T, meta metav1.ObjectMeta) string {
+	t.Helper()
+	namespaces := c.Client.CoreV1().Namespaces()
+	var name string
+	Await(t, "a namespace", func(ctx context.Context) error {
+		created, err := namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			// That of an earlier run, which may still be terminating.
+			if created, err = namespaces.Get(ctx, meta.Name, metav1.GetOptions{}); err == nil && created.DeletionTimestamp != nil {
+				err = errors.New("it is terminating")
+			}
+		}
+		name = created.Name
+		return err
+	})
+	t.Cleanup(func() { _ = namespaces.Delete(context.Background(), name, metav1.DeleteOptions{}) })
+	Await(t, "its service account", func(ctx context.Context) error {
+		_, err := c.Client.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	})
+	return name
+}
+
+// TryTemplate creates a ResourceClaimTemplate.
+func (ns *Namespace) TryTemplate(name string, devices resourceapi.DeviceClaim) error {
+	_, err := ns.Client.ResourceV1().ResourceClaimTemplates(ns.Name).Create(ns.t.Context(), &resourceapi.ResourceClaimTemplate{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       resourceapi.ResourceClaimTemplateSpec{Spec: resourceapi.ResourceClaimSpec{Devices: devices}},
+	}, metav1.CreateOptions{})
+	return err
+}
+
+// Template is TryTemplate, which must succeed.
+func (ns *Namespace) Template(name string, devices resourceapi.DeviceClaim) {
+	ns.t.Helper()
+	require.NoError(ns.t, ns.TryTemplate(name, devices))
+}
+
+// DeletePods deletes the named Pods, or all, and waits until the kubelet has let go of them.
+func (ns *Namespace) DeletePods(names ...string) {
+	ns.t.Helper()
+	selectors := []string{""}
+	if len(names) > 0 {
+		selectors = nil
+	}
+	for _, name := range names {
+		selectors = append(selectors, "metadata.name="+name)
+	}
+	pods := ns.Client.CoreV1().Pods(ns.Name)
+	for _, selector := range selectors {
+		options := metav1.ListOptions{FieldSelector: selector}
+		require.NoError(ns.t, pods.DeleteCollection(context.Background(), metav1.DeleteOptions{}, options))
+		Await(ns.t, "Pods to go", func(ctx context.Context) error {
+			left, err := pods.List(ctx, options)
+			if err == nil && len(left.Items) > 0 {
+				err = fmt.Errorf("%s is still there", left.Items[0].Name)
+			}
+			return err
+		})
+	}
+}

@@ -1,0 +1,173 @@
+package suite
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+)
+
+// Container runs a shell script, within the restricted level. A claim is the name of a
+// template, or "template/request".
+func Container(name, script string, claims ...string) corev1.Container {
+	container := corev1.Container{
+		Name:    name,
+		Command: []string{"bash", "-c", strings.ReplaceAll(script, "$", "$$")},
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser:                new(int64(1000)),
+			RunAsNonRoot:             new(true),
+			AllowPrivilegeEscalation: new(false),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+	}
+	for _, claim := range claims {
+		template, request, _ := strings.Cut(claim, "/")
+		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: template, Request: request})
+	}
+	return container
+}
+
+// Pod returns a Pod for a node, with a claim from each template that its containers name.
+func Pod(name, node string, containers ...corev1.Container) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
+		Containers:                    containers,
+		RestartPolicy:                 corev1.RestartPolicyNever,
+		TerminationGracePeriodSeconds: new(int64(1)),
+		AutomountServiceAccountToken:  new(false),
+		Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		// spec.nodeName would skip the scheduler, and so the allocation.
+		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
+				{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
+			}}},
+		}}},
+	}}
+	for _, container := range containers {
+		for _, claim := range container.Resources.Claims {
+			if !slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name }) {
+				pod.Spec.ResourceClaims = append(pod.Spec.ResourceClaims, corev1.PodResourceClaim{Name: claim.Name, ResourceClaimTemplateName: &claim.Name})
+			}
+		}
+	}
+	return pod
+}
+
+// WithHostDevices runs the Pod as root, and mounts the host's /dev/infiniband at path. The
+// node is then there to be opened, so only the device cgroup can refuse it.
+func WithHostDevices(pod *corev1.Pod, path string) *corev1.Pod {
+	pod.Spec.Volumes = []corev1.Volume{{Name: "devices", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/dev/infiniband"}}}}
+	for i := range pod.Spec.Containers {
+		pod.Spec.Containers[i].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0))}
+		pod.Spec.Containers[i].VolumeMounts = []corev1.VolumeMount{{Name: "devices", MountPath: path}}
+	}
+	return pod
+}
+
+// Start creates Pods that run the driver's image.
+func (ns *Namespace) Start(pods ...*corev1.Pod) {
+	ns.t.Helper()
+	for _, pod := range pods {
+		for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+			for i := range containers {
+				containers[i].Image = ns.Image
+			}
+		}
+		_, err := ns.Client.CoreV1().Pods(ns.Name).Create(ns.t.Context(), pod, metav1.CreateOptions{})
+		require.NoError(ns.t, err)
+	}
+}
+
+// Get returns a Pod as it is now.
+func (ns *Namespace) Get(name string) *corev1.Pod {
+	ns.t.Helper()
+	pod, err := ns.Client.CoreV1().Pods(ns.Name).Get(ns.t.Context(), name, metav1.GetOptions{})
+	require.NoError(ns.t, err)
+	return pod
+}
+
+// AwaitPod waits until a Pod satisfies a condition.
+func (ns *Namespace) AwaitPod(name, what string, satisfied func(*corev1.Pod) bool) (pod *corev1.Pod) {
+	ns.t.Helper()
+	Await(ns.t, "Pod "+name+" to "+what, func(ctx context.Context) (err error) {
+		pod, err = ns.Client.CoreV1().Pods(ns.Name).Get(ctx, name, metav1.GetOptions{})
+		switch {
+		case err != nil || satisfied(pod):
+			return err
+		case ended(pod):
+			return fmt.Errorf("it has %s, and %w", pod.Status.Phase, errHopeless)
+		}
+		return fmt.Errorf("it is %s", pod.Status.Phase)
+	})
+	return pod
+}
+
+func ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Running waits until a Pod runs.
+func (ns *Namespace) Running(name string) *corev1.Pod {
+	ns.t.Helper()
+	return ns.AwaitPod(name, "run", func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+}
+
+// Output waits until a Pod has succeeded, and returns its first container's log.
+func (ns *Namespace) Output(name string) string {
+	ns.t.Helper()
+	pod := ns.AwaitPod(name, "end", ended)
+	log := ns.AwaitLog(name, pod.Spec.Containers[0].Name, "")
+	require.Equal(ns.t, corev1.PodSucceeded, pod.Status.Phase, "Pod %s said:\n%s", name, log)
+	return log
+}
+
+// AwaitLog waits until a container's log holds text, and returns it.
+func (ns *Namespace) AwaitLog(pod, container, text string) (log string) {
+	ns.t.Helper()
+	Await(ns.t, fmt.Sprintf("%s/%s to say %q", pod, container, text), func(ctx context.Context) error {
+		raw, err := ns.Client.CoreV1().Pods(ns.Name).GetLogs(pod, &corev1.PodLogOptions{Container: container}).DoRaw(ctx)
+		if log = string(raw); err == nil && !strings.Contains(log, text) {
+			err = fmt.Errorf("it said %q", log)
+		}
+		return err
+	})
+	return log
+}
+
+// AwaitEvent waits for an event of a Pod that holds text, and returns its message.
+func (ns *Namespace) AwaitEvent(pod, text string) (message string) {
+	ns.t.Helper()
+	Await(ns.t, fmt.Sprintf("an event of %s that says %q", pod, text), func(ctx context.Context) error {
+		events, err := ns.Client.CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + pod})
+		if err != nil {
+			return err
+		}
+		var messages []string
+		for _, event := range events.Items {
+			if message = event.Message; strings.Contains(message, text) {
+				return nil
+			}
+			messages = append(messages, message)
+		}
+		return fmt.Errorf("they say %q", messages)
+	})
+	return message
+}
+
+// Report waits for a Pod that runs the probe, and returns its termination message.
+func (ns *Namespace) Report(name string) (report v1alpha1.ProbeReport) {
+	ns.t.Helper()
+	pod := ns.AwaitPod(name, "end", ended)
+	state := pod.Status.ContainerStatuses[0].State.Terminated
+	require.NoError(ns.t, json.Unmarshal([]byte(state.Message), &report), "%+v", state)
+	require.Equal(ns.t, report.Usable, state.ExitCode == 0, "the exit status must agree with %s", state.Message)
+	require.JSONEq(ns.t, state.Message, ns.AwaitLog(name, pod.Spec.Containers[0].Name, ""), "the log and the termination message")
+	return report
+}

@@ -1,0 +1,50 @@
+#!/bin/bash
+# The first process of a lab node. The host shares this node's settings at /lab, and the kernel
+# command line sets NODE, NODE_ADDRESS, RAIL_ADDRESSES and ROUTER.
+set -eu
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin
+
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+mkdir -p /dev/shm /lab /var/log/lab
+mount -t tmpfs tmpfs /dev/shm
+mount --make-rshared /
+modprobe -a 9p 9pnet_virtio virtio_net virtio_console overlay bridge veth rdma_rxe ib_uverbs ib_umad rdma_ucm
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 lab /lab
+
+hostname "$NODE"
+echo "127.0.0.1 localhost $NODE" >/etc/hosts
+: >/etc/resolv.conf
+cat /proc/sys/kernel/random/uuid >/etc/machine-id
+sysctl -q net.ipv4.ip_forward=1
+
+ip link set lo up
+ip address add "$NODE_ADDRESS" dev eth0
+ip link set eth0 up
+ip route add default via "$ROUTER"
+
+rail=0
+for address in ${RAIL_ADDRESSES//,/ }; do
+  ip link set "eth$((rail + 1))" name "rail$rail"
+  ip address add "$address" dev "rail$rail"
+  # Larger packets mean fewer of them to emulate.
+  ip link set "rail$rail" mtu 9000 up
+  rdma link add "rxe$rail" type rxe netdev "rail$rail"
+  rail=$((rail + 1))
+done
+
+# keep runs a service again whenever it ends, so that a test can restart it with a signal.
+keep() {
+  local name=$1
+  shift
+  while :; do
+    "$@" >>"/var/log/lab/$name.log" 2>&1 || true
+    sleep 1
+  done &
+}
+
+keep agent qemu-ga --path "/dev/$(basename /sys/class/virtio-ports/vport*)" --statedir /run --pidfile /run/qemu-ga.pid
+keep containerd containerd --config /lab/containerd.toml
+until ctr --namespace k8s.io images import --local /lab/images.tar; do sleep 1; done
+keep kubelet kubelet --config /lab/kubelet.json --kubeconfig /lab/kubeconfig \
+  --housekeeping-interval 60s --node-labels fabric-dra.io/lab=true
+wait

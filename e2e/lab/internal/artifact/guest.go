@@ -1,0 +1,84 @@
+package artifact
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+)
+
+//go:embed guest-init.sh
+var guestInit string
+
+// Guest is what QEMU needs to boot a node.
+type Guest struct {
+	Kernel, Initrd, Disk string
+}
+
+// BuildGuest returns a Debian system with Soft-RoCE, containerd and the kubelet.
+func BuildGuest(ctx context.Context, cache *tools.Cache) (Guest, error) {
+	root, err := debianRoot(ctx, cache, "guest-root", "trixie",
+		[]string{
+			"linux-image-amd64", "initramfs-tools", "kmod", "iproute2", "procps", "qemu-guest-agent", "zstd",
+			"ibverbs-providers", "ibverbs-utils", "perftest", "containernetworking-plugins", "runc",
+		},
+		// The default initramfs holds every storage driver, which is slow to unpack under emulation.
+		`--setup-hook=mkdir -p "$1/etc/initramfs-tools/conf.d"`,
+		`--setup-hook=printf 'MODULES=list\nCOMPRESS=zstd\n' >"$1/etc/initramfs-tools/conf.d/lab"`,
+		`--setup-hook=printf 'virtio_pci\nvirtio_blk\ncrc32c_generic\next4\n' >"$1/etc/initramfs-tools/modules"`)
+	if err != nil {
+		return Guest{}, err
+	}
+	containerd, err := cache.Containerd(ctx)
+	if err != nil {
+		return Guest{}, err
+	}
+	kubelet, err := cache.Program(ctx, "kubelet")
+	if err != nil {
+		return Guest{}, err
+	}
+	kubeletInfo, err := os.Stat(kubelet)
+	if err != nil {
+		return Guest{}, err
+	}
+	inputs := []string{root, containerd, kubelet, fmt.Sprint(kubeletInfo.ModTime().Unix()), guestInit}
+	dir, err := cache.Entry(ctx, "guest-disk", inputs, func(dir string) error {
+		return writeDisk(ctx, guestIn(dir), root, kubelet, containerd)
+	})
+	return guestIn(dir), err
+}
+
+func guestIn(dir string) Guest {
+	return Guest{Kernel: filepath.Join(dir, "vmlinuz"), Initrd: filepath.Join(dir, "initrd"), Disk: filepath.Join(dir, "disk.raw")}
+}
+
+func writeDisk(ctx context.Context, guest Guest, rootArchive, kubelet, containerd string) error {
+	tree := guest.Disk + ".tree"
+	defer os.RemoveAll(tree)
+	bin := filepath.Join(tree, "usr/local/bin")
+	err := errors.Join(
+		os.MkdirAll(bin, 0o755),
+		os.WriteFile(filepath.Join(tree, "lab-init"), []byte(guestInit), 0o755))
+	if err != nil {
+		return err
+	}
+	for _, line := range [][]string{
+		{"tar", "--extract", "--no-same-owner", "--exclude=./dev/*", "--file", rootArchive, "--directory", tree},
+		{"cp", "--recursive", "--dereference", kubelet, containerd + "/.", bin},
+		{"cp", filepath.Join(tree, "vmlinuz"), guest.Kernel},
+		{"cp", filepath.Join(tree, "initrd.img"), guest.Initrd},
+		{"mke2fs", "-q", "-t", "ext4", "-d", tree, guest.Disk, "8G"},
+	} {
+		cmd := tools.Command(ctx, line[0], line[1:]...)
+		// The files of the disk must belong to root, whoever makes it.
+		cmd.SysProcAttr = AsRoot(0)
+		if err := tools.Run(cmd); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubeletconfig "k8s.io/kubelet/config/v1beta1"
+
+	"github.com/fabric-dra/fabric-dra/e2e/lab/internal/artifact"
+)
+
+func guestProcess(dir stateDir, p plan, n node) process {
+	// Emulated vector instructions are slower than the plain code that programs fall back to.
+	// With a second emulated CPU, the kernel can panic ("Oops: int3") as it patches its own code.
+	accelerator, cpu, cores := "tcg", "qemu64", "1"
+	if p.KVM {
+		accelerator, cpu, cores = "kvm", "host", "2"
+	}
+	var rails []string
+	for network := 1; network < networks; network++ {
+		rails = append(rails, n.address(network)+"/24")
+	}
+	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 fsck.mode=skip "+
+		"mitigations=off cryptomgr.notests NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s",
+		n.name(), n.address(0), strings.Join(rails, ","), routerAddress)
+	// In QEMU's options a comma is written twice.
+	escape := strings.NewReplacer(",", ",,").Replace
+	line := []string{
+		"qemu-system-x86_64", "-accel", accelerator, "-cpu", cpu, "-machine", "q35", "-smp", cores, "-m", "3G",
+		"-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+		"-kernel", p.Guest.Kernel, "-initrd", p.Guest.Initrd, "-append", kernelLine,
+		"-drive", "if=virtio,format=raw,snapshot=on,file=" + escape(p.Guest.Disk),
+		"-virtfs", "local,mount_tag=lab,security_model=none,readonly=on,path=" + escape(dir.path(n.name())),
+		"-chardev", "socket,id=agent,server=on,wait=off,path=" + escape(agentSocket(dir, n.name())),
+		"-device", "virtio-serial", "-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0",
+	}
+	for network := range networks {
+		line = append(line,
+			"-netdev", fmt.Sprintf("tap,id=net%d,ifname=%s,script=no,downscript=no", network, n.tap(network)),
+			"-device", fmt.Sprintf("virtio-net-pci,netdev=net%d,mac=%s,romfile=", network, n.mac(network)))
+	}
+	return process{n.name(), line}
+}
+
+// CDI and NRI are left at containerd's defaults, as users have them.
+const containerdConfig = `version = 3
+[plugins.'io.containerd.cri.v1.images'.pinned_images]
+sandbox = '` + artifact.PauseImage + `'
+[plugins.'io.containerd.cri.v1.runtime'.cni]
+bin_dirs = ['/usr/lib/cni']
+conf_dir = '/lab/cni'
+`
+
+const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
+  {"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": %q}}]}`
+
+// writeShare fills the folder that the node sees at /lab.
+func writeShare(dir stateDir, p plan, n node) error {
+	gates := map[string]bool{}
+	for _, gate := range optionalGates() {
+		gates[gate] = p.Gates
+	}
+	kubelet, err := json.Marshal(kubeletconfig.KubeletConfiguration{
+		TypeMeta:                 metav1.TypeMeta{APIVersion: kubeletconfig.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+		FeatureGates:             gates,
+		ContainerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
+		// Only the lab's own namespace can reach the kubelet.
+		Authentication: kubeletconfig.KubeletAuthentication{
+			Anonymous: kubeletconfig.KubeletAnonymousAuthentication{Enabled: new(true)},
+			Webhook:   kubeletconfig.KubeletWebhookAuthentication{Enabled: new(false)},
+		},
+		Authorization:                 kubeletconfig.KubeletAuthorization{Mode: kubeletconfig.KubeletAuthorizationModeAlwaysAllow},
+		MakeIPTablesUtilChains:        new(false),
+		LocalStorageCapacityIsolation: new(false),
+		NodeStatusReportFrequency:     metav1.Duration{Duration: 10 * time.Second},
+	})
+	if err != nil {
+		return err
+	}
+	linked := os.Link(dir.path("images.tar"), dir.path(n.name(), "images.tar"))
+	if errors.Is(linked, fs.ErrExist) {
+		linked = nil
+	}
+	return errors.Join(linked,
+		writeFile(dir.path(n.name(), "kubelet.json"), string(kubelet)),
+		writeFile(dir.path(n.name(), "containerd.toml"), containerdConfig),
+		writeFile(dir.path(n.name(), "cni", "pods.conflist"), fmt.Sprintf(cniConfig, n.podCIDR())))
+}

@@ -1,0 +1,51 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/fabric-dra/fabric-dra/e2e/lab/internal/artifact"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+)
+
+// Run boots a lab, runs a command against it and ends it. If the command fails, the
+// lab's logs are saved in logDir first.
+func (l *Lab) Run(ctx context.Context, options Options, logDir string, command []string) (err error) {
+	if err := l.Up(ctx, options); err != nil {
+		return err
+	}
+	defer func() {
+		_ = l.leash.Close()
+		err = errors.Join(err, l.removeState(context.WithoutCancel(ctx)))
+	}()
+
+	cmd := tools.Command(ctx, command[0], command[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig(), "FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_LOGS="+logDir)
+	if err = cmd.Run(); err != nil && ctx.Err() == nil {
+		return errors.Join(fmt.Errorf("%s: %w; the logs are in %s", command[0], err, logDir), l.SaveLogs(ctx, logDir))
+	}
+	return err
+}
+
+// Usage tells how to work with the running lab.
+func (l *Lab) Usage(ctx context.Context) (string, error) {
+	kubectl, err := l.cache.Program(ctx, "kubectl")
+	if err != nil {
+		return "", err
+	}
+	helm, err := l.cache.Program(ctx, "helm")
+	repository, tag, _ := strings.Cut(artifact.Image, ":")
+	return fmt.Sprintf(`The lab is running. Use it with:
+
+  export KUBECONFIG=%q
+  %s get nodes
+  %s install fabric-dra deployments/helm/fabric-dra --namespace kube-system \
+    --set image.repository=%s --set image.tag=%s --wait
+
+End it with: make lab-down
+`, l.Kubeconfig(), kubectl, helm, repository, tag), err
+}
