@@ -9,7 +9,7 @@ const (
 	APIVersion = DriverName + "/v1alpha1"
 )
 
-// LabelAllowManagement, set to "true" on a namespace, opens to it the classes that grant management nodes.
+// LabelAllowManagement is "true" on the namespaces that may use the classes that grant management nodes.
 const LabelAllowManagement = DriverName + "/allow-management"
 
 // DeviceEnvPrefix starts the variable that a container gets for each granted adapter, as in

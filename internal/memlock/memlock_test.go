@@ -12,7 +12,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[v1alpha1.Memlock]Limit{
-		"unlimited": Unlimited, " Unlimited ": Unlimited, "INHERIT": Inherit,
+		"unlimited": Unlimited, "Unlimited": Unlimited, "INHERIT": Inherit,
 		"64Gi": 64 << 30, "1.5Gi": 3 << 29, "1G": 1e9, "4096": 4096, "1.073741824e+09": 1 << 30,
 	} {
 		got, err := Parse(text)

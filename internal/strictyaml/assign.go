@@ -12,7 +12,7 @@ import (
 
 // assign stores what the YAML parser made of the field at path.
 func assign(target reflect.Value, value any, path string) error {
-	_, decodesItself := target.Addr().Interface().(json.Unmarshaler)
+	_, decodesItself := reflect.TypeAssert[json.Unmarshaler](target.Addr())
 	switch kind := target.Kind(); {
 	case value == nil:
 		return nil

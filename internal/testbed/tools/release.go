@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
@@ -67,10 +68,8 @@ func releases() []release {
 // it is new enough there, else through micromamba if that is installed, else its official release.
 func (c *Cache) Program(ctx context.Context, program string) (string, error) {
 	for _, r := range releases() {
-		for _, p := range r.programs {
-			if p == program {
-				return c.fromRelease(ctx, r, program)
-			}
+		if slices.Contains(r.programs, program) {
+			return c.fromRelease(ctx, r, program)
 		}
 	}
 	return "", fmt.Errorf("no source is known for the program %q", program)
