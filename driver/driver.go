@@ -49,10 +49,12 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 		kubeletplugin.PluginDataDirectoryPath(options.pluginDir()),
 		kubeletplugin.RegistrarDirectoryPath(options.registryDir()),
 		kubeletplugin.RollingUpdate(types.UID(options.PodUID)),
+		kubeletplugin.PluginSocket(options.socketName()),
 		kubeletplugin.Serialize(false), // The store locks each claim by itself.
 		kubeletplugin.HealthService(false),
 		kubeletplugin.CDIDirectory(options.CDIDir),
 		kubeletplugin.EnableDeviceMetadata(true, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion}),
+		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{RemoveAll: removeMetadata}),
 		kubeletplugin.GRPCInterceptor(status.observeRegistration))
 	if err != nil {
 		return fmt.Errorf("start the kubelet plugin: %w", err)

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -57,6 +58,14 @@ func DefaultOptions() Options {
 
 func (o Options) pluginDir() string {
 	return filepath.Join(o.KubeletDir, "plugins", v1alpha1.DriverName)
+}
+
+// socketName is short, because a socket's whole path must fit in 107 bytes.
+func (o Options) socketName() string {
+	if o.PodUID == "" {
+		return "dra.sock"
+	}
+	return fmt.Sprintf("dra-%.4x.sock", sha256.Sum256([]byte(o.PodUID)))
 }
 
 func (o Options) registryDir() string { return filepath.Join(o.KubeletDir, "plugins_registry") }

@@ -28,14 +28,22 @@ type plugin struct {
 func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	return inParallel(claims, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim), "uid", claim.UID)
-		g, inv, err := p.node.Prepare(ctx, claim)
+		devices, err := p.prepare(ctx, claim)
 		if err != nil {
 			logger.Error(err, "Cannot prepare")
 			return claim.UID, kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(claim), err)}
 		}
 		logger.V(1).Info("Prepared")
-		return claim.UID, kubeletplugin.PrepareResult{Devices: preparedDevices(claim.UID, g, inv)}
+		return claim.UID, kubeletplugin.PrepareResult{Devices: devices}
 	}), nil
+}
+
+func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
+	if err := checkMetadataPath(claim); err != nil {
+		return nil, err
+	}
+	g, inv, err := p.node.Prepare(ctx, claim)
+	return preparedDevices(claim.UID, g, inv), err
 }
 
 func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
@@ -66,11 +74,6 @@ func preparedDevices(claim types.UID, g grant.Grant, inv inventory.Inventory) []
 	var devices []kubeletplugin.Device
 	for _, request := range g.Requests {
 		for _, device := range request.Devices {
-			ibdevs := map[string]resourceapi.DeviceAttribute{}
-			for _, name := range device.Adapters {
-				adapter, _ := inv.Find(name)
-				ibdevs[grant.Identifier(name)] = resourceapi.DeviceAttribute{StringValue: &adapter.IBDev}
-			}
 			devices = append(devices, kubeletplugin.Device{
 				// Without a request, the kubelet would give the device to every container of the claim.
 				Requests:     []string{request.Name},
@@ -78,7 +81,7 @@ func preparedDevices(claim types.UID, g grant.Grant, inv inventory.Inventory) []
 				DeviceName:   device.Name,
 				ShareID:      device.ShareID,
 				CDIDeviceIDs: []string{cdi.ID(string(claim), request.CDIName())},
-				Metadata:     &kubeletplugin.DeviceMetadata{Attributes: ibdevs},
+				Metadata:     metadataOf(device, inv),
 			})
 		}
 	}

@@ -2,7 +2,9 @@ package driver_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -220,4 +222,50 @@ func (m *machine) namespace(label string) string {
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{label: "true"}}}, metav1.CreateOptions{})
 	require.NoError(m.t, err)
 	return namespace.Name
+}
+
+func aTenantsNamesStayOutOfPaths(t *testing.T, c cluster) {
+	m := c.twoAdapters(t)
+	p := m.start("")
+	long := m.claim([]string{first}, func(claim *resourceapi.ResourceClaim) { claim.Name = strings.Repeat("a", 253) })
+	assert.Equal(t, onlyFirst, m.allowed(p.mustPrepare(long), ""))
+	p.mustPrepare(m.claim([]string{second})) // The folder that holds the metadata now exists.
+	assert.Empty(t, p.unprepare(long))
+
+	climbing := m.claim([]string{first}, func(claim *resourceapi.ResourceClaim) {
+		claim.Annotations = map[string]string{resourceapi.PodResourceClaimAnnotation: "../../etc"}
+	})
+	assert.Contains(t, p.prepare(climbing)[0].GetError(), `"../../etc", not the name of a Pod's claim`)
+}
+
+func aRenameReachesTheMetadata(t *testing.T, c cluster) {
+	m := c.twoAdapters(t)
+	prepared, renamed := m.start("").mustPrepare(m.claim([]string{first})), sysfstree.InfiniBand(0)
+	m.sysfs.Unplug(renamed)
+	renamed.IBDev = "ibp16s0"
+	m.sysfs.Add(renamed)
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+		spec, err := m.container(prepared, "")
+		require.NoError(t, err)
+		assert.Equal(t, []string{"FABRIC_DEVICE_PCI_0000_10_00_0=ibp16s0"}, spec.Process.Env)
+		metadata, _ := os.ReadFile(spec.Mounts[0].Source)
+		assert.Contains(t, string(metadata), "ibp16s0")
+	}, patience, tick)
+}
+
+func preparedClaimsSurviveChangesToTheHook(t *testing.T, c cluster) {
+	m := c.twoAdapters(t)
+	p, claim := m.start(""), m.claim([]string{first})
+	p.mustPrepare(claim)
+	require.Error(t, m.command("", "--hook-source", m.Kubeconfig).Run())
+	installed := m.glob("hook/*")
+	require.Len(t, installed, 1)
+	require.NoError(t, exec.CommandContext(t.Context(), installed[0], "--self-test").Run(), "a broken hook must not replace a working one")
+	p.stop()
+
+	prepared := m.start("", "--hook-dir=").mustPrepare(claim)
+	assert.Equal(t, onlyFirst, m.allowed(prepared, ""))
+	spec, err := m.container(prepared, "")
+	require.NoError(t, err)
+	assert.Nil(t, spec.Hooks)
 }

@@ -22,7 +22,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
+	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	runtimecdi "tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -63,8 +65,8 @@ type machine struct {
 
 func (c cluster) machine(t *testing.T, adapters ...sysfstree.Adapter) *machine {
 	t.Helper()
-	// t.TempDir is too long for a socket's path.
-	dir, err := os.MkdirTemp("", "fabric")
+	// As long as the longest usual kubelet folder, MicroK8s's; t.TempDir is too long for a socket's path.
+	dir, err := os.MkdirTemp("/tmp", "fabric-driver-test-kubelet-")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	m := &machine{cluster: c, t: t, name: "node-" + rand.String(6), dir: dir, sysfs: sysfstree.New(t, adapters...)}
@@ -96,7 +98,7 @@ func (m *machine) command(config string, args ...string) *exec.Cmd {
 func (m *machine) start(config string, args ...string) *process {
 	t := m.t
 	t.Helper()
-	podUID := rand.String(6)
+	podUID, earlier := string(uuid.NewUUID()), m.glob("plugins_registry/*")
 	p := &process{machine: m, cmd: m.command(config, append(args, "--pod-uid", podUID)...), log: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(p.log)
 	require.NoError(t, err)
@@ -113,13 +115,15 @@ func (m *machine) start(config string, args ...string) *process {
 	})
 
 	// The registration socket is the last to appear.
-	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.FileExists(t, p.registrationSocket(podUID)) }, patience, tick)
-	p.plugin = drapb.NewDRAPluginClient(m.dial(filepath.Join(m.dir, "plugins/fabric-dra.io/dra-"+podUID+".sock")))
+	var sockets []string
+	require.Eventually(t, func() bool {
+		sockets = slices.DeleteFunc(m.glob("plugins_registry/*"), func(path string) bool { return slices.Contains(earlier, path) })
+		return len(sockets) > 0
+	}, patience, tick)
+	info, err := registerapi.NewRegistrationClient(m.dial(sockets[0])).GetInfo(t.Context(), &registerapi.InfoRequest{}, grpc.WaitForReady(true))
+	require.NoError(t, err)
+	p.plugin = drapb.NewDRAPluginClient(m.dial(info.GetEndpoint()))
 	return p
-}
-
-func (m *machine) registrationSocket(podUID string) string {
-	return filepath.Join(m.dir, "plugins_registry", "fabric-dra.io-"+podUID+"-reg.sock")
 }
 
 func (m *machine) dial(socket string) *grpc.ClientConn {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -36,6 +37,7 @@ type publisher struct {
 	syncError string
 	published *resourceslice.DriverResources
 	notes     []offer.Note
+	ibdevs    map[string]string
 
 	capacityDropped atomic.Bool
 	lastError       atomic.Pointer[error]
@@ -74,12 +76,28 @@ func (p *publisher) refreshSpecs(ctx context.Context) (inventory.Inventory, erro
 	return inv, nil
 }
 
+func (p *publisher) refreshMetadata(ctx context.Context, helper *kubeletplugin.Helper, inv inventory.Inventory) {
+	ibdevs := map[string]string{}
+	for _, a := range inv.Adapters {
+		ibdevs[a.Name] = a.IBDev
+	}
+	if maps.Equal(ibdevs, p.ibdevs) {
+		return
+	}
+	p.ibdevs = ibdevs
+	// A claim that is being prepared has no file yet, and one with a very long name never has.
+	if err := rewriteMetadata(ctx, helper, p.node.Records(), inv); err != nil {
+		klog.FromContext(ctx).V(1).Info("Some metadata files were not refreshed", "err", err)
+	}
+}
+
 func (p *publisher) publish(ctx context.Context, helper *kubeletplugin.Helper) error {
 	logger := klog.FromContext(ctx)
 	inv, err := p.refreshSpecs(ctx)
 	if err != nil {
 		return err
 	}
+	p.refreshMetadata(ctx, helper, inv)
 	o := p.node.Offer(inv)
 	for _, note := range o.Notes {
 		if !slices.Contains(p.notes, note) {

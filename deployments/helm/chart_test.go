@@ -91,7 +91,8 @@ func TestTheClassesAreThoseOfPackageDeviceclass(t *testing.T) {
 func TestTheDriverReadsTheRenderedConfig(t *testing.T) {
 	for values, want := range map[string]string{"": "node-roce", example(t): "node-storage", "driver: {config: {ceiling: {memlock: 68719476736}}}": "node-roce"} {
 		file := filepath.Join(t.TempDir(), "config.yaml")
-		require.NoError(t, os.WriteFile(file, []byte(render[corev1.ConfigMap](t, values, "ConfigMap")["fabric-dra-driver"].Data["config.yaml"]), 0o600))
+		pod := render[appsv1.DaemonSet](t, values, "DaemonSet")["fabric-dra-driver"].Spec.Template
+		require.NoError(t, os.WriteFile(file, []byte(pod.Annotations["fabric-dra.io/driver-config"]), 0o600))
 		var out strings.Builder
 		require.NoError(t, driver.PrintInventory(&out, io.Discard, driver.Options{SysfsRoot: sysfstree.New(t, sysfstree.RoCE(0)).Root, ConfigFile: file}, "table"))
 		assert.Contains(t, out.String(), want)

@@ -84,7 +84,7 @@ func boundMemlock(class, claim *memlock.Limit, policy Policy) (limit memlock.Lim
 	}
 	// The runtime's own limit may be unlimited, so inheriting it must not get round a quantity.
 	if limit == memlock.Inherit && !policy.NoHook {
-		for _, outer := range []memlock.Limit{bound, policy.Ceiling} {
+		for _, outer := range []memlock.Limit{bound, policy.Ceiling, ptr.Deref(class, memlock.Unlimited)} {
 			if outer != memlock.Inherit && outer != memlock.Unlimited {
 				return outer, true, nil
 			}

@@ -172,3 +172,10 @@ func TestRefusals(t *testing.T) {
 	_, err := edits(t, allocated(nil, "r="+first), Policy{Pool: "other"})
 	assert.ErrorContains(t, err, "belongs to node node, not to other")
 }
+
+func TestAnInheritingCeilingKeepsTheClassBound(t *testing.T) {
+	limit, atMost, err := boundMemlock(new(memlock.Limit(4096)), nil, Policy{Ceiling: memlock.Inherit})
+	require.NoError(t, err)
+	assert.EqualValues(t, 4096, limit)
+	assert.True(t, atMost)
+}

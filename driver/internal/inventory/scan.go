@@ -78,7 +78,7 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (candidate, error) {
 	if guid := ibsysfs.Text(device.Path("node_guid")); strings.Trim(guid, "0:") != "" {
 		c.NodeGUID = guid
 	}
-	c.Netdev = netdevOf(device, ports[0].Number)
+	isRepresentor := readNetdev(&c.Adapter, device)
 	function := s.readPCI(&c, device)
 
 	if len(nodes[ibdev]) == 0 {
@@ -89,24 +89,12 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (candidate, error) {
 		return c, err
 	}
 	switch {
+	case isRepresentor:
+		return c, errors.New("it is a switchdev representor and carries no user traffic")
 	case c.LinkType() == "":
 		return c, errors.New("its link is not InfiniBand, RoCE, iWARP or EFA")
 	case c.LinkType() == v1alpha1.LinkInfiniBand && s.isNVSwitchManager(function):
 		return c, errors.New("it manages the board's NVSwitches and carries no user traffic")
 	}
 	return c, nil
-}
-
-// netdevOf prefers what the RDMA core says: device/net shows one member of a bond, and nothing
-// where the netdev is another device.
-func netdevOf(device ibsysfs.Device, port int) string {
-	for _, path := range []string{device.Path("parent"), device.Path("ports", fmt.Sprint(port), "gid_attrs", "ndevs", "0")} {
-		if name := ibsysfs.Text(path); name != "" {
-			return name
-		}
-	}
-	if entries, _ := os.ReadDir(device.Path("device", "net")); len(entries) > 0 {
-		return entries[0].Name()
-	}
-	return ""
 }

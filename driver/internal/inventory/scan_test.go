@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -141,4 +142,18 @@ func TestHistoryRemembersWhatWasActive(t *testing.T) {
 		assert.Equal(t, i == 0, present)
 	}
 	assert.Equal(t, history[:2], inv.History(), "health does not change what is stored")
+}
+
+func TestRepresentorsCarryNothing(t *testing.T) {
+	uplink, representor := sysfstree.RoCE(0), sysfstree.RoCE(0)
+	uplink.Ports = slices.Repeat(uplink.Ports, 3)
+	uplink.Files = map[string]string{"device/net/eth0/phys_port_name": "p0", "device/net/a/phys_port_name": "pf0vf0", "device/net/b/phys_port_name": "c1pf0sf1"}
+	representor.IBDev, representor.Verbs, representor.Files = "mlx5_1", 1, map[string]string{"ports/1/gid_attrs/ndevs/0": "a"}
+
+	inv := scan(t, sysfstree.New(t, uplink, representor))
+	require.Len(t, inv.Adapters, 1)
+	assert.Equal(t, "eth0", inv.Adapters[0].Netdev)
+	assert.EqualValues(t, 200_000, inv.Adapters[0].RateMbps())
+	require.Len(t, inv.Skipped, 1)
+	assert.Contains(t, inv.Skipped[0].Reason, "representor")
 }

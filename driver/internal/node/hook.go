@@ -11,8 +11,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 )
 
-// InstallHook copies the hook into dir by rename, since containers may be starting meanwhile,
-// and runs it once: on a noexec mount every container start would fail instead.
+// InstallHook copies the hook into dir by rename, since containers may be starting meanwhile.
+// It runs the copy first: one that is broken or on a noexec mount would fail every container start.
 func (n *Node) InstallHook(ctx context.Context, source, dir string) error {
 	program, err := os.ReadFile(source)
 	if err != nil {
@@ -26,14 +26,16 @@ func (n *Node) InstallHook(ctx context.Context, source, dir string) error {
 
 	const fix = "choose a host folder that is writable and not mounted noexec (--hook-dir; the chart's paths.hook)"
 	path := filepath.Join(dir, hook.Name)
+	trial := path + ".new"
+	defer os.Remove(trial)
 	if err = os.MkdirAll(dir, 0o755); err == nil {
-		err = atomicfile.Write(path, program, 0o755)
+		err = atomicfile.Write(trial, program, 0o755)
 	}
 	if err != nil {
 		return fmt.Errorf("install the hook as %s: %w; %s", n.Specs.HookPath, err, fix)
 	}
-	if err := exec.CommandContext(ctx, path, hook.SelfTestFlag).Run(); err != nil {
+	if err := exec.CommandContext(ctx, trial, hook.SelfTestFlag).Run(); err != nil {
 		return fmt.Errorf("run the hook %s: %w; %s", n.Specs.HookPath, err, fix)
 	}
-	return nil
+	return os.Rename(trial, path)
 }

@@ -64,13 +64,18 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 
 // Offer returns what the node should publish for an inventory.
 func (n *Node) Offer(inv inventory.Inventory) offer.Offer {
-	// Unreadable records are reported by SyncSpecs, and guarded against in Prepare.
-	records, _ := n.Store.List(store.Exclusive)
 	if slices.ContainsFunc(n.Config.Rules, func(r config.Rule) bool { return r.Exclusive }) {
-		shared, _ := n.Store.List(store.Shared)
-		records = append(records, shared...)
+		return offer.Build(inv, n.Config, holdsOf(n.Records()))
 	}
-	return offer.Build(inv, n.Config, holdsOf(records))
+	exclusive, _ := n.Store.List(store.Exclusive)
+	return offer.Build(inv, n.Config, holdsOf(exclusive))
+}
+
+// Records returns the readable records. SyncSpecs reports the others, and Prepare guards against them.
+func (n *Node) Records() []store.Record {
+	exclusive, _ := n.Store.List(store.Exclusive)
+	shared, _ := n.Store.List(store.Shared)
+	return append(exclusive, shared...)
 }
 
 func holdsOf(records []store.Record) offer.Holds {

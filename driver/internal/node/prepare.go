@@ -47,7 +47,7 @@ func (n *Node) prepare(ctx context.Context, claim *resourceapi.ResourceClaim, in
 	if err := n.checkNamespace(ctx, *record); err != nil {
 		return record.Grant, err
 	}
-	devices, err := record.Edits(inv)
+	devices, err := n.edits(record, inv)
 	if err != nil {
 		return record.Grant, err
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 )
@@ -46,9 +47,20 @@ func (n *Node) syncSpec(ctx context.Context, uid types.UID, inv inventory.Invent
 	if record == nil {
 		return n.Specs.Remove(string(uid))
 	}
-	devices, missing := record.Edits(inv)
+	devices, missing := n.edits(record, inv)
 	if len(devices) == 0 {
 		return errors.Join(missing, n.Specs.Remove(string(uid)))
 	}
 	return errors.Join(missing, n.Specs.Write(string(uid), devices))
+}
+
+// edits lets a claim that was prepared before the hook was turned off keep its devices.
+func (n *Node) edits(record *store.Record, inv inventory.Inventory) ([]cdi.Device, error) {
+	devices, err := record.Edits(inv)
+	if n.Specs.HookPath == "" {
+		for i := range devices {
+			devices[i].Memlock = nil
+		}
+	}
+	return devices, err
 }

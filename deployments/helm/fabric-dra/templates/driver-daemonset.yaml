@@ -24,8 +24,9 @@ spec:
       labels:
         {{- merge (include "fabric-dra.driverSelector" . | fromYaml) (.Values.driver.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- $checksum := dict "fabric-dra.io/config-checksum" (include "fabric-dra.driverConfig" . | sha256sum) }}
-        {{- merge $checksum (.Values.driver.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- /* Not a ConfigMap: an old driver that restarts during an upgrade must find its own config. */}}
+        {{- $config := dict "fabric-dra.io/driver-config" (include "fabric-dra.driverConfig" .) }}
+        {{- merge $config (.Values.driver.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: fabric-dra-driver
       enableServiceLinks: false
@@ -96,7 +97,10 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap: {name: fabric-dra-driver}
+          downwardAPI:
+            items:
+              - path: config.yaml
+                fieldRef: {fieldPath: "metadata.annotations['fabric-dra.io/driver-config']"}
         - name: sysfs
           hostPath: {path: /sys, type: Directory}
         - name: cdi

@@ -19,5 +19,5 @@ seLinuxContext: {type: RunAsAny}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
 seccompProfiles: [runtime/default]
-volumes: [configMap, hostPath, projected]
+volumes: [downwardAPI, hostPath, projected]
 {{- end }}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/fabric-dra/fabric-dra/e2e/lab/internal/artifact"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
@@ -23,6 +24,9 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 	}()
 
 	cmd := tools.Command(ctx, command[0], command[1:]...)
+	// In a group of its own, a script's children end with it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig(), "FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_LOGS="+logDir)
 	if err = cmd.Run(); err != nil && ctx.Err() == nil {
