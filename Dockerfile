@@ -1,7 +1,7 @@
 # The lab assembles the same image without a container engine; it reads these three lines.
 ARG SUITE=trixie
 ARG PACKAGES="ibverbs-providers ibverbs-utils libfabric-bin perftest"
-ARG PROGRAMS="fabric-driver fabric-hook fabric-probe"
+ARG PROGRAMS="fabric-driver fabric-hook fabric-operator fabric-probe"
 
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 ARG PROGRAMS

@@ -2,6 +2,7 @@ package deviceclass
 
 import (
 	"encoding/json"
+	"fmt"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,4 +29,39 @@ func Configuration(config v1alpha1.GrantConfig) resourceapi.DeviceConfiguration 
 		Driver:     v1alpha1.DriverName,
 		Parameters: runtime.RawExtension{Raw: raw},
 	}}
+}
+
+// NodeGroup returns the class of a node's group for a protocol, or "" for TCP.
+func NodeGroup(protocol v1alpha1.Protocol) string {
+	return map[v1alpha1.Protocol]string{v1alpha1.ProtocolRDMA: NodeRDMA, v1alpha1.ProtocolEFA: NodeEFA}[protocol]
+}
+
+// With more GPUs than this, the nearest adapters are all of them, and a search for each GPU's
+// own would take the scheduler seconds when it cannot succeed.
+const maxAlignedGPUs = 4
+
+// AlignedClaim asks for GPUs of a DRA class, and for the adapters of a protocol that are nearest
+// them. The GPUs come first, since they are what a node runs out of.
+func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignment v1alpha1.Alignment) resourceapi.DeviceClaim {
+	if gpus > maxAlignedGPUs {
+		all := Request("gpus", gpuClass)
+		all.Exactly.Count = int64(gpus)
+		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{all, Request("fabric", NodeGroup(protocol))}}
+	}
+	// Package deviceattribute, which has these names, builds on Linux only.
+	shared, rdma, efa := resourceapi.FullyQualifiedName("resource.kubernetes.io/pcieRoot"), PCIeRDMA, PCIeEFA
+	if alignment == v1alpha1.AlignNUMANode {
+		shared, rdma, efa = "resource.kubernetes.io/numaNode", NUMARDMA, NUMAEFA
+	}
+	class := rdma
+	if protocol == v1alpha1.ProtocolEFA {
+		class = efa
+	}
+	claim := resourceapi.DeviceClaim{Requests: make([]resourceapi.DeviceRequest, 2*gpus)}
+	for i := range gpus {
+		gpu, fabric := Request(fmt.Sprint("gpu-", i), gpuClass), Request(fmt.Sprint("fabric-", i), class)
+		claim.Requests[i], claim.Requests[gpus+i] = gpu, fabric
+		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: []string{gpu.Name, fabric.Name}, MatchAttribute: &shared})
+	}
+	return claim
 }

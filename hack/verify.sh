@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-generated=(api deployments)
+generated=(api deployments internal)
 cp -R "${generated[@]}" "$copy"
 make --no-print-directory generate
 

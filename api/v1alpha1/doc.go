@@ -1,5 +1,7 @@
 // Package v1alpha1 holds the names and documents that fabric-dra shares with its users:
-// device attributes, the two configuration kinds and the probe's report.
+// device attributes, the two configuration kinds, the probe's report and the operator's kinds.
+//
+// +groupName=fabric-dra.io
 package v1alpha1
 
 const (
@@ -11,6 +13,9 @@ const (
 
 // LabelAllowManagement is "true" on the namespaces that may use the classes that grant management nodes.
 const LabelAllowManagement = DriverName + "/allow-management"
+
+// LabelAllowFabric is "true" on the namespaces that may use any class, where the chart restricts them.
+const LabelAllowFabric = DriverName + "/allow-fabric"
 
 // DeviceEnvPrefix starts the variable that a container gets for each granted adapter, as in
 // FABRIC_DEVICE_PCI_0000_1A_00_0=mlx5_0.

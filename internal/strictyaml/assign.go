@@ -5,10 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
+
+// Parsing a quantity such as 1e-999999999 takes minutes.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 // assign stores what the YAML parser made of the field at path.
 func assign(target reflect.Value, value any, path string) error {
@@ -16,6 +22,8 @@ func assign(target reflect.Value, value any, path string) error {
 	switch kind := target.Kind(); {
 	case value == nil:
 		return nil
+	case target.Type() == reflect.TypeFor[resource.Quantity]() && hugeExponent.MatchString(fmt.Sprint(value)):
+		return mismatch(target, value, path)
 	case decodesItself:
 	case kind == reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
@@ -24,6 +32,8 @@ func assign(target reflect.Value, value any, path string) error {
 		return assignStruct(target, value, path)
 	case kind == reflect.Slice:
 		return assignList(target, value, path)
+	case kind == reflect.Map:
+		return assignMap(target, value, path)
 	case kind == reflect.Bool:
 		value = olderBool(value)
 	case kind == reflect.String:
@@ -74,6 +84,22 @@ func collectFields(object reflect.Value, fields map[string]reflect.Value) {
 			fields[name] = value
 		}
 	}
+}
+
+func assignMap(target reflect.Value, value any, path string) error {
+	given, ok := value.(map[string]any)
+	if !ok {
+		return mismatch(target, value, path)
+	}
+	target.Set(reflect.MakeMap(target.Type()))
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		element := reflect.New(target.Type().Elem()).Elem()
+		if err := assign(element, given[key], fmt.Sprintf("%s[%.100q]", path, key)); err != nil {
+			return err
+		}
+		target.SetMapIndex(reflect.ValueOf(key).Convert(target.Type().Key()), element)
+	}
+	return nil
 }
 
 func assignList(target reflect.Value, value any, path string) error {

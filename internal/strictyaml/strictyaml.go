@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -66,4 +67,29 @@ func Split(data []byte) ([]Document, error) {
 // Into decodes the document into the struct that into points to.
 func (d Document) Into(into any) error {
 	return assign(reflect.ValueOf(into).Elem(), d.value, "")
+}
+
+// Text returns a top-level field that is text, or "".
+func (d Document) Text(name string) string {
+	text, _ := d.field(name).(string)
+	return text
+}
+
+// Items returns the documents in a List.
+func (d Document) Items() (documents []Document) {
+	items, _ := d.field("items").([]any)
+	for _, item := range items {
+		documents = append(documents, Document{item})
+	}
+	return documents
+}
+
+func (d Document) field(name string) any {
+	fields, _ := d.value.(map[string]any)
+	for key, value := range fields {
+		if strings.EqualFold(key, name) {
+			return value
+		}
+	}
+	return nil
 }

@@ -53,7 +53,7 @@ func TestNoDocument(t *testing.T) {
 
 func TestErrorsNameTheField(t *testing.T) {
 	for text, want := range map[string]string{
-		"items: [{}, {label: a}]":        `unknown field "items[1].label"; the fields there are maxCount, name, on`,
+		"items: [{}, {label: a}]":       `unknown field "items[1].label"; the fields there are maxCount, name, on`,
 		"items: [{name: a, Name: b}]":   `items[0].name: given twice`,
 		"items: []\nitems: []":          `"items" already defined`,
 		"items: [{maxCount: 1.5}]":      `items[0].maxCount: want a whole number, not "1.5"`,

@@ -27,6 +27,28 @@ driver:
   podLabels: {}
   podAnnotations: {}
 
+operator:
+  # The driver works without it.
+  enabled: true
+  replicas: 1
+  # Where the leaders and members of KVCacheBackends run; the release's namespace if empty. It must exist.
+  backendNamespace: ""
+  # The init container of members and engines; the chart's image if empty. A new one rolls them all,
+  # so pin it to upgrade the chart without that.
+  probeImage: ""
+  logVerbosity: 0
+  priorityClassName: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+  podLabels: {}
+  podAnnotations: {}
+
 # Folders on the host.
 paths:
   kubelet: /var/lib/kubelet
@@ -55,6 +77,9 @@ classes:
   pcie-efa: {enabled: true}
 
 admission:
+  # Opens all *.fabric-dra.io classes only to namespaces labelled fabric-dra.io/allow-fabric=true,
+  # and to the backends' own.
+  requireNamespaceLabel: false
   # Classes made outside this chart that grant management nodes, by their full names.
   # The chart's own are guarded by themselves, and the driver checks every class again.
   managementClasses: []

@@ -37,7 +37,7 @@ func kubernetesURL(program string) string {
 func releases() []release {
 	return []release{{
 		name:        "kubernetes",
-		programs:    []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet"},
+		programs:    []string{"kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubelet"},
 		versionArgs: []string{"--version"},
 		oldest:      "1.34",
 		condaSpec:   "kubernetes-server=" + kubernetesVersion,
@@ -79,7 +79,7 @@ func (c *Cache) fromRelease(ctx context.Context, r release, program string) (str
 	if r.onPath(ctx) {
 		return exec.LookPath(program)
 	}
-	dir, err := c.Entry(ctx, r.name, []string{r.condaSpec}, func(dir string) error {
+	dir, err := c.Entry(ctx, r.name, append([]string{r.condaSpec}, r.programs...), func(dir string) error {
 		if _, err := exec.LookPath("micromamba"); err == nil {
 			return r.fromConda(ctx, dir)
 		}

@@ -53,3 +53,16 @@ app.kubernetes.io/component: driver
 {{- end }}
 {{- toJson $classes }}
 {{- end }}
+
+{{/* Those of a component's values that are fields of a Pod, if they are set. */}}
+{{- define "fabric-dra.placement" -}}
+{{- range $field, $value := pick . "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+{{- if $value }}
+{{ dict $field $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "fabric-dra.backendNamespace" -}}
+{{ .Values.operator.backendNamespace | default .Release.Namespace }}
+{{- end }}

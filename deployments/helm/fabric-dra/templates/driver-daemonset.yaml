@@ -30,11 +30,7 @@ spec:
     spec:
       serviceAccountName: fabric-dra-driver
       enableServiceLinks: false
-      {{- range $field, $value := merge (pick .Values "imagePullSecrets") (pick .Values.driver "priorityClassName" "nodeSelector" "affinity" "tolerations") }}
-      {{- if $value }}
-      {{- dict $field $value | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "fabric-dra.placement" (merge (pick .Values "imagePullSecrets") .Values.driver) | nindent 6 }}
       containers:
         - name: driver
           image: {{ include "fabric-dra.image" . | quote }}

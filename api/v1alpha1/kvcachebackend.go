@@ -1,0 +1,137 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// KVCacheBackend is a Mooncake store: a leader, and a member on each chosen node.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=kvb
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Protocol,type=string,JSONPath=`.spec.transport.protocol`
+// +kubebuilder:printcolumn:name=Members,type=integer,JSONPath=`.status.readyMembers`
+// +kubebuilder:printcolumn:name=Wanted,type=integer,JSONPath=`.status.wantedMembers`
+// +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Fabric,type=string,JSONPath=`.status.conditions[?(@.type=="FabricReady")].reason`
+// +kubebuilder:printcolumn:name=Leader,type=string,JSONPath=`.status.leaderAddress`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type KVCacheBackend struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +required
+	Spec KVCacheBackendSpec `json:"spec"`
+	// +optional
+	Status KVCacheBackendStatus `json:"status,omitzero"`
+}
+
+// KVCacheBackendList is a list of backends.
+// +kubebuilder:object:root=true
+type KVCacheBackendList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []KVCacheBackend `json:"items"`
+}
+
+// KVCacheBackendSpec describes a store.
+// +kubebuilder:object:generate=true
+type KVCacheBackendSpec struct {
+	// Mooncake 0.3.12 or newer, with an entrypoint that runs its arguments.
+	Image Image `json:"image"`
+	// The one transport of all members, and of the engines that bind.
+	Transport Transport `json:"transport"`
+	// Runs the members in the host's network, which some RoCE stacks need.
+	HostNetwork bool `json:"hostNetwork,omitempty"`
+	// +optional
+	Ports BackendPorts `json:"ports,omitzero"`
+	// +optional
+	Leader Workload `json:"leader,omitzero"`
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=map
+	// +listMapKey=name
+	Members []MemberSet `json:"members"`
+	// The namespaces whose ModelDeployments may bind. Unset means none, and {} all.
+	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
+	// If set, a NetworkPolicy admits only the backend's own Pods and the allowed namespaces.
+	NetworkPolicy *BackendNetworkPolicy `json:"networkPolicy,omitempty"`
+}
+
+// BackendPorts are the ports of a backend.
+// +kubebuilder:object:generate=true
+type BackendPorts struct {
+	// The leader's, for members and engines; 50051 by default.
+	Leader Port `json:"leader,omitempty"`
+	// The leader's metrics and administration; 9003 by default.
+	Admin Port `json:"admin,omitempty"`
+	// Members take free ports of this range for their peers; 15000 to 17000 by default.
+	TransferMin Port `json:"transferMin,omitempty"`
+	TransferMax Port `json:"transferMax,omitempty"`
+}
+
+// MemberSet runs a member on each of a set of nodes.
+// +kubebuilder:object:generate=true
+type MemberSet struct {
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// The memory that each member gives to the store.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$`
+	Capacity resource.Quantity `json:"capacity"`
+	// Each member's buffer for its own puts and gets; 256Mi by default.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$`
+	LocalBuffer *resource.Quantity `json:"localBuffer,omitempty"`
+	// Takes the capacity from huge pages of this size.
+	// +kubebuilder:validation:Enum="2Mi";"1Gi"
+	HugePages string `json:"hugePages,omitempty"`
+	// The member's REST port; 8080 by default. With hostNetwork, members on one node need different ones.
+	Port         Port              `json:"port,omitempty"`
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	Workload `json:",inline"`
+}
+
+// BackendNetworkPolicy adjusts a backend's NetworkPolicy.
+// +kubebuilder:object:generate=true
+type BackendNetworkPolicy struct {
+	// More peers that may reach every port, such as monitoring, or the nodes of Pods with hostNetwork.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	AlsoFrom []networkingv1.NetworkPolicyPeer `json:"alsoFrom,omitempty"`
+}
+
+// KVCacheBackendStatus is what the operator sees of a store.
+// +kubebuilder:object:generate=true
+type KVCacheBackendStatus struct {
+	LeaderAddress string `json:"leaderAddress,omitempty"`
+	// +optional
+	ReadyMembers int32 `json:"readyMembers"`
+	// +optional
+	WantedMembers int32 `json:"wantedMembers"`
+	// The sum over the ready members.
+	Capacity *resource.Quantity `json:"capacity,omitempty"`
+	// The first 32 chosen nodes whose member cannot run.
+	// +listType=atomic
+	UnservedNodes []UnservedNode `json:"unservedNodes,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// UnservedNode says why a node has no member.
+type UnservedNode struct {
+	Node      string `json:"node"`
+	MemberSet string `json:"memberSet"`
+	Reason    string `json:"reason"`
+	Message   string `json:"message"`
+}

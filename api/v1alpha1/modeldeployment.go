@@ -1,0 +1,274 @@
+package v1alpha1
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// AnnotationBackendGeneration rolls a ModelDeployment onto a backend that has changed, when it
+// is set to that backend's metadata.generation.
+const AnnotationBackendGeneration = DriverName + "/backend-generation"
+
+// ModelDeployment is the engines that serve one model, and a router where their roles need one.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=mdep
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Model,type=string,JSONPath=`.spec.model.name`
+// +kubebuilder:printcolumn:name=Engine,type=string,JSONPath=`.spec.engine.type`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Fabric,type=string,JSONPath=`.status.conditions[?(@.type=="FabricReady")].reason`
+// +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.status.url`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type ModelDeployment struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +required
+	Spec ModelDeploymentSpec `json:"spec"`
+	// +optional
+	Status ModelDeploymentStatus `json:"status,omitzero"`
+}
+
+// ModelDeploymentList is a list of deployments.
+// +kubebuilder:object:root=true
+type ModelDeploymentList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ModelDeployment `json:"items"`
+}
+
+// ModelDeploymentSpec describes the engines.
+// +kubebuilder:object:generate=true
+type ModelDeploymentSpec struct {
+	Model  Model  `json:"model"`
+	Engine Engine `json:"engine"`
+	// The store that the engines share KV blocks through.
+	KVCache *KVCache `json:"kvCache,omitempty"`
+	// Either roles of type Both, or of types Prefill and Decode.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=map
+	// +listMapKey=name
+	Roles []Role `json:"roles"`
+	// How blocks go from Prefill to Decode; or, with no store, which fabric the roles get.
+	// +optional
+	Transfer Transfer `json:"transfer,omitzero"`
+	// For Prefill and Decode roles.
+	// +optional
+	Router Router `json:"router,omitzero"`
+}
+
+// Model says what is served.
+// +kubebuilder:object:generate=true
+type Model struct {
+	// What clients ask for and, without a volume, what is fetched from the hub.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^[^-\x00-\x20][^\x00-\x1f]*$`
+	Name string `json:"name"`
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:Pattern=`^[^-\x00-\x20][^\x00-\x1f]*$`
+	Revision string `json:"revision,omitempty"`
+	// The engine's --kv-cache-dtype. With the name and revision, it keeps this model's blocks apart in a store.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][a-z0-9_]*$`
+	KVDtype string `json:"kvDtype,omitempty"`
+	// Holds the weights.
+	Volume *ModelVolume `json:"volume,omitempty"`
+}
+
+// ModelVolume is one source of weights, which is mounted read-only.
+// +kubebuilder:object:generate=true
+type ModelVolume struct {
+	PersistentVolumeClaim *corev1.PersistentVolumeClaimVolumeSource `json:"persistentVolumeClaim,omitempty"`
+	HostPath              *corev1.HostPathVolumeSource              `json:"hostPath,omitempty"`
+	NFS                   *corev1.NFSVolumeSource                   `json:"nfs,omitempty"`
+	CSI                   *corev1.CSIVolumeSource                   `json:"csi,omitempty"`
+	Image                 *corev1.ImageVolumeSource                 `json:"image,omitempty"`
+	// The model's folder in the volume.
+	// +kubebuilder:validation:MaxLength=1024
+	SubPath string `json:"subPath,omitempty"`
+}
+
+// EngineType is an inference engine.
+// +kubebuilder:validation:Enum=vLLM;SGLang
+type EngineType string
+
+// The engines.
+const (
+	EngineVLLM   EngineType = "vLLM"
+	EngineSGLang EngineType = "SGLang"
+)
+
+// Engine is the program of every role.
+type Engine struct {
+	Type  EngineType `json:"type"`
+	Image Image      `json:"image"`
+	// The engines' own port; 8000 by default.
+	Port Port `json:"port,omitempty"`
+}
+
+// KVCache names a store in one of two ways.
+// +kubebuilder:object:generate=true
+type KVCache struct {
+	BackendRef *BackendRef `json:"backendRef,omitempty"`
+	// A Mooncake store that this operator does not run.
+	Remote *RemoteStore `json:"remote,omitempty"`
+}
+
+// BackendRef names a KVCacheBackend.
+type BackendRef struct {
+	Name ObjectName `json:"name"`
+}
+
+// RemoteStore is where a store's leader is, and how its members are reached.
+// +kubebuilder:object:generate=true
+type RemoteStore struct {
+	// host:port of the leader.
+	// +kubebuilder:validation:MaxLength=300
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$`
+	Address string `json:"address"`
+
+	Transport `json:",inline"`
+}
+
+// RoleType is the part of a request that a role computes.
+// +kubebuilder:validation:Enum=Prefill;Decode;Both
+type RoleType string
+
+// The role types.
+const (
+	RolePrefill RoleType = "Prefill"
+	RoleDecode  RoleType = "Decode"
+	RoleBoth    RoleType = "Both"
+)
+
+// Role is a set of like engines.
+// +kubebuilder:object:generate=true
+type Role struct {
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// Both by default.
+	Type RoleType `json:"type,omitempty"`
+	// If unset, the role starts with one, and an autoscaler may scale its Deployment.
+	// +kubebuilder:validation:Minimum=0
+	Replicas *int32 `json:"replicas,omitempty"`
+	// As in a Deployment, whose default needs a spare GPU to roll.
+	Strategy *appsv1.DeploymentStrategy `json:"strategy,omitempty"`
+	GPUs     *GPUs                      `json:"gpus,omitempty"`
+	// +optional
+	Fabric      RoleFabric `json:"fabric,omitzero"`
+	HostNetwork bool       `json:"hostNetwork,omitempty"`
+
+	Workload `json:",inline"`
+}
+
+// GPUs are those of each of a role's Pods.
+type GPUs struct {
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=31
+	Count int32 `json:"count"`
+	// An extended resource; nvidia.com/gpu if neither this nor deviceClassName is set.
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	ResourceName string `json:"resourceName,omitempty"`
+	// A DRA class.
+	DeviceClassName ObjectName `json:"deviceClassName,omitempty"`
+}
+
+// FabricAccess says whether a role gets the fabric.
+// +kubebuilder:validation:Enum=None;Required
+type FabricAccess string
+
+// The kinds of access. There is no "preferred": that would be a silent fallback.
+const (
+	AccessNone     FabricAccess = "None"
+	AccessRequired FabricAccess = "Required"
+)
+
+// Alignment is what a GPU and its adapters have in common.
+// +kubebuilder:validation:Enum=PCIeRoot;NUMANode
+type Alignment string
+
+// The alignments.
+const (
+	AlignPCIeRoot Alignment = "PCIeRoot"
+	AlignNUMANode Alignment = "NUMANode"
+)
+
+// RoleFabric asks for the fabric.
+type RoleFabric struct {
+	// None by default.
+	Access FabricAccess `json:"access,omitempty"`
+	// Gives the role the adapters nearest its GPUs, and not all of the node's. It needs gpus.deviceClassName.
+	AlignWith Alignment `json:"alignWith,omitempty"`
+}
+
+// Connector moves blocks from Prefill to Decode.
+// +kubebuilder:validation:Enum=Mooncake;NIXL
+type Connector string
+
+// The connectors.
+const (
+	ConnectorMooncake Connector = "Mooncake"
+	ConnectorNIXL     Connector = "NIXL"
+)
+
+// Transfer declares the point-to-point leg.
+type Transfer struct {
+	// The store's by default.
+	Protocol Protocol `json:"protocol,omitempty"`
+	// NIXL for vLLM and Mooncake for SGLang by default.
+	Connector Connector `json:"connector,omitempty"`
+	// The store's class by default, else that of the protocol.
+	DeviceClassName ObjectName `json:"deviceClassName,omitempty"`
+	// Where engines find each other; by default 5600 for vLLM and 8998 for SGLang.
+	Port Port `json:"port,omitempty"`
+}
+
+// Router pairs Prefill and Decode engines.
+// +kubebuilder:object:generate=true
+type Router struct {
+	// The engine's stock router by default.
+	Image Image `json:"image,omitempty"`
+	// If unset, it starts with one, and an autoscaler may scale its Deployment.
+	// +kubebuilder:validation:Minimum=0
+	Replicas *int32 `json:"replicas,omitempty"`
+
+	Workload `json:",inline"`
+}
+
+// ModelDeploymentStatus is what the operator sees of the engines.
+// +kubebuilder:object:generate=true
+type ModelDeploymentStatus struct {
+	// Of the Service for clients.
+	URL string `json:"url,omitempty"`
+	// The backend as the engines were configured for it, which may since have changed.
+	Binding *Binding `json:"binding,omitempty"`
+	// +listType=map
+	// +listMapKey=name
+	Roles []RoleStatus `json:"roles,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Binding is a backend as it was when a deployment took it.
+// +kubebuilder:object:generate=true
+type Binding struct {
+	Backend     string `json:"backend"`
+	RemoteStore `json:",inline"`
+	// The deployment's metadata.generation at that time.
+	ObservedGeneration int64 `json:"observedGeneration"`
+}
+
+// RoleStatus is the state of a role's Deployment.
+type RoleStatus struct {
+	Name string `json:"name"`
+	// What an autoscaler names.
+	Deployment    string `json:"deployment"`
+	Replicas      int32  `json:"replicas"`
+	ReadyReplicas int32  `json:"readyReplicas"`
+}

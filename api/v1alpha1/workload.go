@@ -1,0 +1,83 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Protocol is how KV blocks travel. Two sides with different protocols cannot exchange any.
+// +kubebuilder:validation:Enum=TCP;RDMA;EFA
+type Protocol string
+
+// The protocols.
+const (
+	ProtocolTCP  Protocol = "TCP"
+	ProtocolRDMA Protocol = "RDMA"
+	ProtocolEFA  Protocol = "EFA"
+)
+
+// Transport declares a fabric.
+// +kubebuilder:object:generate=true
+type Transport struct {
+	Protocol Protocol `json:"protocol"`
+	// The class that Pods claim; node-rdma.fabric-dra.io or node-efa.fabric-dra.io by default.
+	DeviceClassName ObjectName `json:"deviceClassName,omitempty"`
+	// For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
+	// By default, that of the first Pod.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	Zone string `json:"zone,omitempty"`
+}
+
+// ObjectName is the name of another object.
+// +kubebuilder:validation:MaxLength=253
+// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+type ObjectName string
+
+// Image is a container image's reference.
+// +kubebuilder:validation:MaxLength=1024
+// +kubebuilder:validation:Pattern=`^\S+$`
+type Image string
+
+// Port is a TCP port that needs no privilege.
+// +kubebuilder:validation:Minimum=1024
+// +kubebuilder:validation:Maximum=65535
+type Port int32
+
+// Workload adjusts the Pods of a leader, member set, role or router. What would undo
+// the operator's own settings is refused.
+// +kubebuilder:object:generate=true
+type Workload struct {
+	// More arguments for the program. Each stays one argument, exactly as written.
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=16384
+	// +listType=atomic
+	Args []string `json:"args,omitempty"`
+	// More variables, as in a container.
+	// +kubebuilder:validation:MaxItems=128
+	// +listType=map
+	// +listMapKey=name
+	Env []corev1.EnvVar `json:"env,omitempty"`
+	// A strategic merge patch for the Pod template. The program's container is named
+	// leader, member, engine or router.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+}
+
+// The labels of the operator's Pods. A name that is too long for a label is shortened with a hash.
+const (
+	LabelBackend         = DriverName + "/backend"
+	LabelMemberSet       = DriverName + "/member-set"
+	LabelModelDeployment = DriverName + "/model-deployment"
+	LabelRole            = DriverName + "/role"
+)
+
+// The conditions of both kinds.
+const (
+	// ConditionAccepted is False while the spec cannot be applied. What runs is then left alone.
+	ConditionAccepted = "Accepted"
+	// ConditionReady is True when every wanted Pod is up to date and ready.
+	ConditionReady = "Ready"
+	// ConditionFabricReady is True when every Pod that needs the fabric holds a claim, and its probe has moved bytes.
+	ConditionFabricReady = "FabricReady"
+)

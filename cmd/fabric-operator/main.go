@@ -1,0 +1,53 @@
+// Command fabric-operator runs KVCacheBackends and ModelDeployments.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
+	"github.com/fabric-dra/fabric-dra/internal/operator"
+)
+
+func main() {
+	var options operator.Options
+	var kubeconfig string
+	root := &cobra.Command{
+		Use:           "fabric-operator",
+		Short:         "Run Mooncake stores and inference engines that get the fabric through claims",
+		Args:          cobra.NoArgs,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		RunE: func(*cobra.Command, []string) error {
+			log.SetLogger(klog.Background())
+			config, err := kubeclient.Config(kubeconfig)
+			if err != nil {
+				return err
+			}
+			return operator.Run(signals.SetupSignalHandler(), config, options)
+		},
+	}
+	flags := root.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "a kubeconfig file, for use outside a Pod")
+	flags.StringVar(&options.Namespace, "namespace", os.Getenv("POD_NAMESPACE"), "where backends run, and the Lease is kept (default $POD_NAMESPACE)")
+	flags.StringVar(&options.ProbeImage, "probe-image", "", "the image that has fabric-probe")
+	flags.StringArrayVar(&options.ProbePullSecrets, "probe-pull-secret", nil, "a Secret, in each Pod's own namespace, to pull the probe's image with")
+	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
+	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "act only while holding the Lease")
+	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logFlags)
+	flags.AddGoFlag(logFlags.Lookup("v"))
+
+	err := root.Execute()
+	klog.Flush()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "fabric-operator:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,187 @@
+// Package diagnose says why a Pod of the operator has no working grant, from what the API server knows of it.
+package diagnose
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/hook"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+)
+
+// The reasons of conditions, beside the probe's own.
+const (
+	ReasonNoSuchClass   = "NoSuchClass"
+	ReasonNoDeviceFree  = "NoDeviceFree"
+	ReasonClaimRefused  = "ClaimRefused"
+	ReasonGrantRefused  = "GrantRefused"
+	ReasonPortConflict  = "PortConflict"
+	ReasonWrongZone     = "WrongZone"
+	ReasonUnschedulable = "Unschedulable"
+	ReasonProbeFailed   = "ProbeFailed"
+	ReasonNotRunning    = "NotRunning"
+)
+
+// Evidence is one Pod and what belongs to it.
+type Evidence struct {
+	Pod *corev1.Pod
+	// Claim is nil while there is none.
+	Claim *resourceapi.ResourceClaim
+	// Events are needed only where NeedsEvents says so.
+	Events []corev1.Event
+}
+
+// Finding is why a Pod does not run.
+type Finding struct {
+	Pod             *corev1.Pod
+	Reason, Message string
+	// OfFabric is false for causes such as a taken port.
+	OfFabric bool
+}
+
+func (f Finding) String() string {
+	if node := Node(f.Pod); node != "" {
+		return fmt.Sprintf("Pod %s on node %s: %s", f.Pod.Name, node, f.Message)
+	}
+	return fmt.Sprintf("Pod %s: %s", f.Pod.Name, f.Message)
+}
+
+// Node returns where a Pod runs, or the one node that a DaemonSet made it for.
+func Node(pod *corev1.Pod) string {
+	if a := pod.Spec.Affinity; pod.Spec.NodeName == "" && a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+			if len(term.MatchFields) == 1 && len(term.MatchFields[0].Values) == 1 {
+				return term.MatchFields[0].Values[0]
+			}
+		}
+	}
+	return pod.Spec.NodeName
+}
+
+// AsksForFabric tells whether the Pod was rendered with a grant.
+func AsksForFabric(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == render.ProbeContainer })
+}
+
+// ClaimName returns the name of the claim that was made for the Pod, or "".
+func ClaimName(pod *corev1.Pod) string {
+	for _, status := range pod.Status.ResourceClaimStatuses {
+		if status.Name == render.ClaimName && status.ResourceClaimName != nil {
+			return *status.ResourceClaimName
+		}
+	}
+	return ""
+}
+
+// NeedsEvents is true while a Pod could be held up by something that only an Event tells of.
+func NeedsEvents(pod *corev1.Pod) bool {
+	return AsksForFabric(pod) && (ClaimName(pod) == "" || pod.Spec.NodeName != "" && lastProbe(pod) == nil && probeStatus(pod).State.Running == nil)
+}
+
+// Proven tells whether the Pod holds an allocated claim through which its probe has moved bytes.
+func (e Evidence) Proven() bool {
+	report, ok := parseReport(lastProbe(e.Pod))
+	return ok && report.Usable && e.Claim != nil && e.Claim.Status.Allocation != nil
+}
+
+// Problem returns nil for a Pod that runs, or is on its way.
+func (e Evidence) Problem() *Finding {
+	found := func(reason, message string, ofFabric bool) *Finding {
+		return &Finding{e.Pod, reason, fmt.Sprintf("%.700s", strings.Join(strings.Fields(message), " ")), ofFabric}
+	}
+	asks := AsksForFabric(e.Pod)
+	if ended := lastProbe(e.Pod); ended != nil && ended.ExitCode != 0 {
+		reason, message := probeFailure(ended)
+		return found(reason, message, true)
+	}
+	if NeedsEvents(e.Pod) {
+		if message := latest(e.Events, "FailedResourceClaimCreation"); message != "" && ClaimName(e.Pod) == "" {
+			return found(ReasonClaimRefused, message, true)
+		}
+		if message := latest(e.Events, "FailedPrepareDynamicResources"); message != "" && !hasSandbox(e.Pod) {
+			return found(ReasonGrantRefused, message, true)
+		}
+	}
+	for _, c := range e.Pod.Status.Conditions {
+		if c.Type != corev1.PodScheduled || c.Reason != corev1.PodReasonUnschedulable && c.Reason != corev1.PodReasonSchedulerError {
+			continue
+		}
+		switch said, _, _ := strings.Cut(c.Message, " preemption:"); {
+		case strings.Contains(said, "cannot allocate all claims"):
+			return found(ReasonNoDeviceFree, "no active device that fits the claim is free; see the node's ResourceSlices. The scheduler says: "+said, asks)
+		case strings.Contains(said, "free ports"):
+			return found(ReasonPortConflict, "another Pod with hostNetwork has its port; give one of them another port", false)
+		case strings.Contains(said, "match pod affinity") && asks:
+			return found(ReasonWrongZone, "EFA does not cross zones, and its peers are in another, or the node has no zone label. The scheduler says: "+said, true)
+		case !asks || ClaimName(e.Pod) != "":
+			return found(ReasonUnschedulable, said, false)
+		}
+	}
+	for _, status := range slices.Concat(e.Pod.Status.InitContainerStatuses, e.Pod.Status.ContainerStatuses) {
+		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
+			// A back-off's own message changes with every try.
+			return found(ReasonNotRunning, fmt.Sprintf("container %s is in %s; see its events and log", status.Name, waiting.Reason), false)
+		}
+	}
+	return nil
+}
+
+func probeFailure(ended *corev1.ContainerStateTerminated) (reason, message string) {
+	if report, ok := parseReport(ended); ok {
+		return string(report.Reason), report.Message
+	}
+	if strings.Contains(ended.Message, hook.Name) {
+		return string(v1alpha1.ReasonMemlockTooLow), ended.Message
+	}
+	return ReasonProbeFailed, fmt.Sprintf("the probe ended without a report (%s, status %d) %s", ended.Reason, ended.ExitCode, ended.Message)
+}
+
+var conditionReason = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)
+
+func parseReport(ended *corev1.ContainerStateTerminated) (report v1alpha1.ProbeReport, ok bool) {
+	ok = ended != nil && json.Unmarshal([]byte(ended.Message), &report) == nil && conditionReason.MatchString(string(report.Reason))
+	return report, ok
+}
+
+func probeStatus(pod *corev1.Pod) corev1.ContainerStatus {
+	for _, status := range pod.Status.InitContainerStatuses {
+		if status.Name == render.ProbeContainer {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// lastProbe keeps the earlier result while the probe is tried again, so that a condition does not flap.
+func lastProbe(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	status := probeStatus(pod)
+	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+}
+
+// hasSandbox means that every claim has been prepared, whatever was said before.
+func hasSandbox(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReadyToStartContainers) }
+
+// IsReady tells whether the Pod's Ready condition is True.
+func IsReady(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReady) }
+
+func isTrue(pod *corev1.Pod, condition corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
+}
+
+func latest(events []corev1.Event, reason string) string {
+	var newest corev1.Event
+	for _, event := range events {
+		if event.Reason == reason && !event.LastTimestamp.Before(&newest.LastTimestamp) {
+			newest = event
+		}
+	}
+	return newest.Message
+}

@@ -1,0 +1,98 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+)
+
+// contains tells whether a stored value has all of a rendered one. It may have more: the API
+// server's defaults, and what other controllers add.
+func contains(stored, rendered any) bool {
+	switch wanted := rendered.(type) {
+	case map[string]any:
+		fields, _ := stored.(map[string]any)
+		for name, value := range wanted {
+			if !contains(fields[name], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := stored.([]any)
+		for _, item := range wanted {
+			at := slices.IndexFunc(items, func(candidate any) bool { return contains(candidate, item) })
+			if at < 0 {
+				return false
+			}
+			items = items[at+1:]
+		}
+		return true
+	}
+	return rendered == nil || reflect.DeepEqual(stored, rendered)
+}
+
+// managed is the part of a manager's fields that matters here.
+type managed struct {
+	Spec struct {
+		Replicas *struct{} `json:"f:replicas"`
+		Template struct {
+			Spec *struct{} `json:"f:spec"`
+		} `json:"f:template"`
+	} `json:"f:spec"`
+}
+
+func fieldsOf(entry metav1.ManagedFieldsEntry) (fields managed) {
+	if entry.FieldsV1 != nil {
+		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) // The API server wrote it.
+	}
+	return fields
+}
+
+func ownsReplicas(live client.Object) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == render.Manager && fieldsOf(entry).Spec.Replicas != nil
+	})
+}
+
+// intruders are the others who have set something in a workload's Pod spec, as `kubectl set env`
+// does. Scaling and `kubectl rollout restart` do not count.
+func intruders(live client.Object) sets.Set[string] {
+	managers := sets.New[string]()
+	for _, entry := range live.GetManagedFields() {
+		if entry.Manager != render.Manager && fieldsOf(entry).Spec.Template.Spec != nil {
+			managers.Insert(entry.Manager)
+		}
+	}
+	return managers
+}
+
+// reclaim makes the intruders' fields ours, so that the next apply removes them. By itself,
+// server-side apply keeps what others have added.
+func (o *operator) reclaim(ctx context.Context, live client.Object) error {
+	if live == nil || len(intruders(live)) == 0 {
+		return nil
+	}
+	managers, entries := intruders(live), live.GetManagedFields()
+	for i := range entries {
+		// The library takes over from updaters only.
+		if managers.Has(entries[i].Manager) {
+			entries[i].Operation = metav1.ManagedFieldsOperationUpdate
+		}
+	}
+	live.SetManagedFields(entries)
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, managers, render.Manager)
+	if err != nil || patch == nil {
+		return err
+	}
+	return o.client.Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch))
+}

@@ -1,0 +1,118 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+)
+
+type models struct{ *operator }
+
+func backendRef(md *v1alpha1.ModelDeployment) string {
+	if md.Spec.KVCache == nil || md.Spec.KVCache.BackendRef == nil {
+		return ""
+	}
+	return string(md.Spec.KVCache.BackendRef.Name)
+}
+
+func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (reconcile.Result, error) {
+	if md.DeletionTimestamp != nil {
+		return reconcile.Result{}, nil
+	}
+	binding, mismatch, err := r.bind(ctx, md)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	refusal := r.checker.Model(md)
+	if refusal == nil && binding == nil {
+		refusal = mismatch
+	}
+	var rendered []render.Object
+	if refusal == nil {
+		rendered, err = render.Model(md, binding, r.options)
+		refusal = invalid(err)
+	}
+	seen, err := r.observe(ctx, md, modelKinds(), rendered)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if refusal == nil {
+		if refusal, err = r.converge(ctx, md, modelKinds(), rendered, seen); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
+
+	before := md.DeepCopy()
+	if refusal == nil {
+		md.Status.URL, md.Status.Binding = render.URL(md), binding
+	}
+	md.Status.Roles = roleStatuses(md, seen)
+	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Fabric.Access == v1alpha1.AccessRequired })
+	now := conditions(seen, refusal)
+	if mismatch != nil {
+		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionFabricReady }),
+			falseCondition(v1alpha1.ConditionFabricReady, mismatch))
+	}
+	return next(seen, refusal), r.report(ctx, before, md, &md.Status.Conditions, now)
+}
+
+// bind returns the binding to render, and what is wrong with the backend as it is now. Only the
+// deployment's owner rolls its Pods: whatever happens to the backend, an unchanged spec keeps the
+// binding that it has. If there is a mismatch and no binding, there is nothing to render.
+func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alpha1.Binding, *admission.Refusal, error) {
+	name, held := backendRef(md), md.Status.Binding
+	if name == "" {
+		return nil, nil, nil
+	}
+	wasBound := held != nil && held.Backend == name
+	if !wasBound || held.ObservedGeneration != md.Generation {
+		held = nil
+	}
+
+	backend, namespace := new(v1alpha1.KVCacheBackend), new(corev1.Namespace)
+	err := r.client.Get(ctx, client.ObjectKey{Name: name}, backend)
+	if apierrors.IsNotFound(err) || backend.DeletionTimestamp != nil && !wasBound {
+		return held, &admission.Refusal{Reason: "NoSuchBackend",
+			Message: fmt.Sprintf("spec.kvCache.backendRef: KVCacheBackend %q does not exist or is being deleted; create it, or name another", name)}, nil
+	}
+	if err == nil {
+		err = r.client.Get(ctx, client.ObjectKey{Name: md.Namespace}, namespace)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if mismatch := r.checker.Binding(md, backend, namespace); mismatch != nil {
+		return held, mismatch, nil
+	}
+
+	current := &v1alpha1.Binding{Backend: name, RemoteStore: render.Store(backend, r.options), ObservedGeneration: md.Generation}
+	generation := strconv.FormatInt(backend.Generation, 10)
+	if held != nil && *held != *current && md.Annotations[v1alpha1.AnnotationBackendGeneration] != generation {
+		return held, &admission.Refusal{Reason: "BackendChanged", Message: fmt.Sprintf(
+			"backend %q now uses %s at %s, and these engines were set up for an earlier transport or address; to roll them, annotate this deployment with %s=%s",
+			name, current.Protocol, current.Address, v1alpha1.AnnotationBackendGeneration, generation)}, nil
+	}
+	return current, nil, nil
+}
+
+func roleStatuses(md *v1alpha1.ModelDeployment, seen observed) (statuses []v1alpha1.RoleStatus) {
+	for _, role := range md.Spec.Roles {
+		for _, w := range seen.workloads {
+			if w.GetName() == render.Name(md.Name, role.Name) {
+				statuses = append(statuses, v1alpha1.RoleStatus{Name: role.Name, Deployment: w.GetName(), Replicas: w.wanted, ReadyReplicas: w.ready})
+			}
+		}
+	}
+	return statuses
+}

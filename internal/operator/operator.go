@@ -1,0 +1,114 @@
+// Package operator runs KVCacheBackends and ModelDeployments.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+)
+
+// Options are the operator's settings.
+type Options struct {
+	render.Options
+
+	// HealthAddress is where /healthz and /readyz are served; nowhere if empty.
+	HealthAddress string
+	// LeaderElection uses a Lease in the Namespace.
+	LeaderElection bool
+}
+
+// operator is what the two reconcilers share.
+type operator struct {
+	// client reads from the cache, and live from the API server.
+	client  client.Client
+	live    client.Reader
+	events  events.EventRecorder
+	checker *admission.Checker
+	options render.Options
+}
+
+// Run reconciles until ctx ends.
+func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
+	if len(validation.IsDNS1123Label(options.Namespace)) > 0 {
+		return fmt.Errorf("%q is not a namespace; set --namespace or POD_NAMESPACE", options.Namespace)
+	}
+	if options.ProbeImage == "" {
+		return errors.New("set --probe-image to the image that has fabric-probe")
+	}
+	kinds := runtime.NewScheme()
+	checker, err := admission.NewChecker()
+	if err = errors.Join(err, scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+		return err
+	}
+	mgr, err := manager.New(restConfig, manager.Options{
+		Scheme:                        kinds,
+		Cache:                         cacheOptions(options.Namespace),
+		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		HealthProbeBindAddress:        options.HealthAddress,
+		LeaderElection:                options.LeaderElection,
+		LeaderElectionID:              render.Manager,
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		// Nothing stops while there is no leader, so ride out an API server's restart.
+		LeaseDuration: new(60 * time.Second), RenewDeadline: new(45 * time.Second), RetryPeriod: new(10 * time.Second),
+		// Names must be unique only for metrics, and a process may call Run again.
+		Controller: config.Controller{MaxConcurrentReconciles: 4, SkipNameValidation: new(true)},
+	})
+	if err != nil {
+		return err
+	}
+	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), checker, options.Options}
+	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// cacheOptions hold only the operator's own objects, and the few that decide about them.
+func cacheOptions(backendNamespace string) cache.Options {
+	all := cache.ByObject{Label: labels.Everything()}
+	inBackendNamespace := cache.ByObject{Namespaces: map[string]cache.Config{backendNamespace: {}}}
+	return cache.Options{
+		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{render.LabelManagedBy: render.Manager}),
+		ByObject: map[client.Object]cache.ByObject{
+			&v1alpha1.KVCacheBackend{}: all, &v1alpha1.ModelDeployment{}: all, &resourceapi.DeviceClass{}: all, &corev1.Namespace{}: all,
+			&appsv1.DaemonSet{}: inBackendNamespace, &networkingv1.NetworkPolicy{}: inBackendNamespace,
+			&corev1.Pod{}: {Transform: cache.TransformStripManagedFields()},
+		},
+	}
+}
+
+// The kinds that each reconciler renders.
+func backendKinds() []client.Object {
+	return []client.Object{&appsv1.Deployment{}, &appsv1.DaemonSet{}, &corev1.Service{}, &networkingv1.NetworkPolicy{}, &resourceapi.ResourceClaimTemplate{}}
+}
+
+func modelKinds() []client.Object {
+	return []client.Object{
+		&appsv1.Deployment{}, &corev1.Service{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &resourceapi.ResourceClaimTemplate{},
+	}
+}

@@ -1,0 +1,68 @@
+package render
+
+import (
+	"fmt"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+)
+
+// backend is a KVCacheBackend with its defaults filled in.
+type backend struct {
+	owner
+	v1alpha1.KVCacheBackendSpec
+
+	name                                            string
+	leaderPort, adminPort, transferMin, transferMax int32
+}
+
+func newBackend(b *v1alpha1.KVCacheBackend, options Options) backend {
+	ports := b.Spec.Ports
+	return backend{
+		owner:              owner{options, options.Namespace, BackendLabel(b.Name)},
+		KVCacheBackendSpec: b.Spec,
+		name:               "kvcache-" + b.Name,
+		leaderPort:         portOr(ports.Leader, 50051),
+		adminPort:          portOr(ports.Admin, 9003),
+		transferMin:        portOr(ports.TransferMin, 15000),
+		transferMax:        portOr(ports.TransferMax, 17000),
+	}
+}
+
+// BackendLabel is on all objects of a backend.
+func BackendLabel(name string) map[string]string {
+	return map[string]string{v1alpha1.LabelBackend: Name(name)}
+}
+
+// Backend returns the objects of a backend, each after those that it needs.
+func Backend(given *v1alpha1.KVCacheBackend, options Options) ([]Object, error) {
+	b := newBackend(given, options)
+	leader, err := b.leader()
+	if err != nil {
+		return nil, err
+	}
+	var objects []Object
+	if b.NetworkPolicy != nil {
+		objects = append(objects, b.networkPolicy())
+	}
+	objects = append(objects, leader...)
+	for i, set := range b.Members {
+		members, err := b.members(set, fmt.Sprintf("spec.members[%d]", i))
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, members...)
+	}
+	return objects, nil
+}
+
+// Store returns how engines reach a backend, with the class spelt out.
+func Store(given *v1alpha1.KVCacheBackend, options Options) v1alpha1.RemoteStore {
+	b := newBackend(given, options)
+	store := v1alpha1.RemoteStore{Address: b.address(), Transport: b.Transport}
+	store.DeviceClassName = v1alpha1.ObjectName(classOf(b.Transport))
+	return store
+}
+
+func (b backend) address() string {
+	return fmt.Sprintf("%s.%s.svc:%d", Name(b.name), b.namespace, b.leaderPort)
+}

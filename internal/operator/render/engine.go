@@ -1,0 +1,113 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+)
+
+const (
+	labelRoleType = v1alpha1.DriverName + "/role-type"
+	weightsPath   = "/models/weights"
+)
+
+func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
+	name, roleType := Name(m.name, role.Name), cmp.Or(role.Type, v1alpha1.RoleBoth)
+	// A selector cannot change, and a role's type can.
+	selector := m.selector(Engine, map[string]string{v1alpha1.LabelRole: role.Name})
+	p := m.newPod(Engine, m.Engine.Image, union(selector, ofType(roleType)))
+	p.useHostNetwork(role.HostNetwork)
+	p.addPort("http", m.port)
+	// Loading weights can take half an hour. There is no liveness probe: a busy engine answers late.
+	p.main().StartupProbe, p.main().ReadinessProbe = httpProbe("http", "/health"), httpProbe("http", "/health")
+	p.main().StartupProbe.FailureThreshold = 360
+	p.mount(corev1.Volume{Name: "shm", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}},
+		corev1.VolumeMount{MountPath: "/dev/shm"})
+	if v := m.Model.Volume; v != nil {
+		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, HostPath: v.HostPath, NFS: v.NFS, CSI: v.CSI, Image: v.Image}
+		p.mount(corev1.Volume{Name: "weights", VolumeSource: source}, corev1.VolumeMount{MountPath: weightsPath, SubPath: v.SubPath, ReadOnly: true})
+	}
+	m.program.configure(m, p, roleType)
+
+	var objects []Object
+	if devices := m.devices(p, role); len(devices.Requests) > 0 {
+		objects = append(objects, m.claim(p, name, devices))
+	}
+	template, err := p.finish(role.Workload, path)
+	engines := deployment(m.meta(name, selector), selector, role.Replicas, template)
+	if role.Strategy != nil {
+		engines.Spec.Strategy = *role.Strategy
+	}
+	return append(objects, engines), err
+}
+
+func ofType(t v1alpha1.RoleType) map[string]string {
+	return map[string]string{labelRoleType: strings.ToLower(string(t))}
+}
+
+// devices gives the Pod its GPUs and its fabric, and returns what of that is claimed.
+func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceClaim) {
+	switch gpus := role.GPUs; {
+	case gpus == nil:
+	case gpus.DeviceClassName == "":
+		p.requestExactly(corev1.ResourceName(cmp.Or(gpus.ResourceName, "nvidia.com/gpu")), *resource.NewQuantity(int64(gpus.Count), resource.DecimalSI))
+	default:
+		devices.Requests = []resourceapi.DeviceRequest{deviceclass.Request("gpus", string(gpus.DeviceClassName))}
+		devices.Requests[0].Exactly.Count = int64(gpus.Count)
+	}
+	if role.Fabric.Access != v1alpha1.AccessRequired {
+		return devices
+	}
+
+	transport := m.fabric()
+	if role.Fabric.AlignWith == "" {
+		devices.Requests = append(devices.Requests, deviceclass.Request("fabric", classOf(transport)))
+	} else {
+		devices = deviceclass.AlignedClaim(string(role.GPUs.DeviceClassName), int(role.GPUs.Count), transport.Protocol, role.Fabric.AlignWith)
+	}
+	storeOnFabric := m.store != nil && onFabric(m.store.Protocol)
+	var libraries []v1alpha1.Library
+	if storeOnFabric || m.Transfer.Connector == v1alpha1.ConnectorMooncake {
+		libraries = append(libraries, v1alpha1.LibraryMooncake)
+	}
+	// A list of adapters and no netdev also keeps UCX off TCP.
+	if m.Transfer.Connector == v1alpha1.ConnectorNIXL && onFabric(m.Transfer.Protocol) {
+		libraries = append(libraries, fabricOf(transport.Protocol).nixlLibrary)
+	}
+	m.grantFabric(p, &devices, transport, libraries)
+	if storeOnFabric && m.backend != "" {
+		p.keepInZone(transport, m.Options.Namespace, membersOn(transport.Protocol, BackendLabel(m.backend)))
+	} else {
+		p.keepInZone(transport, m.namespace, m.selector(Engine))
+	}
+	return devices
+}
+
+// weights is what the engine loads.
+func (m model) weights() string {
+	if m.Model.Volume != nil {
+		return weightsPath
+	}
+	return m.Model.Name
+}
+
+// commonArgs are spelt alike by both engines.
+func (m model) commonArgs() []string {
+	args := []string{"--served-model-name", m.Model.Name, "--host", "0.0.0.0", "--port", fmt.Sprint(m.port)}
+	if m.Model.Revision != "" && m.Model.Volume == nil {
+		args = append(args, "--revision", m.Model.Revision)
+	}
+	if m.Model.KVDtype != "" {
+		args = append(args, "--kv-cache-dtype", m.Model.KVDtype)
+	}
+	return args
+}
+
+func (m model) nixlBackend() string { return fabricOf(m.Transfer.Protocol).nixlBackend }

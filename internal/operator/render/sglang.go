@@ -1,0 +1,60 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+)
+
+func sgLang() program {
+	return program{
+		connector:    v1alpha1.ConnectorMooncake,
+		transferPort: 8998,
+		configure:    configureSGLang,
+		// Its entrypoint is the router.
+		routerImage: "lmsysorg/sgl-model-gateway:v0.3.2",
+		routerArgs:  []string{"--pd-disaggregation"},
+	}
+}
+
+func configureSGLang(m model, p *pod, role v1alpha1.RoleType) {
+	p.main().Command = []string{"python3", "-m", "sglang.launch_server"}
+	p.addArgs("--model-path", m.weights())
+	p.addArgs(m.commonArgs()...)
+
+	if m.store != nil {
+		// Both roles need the same size.
+		p.addArgs("--page-size", "64")
+	}
+	// Decode turns off the radix cache, which the hierarchical cache needs.
+	if m.store != nil && role != v1alpha1.RoleDecode {
+		p.addArgs("--enable-hierarchical-cache", "--hicache-storage-backend", "mooncake", "--hicache-storage-backend-extra-config",
+			encode(map[string]string{"extra_backend_tag": m.cachePrefix()}))
+		p.joinStore(*m.store)
+		// Otherwise each engine becomes a member.
+		p.setEnv(segmentSize, "0")
+		// Its warm-up fails until the store has a member.
+		p.setEnv("MOONCAKE_CHECK_SERVER", "true")
+	}
+	if !m.split {
+		return
+	}
+
+	backend := "nixl"
+	if m.Transfer.Connector == v1alpha1.ConnectorNIXL {
+		p.setEnv("SGLANG_DISAGGREGATION_NIXL_BACKEND", m.nixlBackend())
+	} else {
+		if backend = "mooncake"; !onFabric(m.Transfer.Protocol) {
+			backend = "mooncake_tcp"
+		}
+		p.setEnv("MOONCAKE_PROTOCOL", lower(m.Transfer.Protocol))
+		p.pinMooncake(m.Transfer.Protocol)
+	}
+	port := fmt.Sprint(m.Transfer.Port)
+	p.addArgs("--disaggregation-mode", strings.ToLower(string(role)), "--disaggregation-transfer-backend", backend, "--disaggregation-bootstrap-port", port)
+	if role == v1alpha1.RolePrefill {
+		p.addPort("transfer", int32(m.Transfer.Port))
+		p.Annotations = map[string]string{"sglang.ai/bootstrap-port": port}
+	}
+}

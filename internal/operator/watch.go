@@ -1,0 +1,126 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+)
+
+// The cache's indexes.
+const (
+	// byLabel finds a backend or deployment by the label of its objects, and those objects by it.
+	byLabel = "label"
+	// byBackend finds the deployments that name a backend or are still bound to it.
+	byBackend = "backend"
+)
+
+// labelKey is the same for a backend or deployment and for all of its objects.
+func labelKey(object client.Object) string {
+	labels := object.GetLabels()
+	switch object.(type) {
+	case *v1alpha1.KVCacheBackend:
+		labels = render.BackendLabel(object.GetName())
+	case *v1alpha1.ModelDeployment:
+		labels = render.ModelLabel(object.GetName())
+	}
+	if name, ok := labels[v1alpha1.LabelModelDeployment]; ok {
+		return object.GetNamespace() + "/" + name
+	}
+	return labels[v1alpha1.LabelBackend]
+}
+
+func backendsOf(object client.Object) (names []string) {
+	md := object.(*v1alpha1.ModelDeployment)
+	if name := backendRef(md); name != "" {
+		names = append(names, name)
+	}
+	if md.Status.Binding != nil {
+		names = append(names, md.Status.Binding.Backend)
+	}
+	return slices.Compact(names)
+}
+
+func index(ctx context.Context, mgr manager.Manager) error {
+	indexer := mgr.GetFieldIndexer()
+	err := indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, byBackend, backendsOf)
+	indexed := map[reflect.Type]bool{}
+	for _, kind := range slices.Concat(backendKinds(), modelKinds(), []client.Object{&corev1.Pod{}, &v1alpha1.ModelDeployment{}, &v1alpha1.KVCacheBackend{}}) {
+		if !indexed[reflect.TypeOf(kind)] {
+			indexed[reflect.TypeOf(kind)] = true
+			err = errors.Join(err, indexer.IndexField(ctx, kind, byLabel, func(object client.Object) []string { return []string{labelKey(object)} }))
+		}
+	}
+	return err
+}
+
+// enqueue reconciles the items of a list that an event selects.
+func (o *operator) enqueue(empty client.ObjectList, selects func(client.Object) client.ListOption) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+		list := empty.DeepCopyObject().(client.ObjectList)
+		err := errors.Join(o.client.List(ctx, list, selects(changed), client.UnsafeDisableDeepCopy), meta.EachListItem(list, func(item runtime.Object) error {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
+			return nil
+		}))
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Cannot tell whom a change concerns")
+		}
+		return requests
+	})
+}
+
+// controller watches what both kinds depend on.
+func (o *operator) controller(mgr manager.Manager, kind client.Object, list client.ObjectList, owned []client.Object) *builder.Builder {
+	withLabel := o.enqueue(list, func(changed client.Object) client.ListOption {
+		return client.MatchingFields{byLabel: labelKey(changed)}
+	})
+	all := o.enqueue(list, func(client.Object) client.ListOption { return &client.ListOptions{} })
+	b := builder.ControllerManagedBy(mgr).For(kind).Watches(&resourceapi.DeviceClass{}, all)
+	for _, child := range append(owned, &corev1.Pod{}, &resourceapi.ResourceClaim{}) {
+		b = b.Watches(child, withLabel)
+	}
+	return b
+}
+
+func (o *operator) watchModels(mgr manager.Manager) error {
+	list := &v1alpha1.ModelDeploymentList{}
+	naming := o.enqueue(list, func(backend client.Object) client.ListOption {
+		return client.MatchingFields{byBackend: backend.GetName()}
+	})
+	inside := o.enqueue(list, func(namespace client.Object) client.ListOption { return client.InNamespace(namespace.GetName()) })
+	return o.controller(mgr, &v1alpha1.ModelDeployment{}, list, modelKinds()).
+		Watches(&v1alpha1.KVCacheBackend{}, naming, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.Namespace{}, inside, builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Complete(reconcile.AsReconciler(o.client, models{o}))
+}
+
+func (o *operator) watchBackends(mgr manager.Manager) error {
+	// Only a backend that is being deleted cares who is bound to it.
+	leaving := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, md client.Object) (requests []reconcile.Request) {
+		for _, name := range backendsOf(md) {
+			var backend v1alpha1.KVCacheBackend
+			if key := (client.ObjectKey{Name: name}); o.client.Get(ctx, key, &backend) == nil && backend.DeletionTimestamp != nil {
+				requests = append(requests, reconcile.Request{NamespacedName: key})
+			}
+		}
+		return requests
+	})
+	return o.controller(mgr, &v1alpha1.KVCacheBackend{}, &v1alpha1.KVCacheBackendList{}, backendKinds()).
+		Watches(&v1alpha1.ModelDeployment{}, leaving).
+		Complete(reconcile.AsReconciler(o.client, backends{o}))
+}
