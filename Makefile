@@ -14,7 +14,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and print the readings
-	@bin/lab run $(LAB_FLAGS) -- hack/e2e.sh -test.run=TestCluster/reading
+	@bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.run=/reading
 
 test: verify lint integration e2e ## Run every check
 
@@ -35,10 +35,10 @@ integration: ## Run the unit tests and those with a real API server, under the r
 	CGO_ENABLED=1 go test -race -timeout=20m ./...
 
 e2e: bin/lab bin/e2e.test ## Run the e2e suite in a fresh lab
-	bin/lab run $(LAB_FLAGS) -- hack/e2e.sh -test.v
+	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v
 
 e2e-cluster: bin/e2e.test ## Run the e2e suite on the current kubeconfig's cluster, with IMAGE
-	FABRIC_E2E_IMAGE='$(IMAGE)' bin/e2e.test -test.v -test.timeout=40m
+	FABRIC_E2E_IMAGE='$(IMAGE)' bin/e2e.test -test.v -test.timeout=60m
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
@@ -47,7 +47,9 @@ image: ## Build IMAGE for PLATFORMS with Docker, and push it
 	docker buildx build --platform='$(PLATFORMS)' --tag='$(IMAGE)' --push .
 
 generate: ## Rewrite the generated files
-	go run ./hack/genclasses >deployments/helm/fabric-dra/generated/selectors.yaml
+	go tool -modfile=hack/tools/controller-gen/go.mod controller-gen object crd paths=./api/... \
+	  output:crd:dir=internal/operator/admission/crds
+	go run ./hack/genchart
 
 lab-up: bin/lab ## Boot the lab and leave it running
 	@bin/lab up $(LAB_FLAGS)

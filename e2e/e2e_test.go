@@ -16,6 +16,7 @@ import (
 )
 
 const values = `
+operator: {enabled: false}
 classes:
   small: {like: node-rdma, config: {memlock: 64Mi}}
   managed: {like: node-rdma, config: {management: [umad]}}
@@ -34,23 +35,24 @@ type world struct {
 type needs struct {
 	nodes, adapters int
 	// lab is for tests that break the hardware, or count on nobody else using it.
-	lab bool
+	lab     bool
+	standIn bool
 }
 
-// TestCluster runs in order, on one installation. The readings are what `make demo` shows.
-func TestCluster(t *testing.T) {
+func install(t *testing.T, how, values string) *world {
 	w := &world{Cluster: suite.Connect(t)}
 	w.SaveOnFailure(t)
-	fmt.Println("\nInstalling the chart ...")
+	fmt.Printf("\nInstalling the chart %s ...\n", how)
 	w.Install(t, values)
 	w.survey(t)
+	return w
+}
 
+// TestDriver runs in order, on one installation. The readings are what `make demo` shows.
+func TestDriver(t *testing.T) {
+	w := install(t, "without the operator", values)
 	one, two := needs{nodes: 1, adapters: 1}, needs{nodes: 1, adapters: 2}
-	for _, test := range []struct {
-		name  string
-		needs needs
-		run   func(*testing.T)
-	}{
+	w.runAll(t, []test{
 		{"reading 1", one, w.mountIsNoGrant},
 		{"reading 2", one, w.claimIsAGrant},
 		{"reading 3", needs{nodes: 2, adapters: 1}, w.bytesCrossNodes},
@@ -68,7 +70,17 @@ func TestCluster(t *testing.T) {
 		{"renumbering", needs{nodes: 1, adapters: 2, lab: true}, w.restartedContainerKeepsItsAdapter},
 		{"bad upgrade", needs{nodes: 1, adapters: 1, lab: true}, w.badUpgradeLeavesTheOldDriver},
 		{"reading 7", one, w.nothingIsLeft},
-	} {
+	})
+}
+
+type test struct {
+	name  string
+	needs needs
+	run   func(*testing.T)
+}
+
+func (w *world) runAll(t *testing.T, tests []test) {
+	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			w.require(t, test.needs)
 			test.run(t)
@@ -103,6 +115,8 @@ func (w *world) require(t *testing.T, n needs) {
 		require.True(t, enough, "the lab has everything, so nothing may be skipped there: %+v", w.nodes)
 	case n.lab:
 		t.Skip("runs only in the lab")
+	case n.standIn && w.StandIn == "":
+		t.Skip("FABRIC_E2E_STANDIN names no image")
 	case !enough:
 		t.Skipf("needs %d nodes with %d active adapters", n.nodes, n.adapters)
 	}

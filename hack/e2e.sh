@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs the e2e suite in a lab that has just booted: once with the optional feature gates, and
-# the readings that depend on them once without. Arguments go to the first run.
+# Runs the e2e suite in a lab that has booted without the optional feature gates: first the
+# readings that depend on them, and then everything with them. Arguments go to the second run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-FABRIC_E2E_GATES=on bin/e2e.test -test.timeout=40m "$@"
+FABRIC_E2E_GATES=off bin/e2e.test -test.timeout=20m -test.run='TestDriver/reading_[67]'
 echo
-bin/lab gates off
-FABRIC_E2E_GATES=off bin/e2e.test -test.timeout=20m -test.run='TestCluster/reading_[67]'
+bin/lab gates on
+FABRIC_E2E_GATES=on bin/e2e.test -test.timeout=60m "$@"

@@ -38,16 +38,18 @@ type Cluster struct {
 	// Image is the driver's, and also runs the tests' Pods.
 	Image    string
 	Checkout string
+	// StandIn is the image that plays Mooncake and the engines; empty if the cluster has none.
+	StandIn string
 
-	config *rest.Config
-	helm   string
+	config        *rest.Config
+	helm, kubectl string
 }
 
 // Connect uses the current kubeconfig. Since the suite installs things, it skips unless
 // FABRIC_E2E_IMAGE is set.
 func Connect(t *testing.T) *Cluster {
 	t.Helper()
-	c := &Cluster{Image: os.Getenv("FABRIC_E2E_IMAGE")}
+	c := &Cluster{Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN")}
 	if c.Image == "" {
 		t.Skip("FABRIC_E2E_IMAGE is not set; `make e2e` runs this suite in the lab")
 	}
@@ -55,6 +57,8 @@ func Connect(t *testing.T) *Cluster {
 	require.NoError(t, err)
 	c.Checkout = cache.Checkout
 	c.helm, err = cache.Program(t.Context(), "helm")
+	require.NoError(t, err)
+	c.kubectl, err = cache.Program(t.Context(), "kubectl")
 	require.NoError(t, err)
 	c.config, err = kubeclient.Config("")
 	require.NoError(t, err)

@@ -44,6 +44,8 @@ func (c *Cluster) saveState(t *testing.T, namespaces ...string) {
 
 	published, err := c.Slices(ctx)
 	dump("slices", published, err)
+	ours, err := c.Kubectl("", "get", "kvcachebackends,modeldeployments", "--all-namespaces", "--output=yaml")
+	write("backends-and-deployments.yaml", []byte(ours), err)
 	for _, namespace := range namespaces {
 		events, err := c.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{})
 		dump(namespace+"-events", events, err)

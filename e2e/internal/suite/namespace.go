@@ -107,3 +107,8 @@ func (ns *Namespace) DeletePods(names ...string) {
 		})
 	}
 }
+
+// Within looks at another namespace, for the same test.
+func (ns *Namespace) Within(name string) *Namespace {
+	return &Namespace{Cluster: ns.Cluster, Name: name, t: ns.t}
+}

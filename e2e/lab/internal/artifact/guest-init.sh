@@ -8,7 +8,7 @@ mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mkdir -p /dev/shm /lab /var/log/lab
 mount -t tmpfs tmpfs /dev/shm
 mount --make-rshared /
-modprobe -a 9p 9pnet_virtio virtio_net virtio_console overlay bridge veth rdma_rxe ib_uverbs ib_umad rdma_ucm
+modprobe -a 9p 9pnet_virtio virtio_net virtio_console nf_tables nf_conntrack overlay bridge veth rdma_rxe ib_uverbs ib_umad rdma_ucm
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 lab /lab
 
 hostname "$NODE"
@@ -47,4 +47,7 @@ keep containerd containerd --config /lab/containerd.toml
 until ctr --namespace k8s.io images import --local /lab/images.tar; do sleep 1; done
 keep kubelet kubelet --config /lab/kubelet.json --kubeconfig /lab/kubeconfig \
   --housekeeping-interval 60s --node-labels fabric-dra.io/lab=true
+# Masquerading brings a reply from a Pod on the same bridge back through the node.
+keep kube-proxy kube-proxy --kubeconfig /lab/kube-proxy.kubeconfig --proxy-mode nftables --masquerade-all \
+  --conntrack-max-per-core 0 --nodeport-addresses primary
 wait

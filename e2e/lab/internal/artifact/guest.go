@@ -19,11 +19,11 @@ type Guest struct {
 	Kernel, Initrd, Disk string
 }
 
-// BuildGuest returns a Debian system with Soft-RoCE, containerd and the kubelet.
+// BuildGuest returns a Debian system with Soft-RoCE, containerd, the kubelet and kube-proxy.
 func BuildGuest(ctx context.Context, cache *tools.Cache) (Guest, error) {
 	root, err := debianRoot(ctx, cache, "guest-root", "trixie",
 		[]string{
-			"linux-image-amd64", "initramfs-tools", "kmod", "iproute2", "procps", "qemu-guest-agent", "zstd",
+			"linux-image-amd64", "initramfs-tools", "kmod", "iproute2", "nftables", "procps", "qemu-guest-agent", "zstd",
 			"ibverbs-providers", "ibverbs-utils", "perftest", "containernetworking-plugins", "runc",
 		},
 		// The default initramfs holds every storage driver, which is slow to unpack under emulation.
@@ -41,13 +41,17 @@ func BuildGuest(ctx context.Context, cache *tools.Cache) (Guest, error) {
 	if err != nil {
 		return Guest{}, err
 	}
+	proxy, err := cache.Program(ctx, "kube-proxy")
+	if err != nil {
+		return Guest{}, err
+	}
 	kubeletInfo, err := os.Stat(kubelet)
 	if err != nil {
 		return Guest{}, err
 	}
 	inputs := []string{root, containerd, kubelet, fmt.Sprint(kubeletInfo.ModTime().Unix()), guestInit}
 	dir, err := cache.Entry(ctx, "guest-disk", inputs, func(dir string) error {
-		return writeDisk(ctx, guestIn(dir), root, kubelet, containerd)
+		return writeDisk(ctx, guestIn(dir), root, kubelet, proxy, containerd+"/.")
 	})
 	return guestIn(dir), err
 }
@@ -56,7 +60,7 @@ func guestIn(dir string) Guest {
 	return Guest{Kernel: filepath.Join(dir, "vmlinuz"), Initrd: filepath.Join(dir, "initrd"), Disk: filepath.Join(dir, "disk.raw")}
 }
 
-func writeDisk(ctx context.Context, guest Guest, rootArchive, kubelet, containerd string) error {
+func writeDisk(ctx context.Context, guest Guest, rootArchive string, programs ...string) error {
 	tree := guest.Disk + ".tree"
 	defer os.RemoveAll(tree)
 	bin := filepath.Join(tree, "usr/local/bin")
@@ -68,7 +72,7 @@ func writeDisk(ctx context.Context, guest Guest, rootArchive, kubelet, container
 	}
 	for _, line := range [][]string{
 		{"tar", "--extract", "--no-same-owner", "--exclude=./dev/*", "--file", rootArchive, "--directory", tree},
-		{"cp", "--recursive", "--dereference", kubelet, containerd + "/.", bin},
+		append([]string{"cp", "--recursive", "--dereference", "--target-directory", bin}, programs...),
 		{"cp", filepath.Join(tree, "vmlinuz"), guest.Kernel},
 		{"cp", filepath.Join(tree, "initrd.img"), guest.Initrd},
 		{"mke2fs", "-q", "-t", "ext4", "-d", tree, guest.Disk, "8G"},

@@ -23,6 +23,8 @@ import (
 const (
 	Image      = "localhost/fabric-dra:lab"
 	PauseImage = "localhost/pause:lab"
+	// StandInImage plays Mooncake, the engines and their routers.
+	StandInImage = "localhost/stand-in:lab"
 )
 
 // recipe is what the Dockerfile puts into the image.
@@ -53,7 +55,7 @@ func readRecipe(checkout string) (recipe, error) {
 	return r, err
 }
 
-// WriteImages builds the checkout's programs, and writes Image and PauseImage to one archive.
+// WriteImages builds the checkout's programs, and writes the images to one archive.
 func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error {
 	r, err := readRecipe(cache.Checkout)
 	if err != nil {
@@ -68,7 +70,15 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 		if err != nil {
 			return err
 		}
-		programs, err := programsLayer(ctx, cache.Checkout, r.programs)
+		var packages []string
+		for _, program := range r.programs {
+			packages = append(packages, "./cmd/"+program)
+		}
+		programs, err := programsLayer(ctx, cache.Checkout, packages)
+		if err != nil {
+			return err
+		}
+		impostor, err := programsLayer(ctx, cache.Checkout, []string{"./e2e/standin"}, "vllm", "vllm-router", "python3")
 		if err != nil {
 			return err
 		}
@@ -81,25 +91,33 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 		if err != nil {
 			return err
 		}
+		standIn, err := assemble(v1.Config{Env: env, User: r.user, Entrypoint: []string{"standin"}}, system, impostor)
+		if err != nil {
+			return err
+		}
 		return tarball.MultiRefWriteToFile(archive, map[name.Reference]v1.Image{
-			name.MustParseReference(Image):      image,
-			name.MustParseReference(PauseImage): pause,
+			name.MustParseReference(Image):        image,
+			name.MustParseReference(PauseImage):   pause,
+			name.MustParseReference(StandInImage): standIn,
 		})
 	})
 }
 
-func programsLayer(ctx context.Context, checkout string, programs []string) ([]byte, error) {
+// programsLayer builds packages into /usr/local/bin. Aliases are more names of the first.
+func programsLayer(ctx context.Context, checkout string, packages []string, aliases ...string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "fabric-image-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	var packages []string
-	for _, program := range programs {
-		packages = append(packages, "./cmd/"+program)
-	}
-	if err := tools.GoBuild(ctx, checkout, filepath.Join(dir, "usr/local/bin"), packages...); err != nil {
+	bin := filepath.Join(dir, "usr/local/bin")
+	if err := tools.GoBuild(ctx, checkout, bin, packages...); err != nil {
 		return nil, err
+	}
+	for _, alias := range aliases {
+		if err := os.Symlink(filepath.Base(packages[0]), filepath.Join(bin, alias)); err != nil {
+			return nil, err
+		}
 	}
 	return tools.Command(ctx, "tar", "--create", "--owner=0", "--group=0", "--mode=755", "--directory", dir, "usr").Output()
 }

@@ -82,6 +82,7 @@ func (l *Lab) SaveLogs(ctx context.Context, dir string) error {
 		for name, script := range map[string]string{
 			"kubelet":    "tail -c 8M /var/log/lab/kubelet.log",
 			"containerd": "tail -c 8M /var/log/lab/containerd.log",
+			"kube-proxy": "tail -c 8M /var/log/lab/kube-proxy.log",
 			"kernel":     "dmesg",
 		} {
 			out, err := l.Exec(ctx, n.name(), script)

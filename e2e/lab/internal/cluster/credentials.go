@@ -35,7 +35,9 @@ func writeCredentials(dir stateDir, outsideURL string) error {
 		{"kube-controller-manager.kubeconfig", "system:kube-controller-manager", "lab", insideURL},
 	}
 	for _, n := range nodes() {
-		identities = append(identities, identity{n.name() + "/kubeconfig", "system:node:" + n.name(), "system:nodes", insideURL})
+		identities = append(identities,
+			identity{n.name() + "/kubeconfig", "system:node:" + n.name(), "system:nodes", insideURL},
+			identity{n.name() + "/kube-proxy.kubeconfig", "system:kube-proxy", "lab", insideURL})
 	}
 	var tokens strings.Builder
 	for _, id := range identities {

@@ -58,7 +58,7 @@ conf_dir = '/lab/cni'
 `
 
 const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
-  {"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": %q}}]}`
+  {"type": "bridge", "isDefaultGateway": true, "hairpinMode": true, "ipam": {"type": "host-local", "subnet": %q}}]}`
 
 // writeShare fills the folder that the node sees at /lab.
 func writeShare(dir stateDir, p plan, n node) error {
@@ -76,6 +76,8 @@ func writeShare(dir stateDir, p plan, n node) error {
 			Webhook:   kubeletconfig.KubeletWebhookAuthentication{Enabled: new(false)},
 		},
 		Authorization:                 kubeletconfig.KubeletAuthorization{Mode: kubeletconfig.KubeletAuthorizationModeAlwaysAllow},
+		ClusterDNS:                    []string{routerAddress},
+		ClusterDomain:                 clusterDomain,
 		MakeIPTablesUtilChains:        new(false),
 		LocalStorageCapacityIsolation: new(false),
 		NodeStatusReportFrequency:     metav1.Duration{Duration: 10 * time.Second},

@@ -12,7 +12,7 @@ import (
 const (
 	routerAddress = "10.200.0.1"
 	serviceCIDR   = "10.96.0.0/24"
-	// The API server listens on its Service's own address, so Pods reach it without kube-proxy.
+	// The API server listens on its Service's own address, so Pods reach it before kube-proxy runs.
 	apiAddress = "10.96.0.1"
 	// Network 0 carries Kubernetes; each further one is a rail with one adapter per node.
 	networks = 3

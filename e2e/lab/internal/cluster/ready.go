@@ -12,20 +12,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
 )
 
 const bootTimeout = 10 * time.Minute
 
+func connect(kubeconfig string) (*kubernetes.Clientset, error) {
+	config, err := kubeclient.Config(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout, config.Proxy = 10*time.Second, http.ProxyURL(nil)
+	return kubernetes.NewForConfig(config)
+}
+
 // await polls check against the API server of a kubeconfig until it passes.
 func await(ctx context.Context, kubeconfig string, check func(context.Context, kubernetes.Interface) error) error {
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	if err != nil {
-		return err
-	}
-	config.Timeout = 10 * time.Second
-	config.Proxy = http.ProxyURL(nil)
-	client, err := kubernetes.NewForConfig(config)
+	client, err := connect(kubeconfig)
 	if err != nil {
 		return err
 	}

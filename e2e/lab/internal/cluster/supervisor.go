@@ -59,6 +59,7 @@ func (l *Lab) Supervise(ctx context.Context, encodedPlan string, attached bool) 
 		s.start(ctx, guestProcess(s.dir, s.plan, n))
 	}
 	go func() { fail(forwardToAPIServer(ctx, door)) }()
+	go func() { fail(serveDNS(ctx, s.dir)) }()
 	go func() { fail(s.serveControl(ctx)) }()
 
 	<-ctx.Done()

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+)
+
+// engine answers a completion with the transfers that it made for it.
+type engine struct {
+	store *store
+	// direct is the leg from prefill to decode, and address where this side takes transfers.
+	direct  *transport
+	address string
+}
+
+type completion struct {
+	// Decode is set by the router, in its request to prefill.
+	Decode string `json:"decode"`
+}
+
+func (e *engine) serve(f flags) error {
+	mux := http.NewServeMux()
+	mux.Handle("POST /address", handle(func(context.Context, struct{}) (string, error) { return e.address, nil }))
+	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) (made []transfer, _ error) {
+		if e.store != nil {
+			done, err := e.store.put(ctx)
+			if made = append(made, done); err != nil {
+				return nil, err
+			}
+		}
+		if c.Decode == "" || e.direct == nil {
+			return made, nil
+		}
+		done, err := e.direct.send(ctx, "direct", c.Decode)
+		return append(made, done), err
+	}))
+	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "8000")), mux)
+}
+
+// nixlTransport takes any device that it may, and otherwise TCP.
+func nixlTransport(backend string) (*transport, error) {
+	if backend != "UCX" {
+		return nil, fmt.Errorf("this build has no NIXL plugin %q", backend)
+	}
+	listed := os.Getenv("UCX_NET_DEVICES")
+	t := &transport{firstDevice(listed)}
+	if t.device == "" && listed != "" {
+		return nil, errors.New("UCX has no usable device")
+	}
+	return t, nil
+}
+
+type kvTransferConfig struct {
+	Connector string `json:"kv_connector"`
+	Role      string `json:"kv_role"`
+	OnFailure string `json:"kv_load_failure_policy"`
+	Extra     struct {
+		Backends    []string           `json:"backends"`
+		CachePrefix string             `json:"cache_prefix"`
+		Connectors  []kvTransferConfig `json:"connectors"`
+	} `json:"kv_connector_extra_config"`
+}
+
+func decodeStrictly[T any](data []byte) (value T, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return value, decoder.Decode(&value)
+}
+
+func vllm(args []string) error {
+	f, err := parseFlags(args, "served-model-name", "host", "port", "revision", "kv-cache-dtype", "kv-transfer-config")
+	if err != nil {
+		return err
+	}
+	e := new(engine)
+	if f.has("kv-transfer-config") {
+		config, err := decodeStrictly[kvTransferConfig]([]byte(f.or("kv-transfer-config", "")))
+		if err = cmp.Or(err, e.connect(config)); err != nil {
+			return err
+		}
+	}
+	return e.serve(f)
+}
+
+func (e *engine) connect(c kvTransferConfig) (err error) {
+	if !slices.Contains([]string{"kv_producer", "kv_consumer", "kv_both"}, c.Role) {
+		return fmt.Errorf("unsupported kv_role %q", c.Role)
+	}
+	switch c.Connector {
+	case "MultiConnector":
+		for _, inner := range c.Extra.Connectors {
+			err = errors.Join(err, e.connect(inner))
+		}
+	case "NixlConnector":
+		if e.direct, err = nixlTransport(cmp.Or(c.Extra.Backends...)); err != nil {
+			return err
+		}
+		var port string
+		port, err = e.direct.accept(cmp.Or(os.Getenv("VLLM_NIXL_SIDE_CHANNEL_PORT"), "5600"))
+		e.address = net.JoinHostPort(cmp.Or(os.Getenv("VLLM_NIXL_SIDE_CHANNEL_HOST"), "localhost"), port)
+	case "MooncakeStoreConnector":
+		e.store, err = storeFromFile(os.Getenv("MOONCAKE_CONFIG_PATH"))
+	default:
+		err = fmt.Errorf("unsupported connector %q", c.Connector)
+	}
+	return err
+}
+
+func storeFromFile(path string) (*store, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := decodeStrictly[struct {
+		Mode     string `json:"mode"`
+		Metadata string `json:"metadata_server"`
+		Leader   string `json:"master_server_address"`
+		Segment  int    `json:"global_segment_size"`
+		Buffer   string `json:"local_buffer_size"`
+		Protocol string `json:"protocol"`
+		Devices  string `json:"device_name"`
+	}](data)
+	if err != nil || (c.Mode == "standalone-store") != (c.Segment == 0) {
+		return nil, errors.Join(err, errors.New("only the standalone-store mode has no segment"))
+	}
+	return openStore(c.Leader, c.Metadata, c.Protocol, c.Devices, c.Buffer)
+}
+
+func sglang(args []string) error {
+	f, err := parseFlags(args, "model-path", "served-model-name", "host", "port", "revision", "kv-cache-dtype", "page-size",
+		"enable-hierarchical-cache", "hicache-storage-backend", "hicache-storage-backend-extra-config",
+		"disaggregation-mode", "disaggregation-transfer-backend", "disaggregation-bootstrap-port")
+	if err != nil {
+		return err
+	}
+	e := new(engine)
+	if f.has("enable-hierarchical-cache") && f.or("hicache-storage-backend", "") == "mooncake" {
+		if f.or("disaggregation-mode", "") == "decode" {
+			return errors.New("the hierarchical cache needs the radix cache, which decode turns off")
+		}
+		if e.store, err = storeFromEnv(); err != nil {
+			return err
+		}
+	}
+	if f.has("disaggregation-mode") {
+		if e.direct, err = sglangDirect(f.or("disaggregation-transfer-backend", "mooncake")); err != nil {
+			return err
+		}
+		port, err := e.direct.acceptInRange()
+		if err != nil {
+			return err
+		}
+		e.address = ":" + port
+	}
+	return e.serve(f)
+}
+
+func sglangDirect(backend string) (*transport, error) {
+	switch backend {
+	case "nixl":
+		return nixlTransport(cmp.Or(os.Getenv("SGLANG_DISAGGREGATION_NIXL_BACKEND"), "UCX"))
+	case "mooncake_tcp":
+		return &transport{}, nil
+	case "mooncake":
+		// This leg ignores the protocol and the device names that it is given.
+		t, err := mooncakeTransport("rdma", "")
+		return &t, err
+	}
+	return nil, fmt.Errorf("invalid transfer backend %q", backend)
+}

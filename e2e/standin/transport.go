@@ -1,0 +1,158 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// transport is the one that a process has: verbs on a device, or TCP if device is empty.
+type transport struct{ device string }
+
+func (t transport) name() string {
+	if t.device == "" {
+		return "tcp"
+	}
+	return "rdma"
+}
+
+// firstDevice returns an adapter that opens and is in the comma-separated list, if that is not empty.
+func firstDevice(allowed string) string {
+	nodes, _ := filepath.Glob("/sys/class/infiniband_verbs/uverbs*")
+	var devices []string
+	for _, node := range nodes {
+		name, _ := os.ReadFile(node + "/ibdev")
+		device := strings.TrimSpace(string(name))
+		if file, err := os.OpenFile("/dev/infiniband/"+filepath.Base(node), os.O_RDWR, 0); err == nil {
+			_ = file.Close()
+			if allowed == "" || slices.Contains(strings.Split(strings.ReplaceAll(allowed, ":1", ""), ","), device) {
+				devices = append(devices, device)
+			}
+		}
+	}
+	slices.Sort(devices)
+	return cmp.Or(devices...)
+}
+
+// mooncakeTransport falls back to TCP without a word, as Mooncake does unless it is told not to.
+func mooncakeTransport(protocol, named string) (transport, error) {
+	_, forceTCP := os.LookupEnv("MC_FORCE_TCP")
+	_, forceHCA := os.LookupEnv("MC_FORCE_HCA")
+	if protocol == "tcp" || forceTCP {
+		return transport{}, nil
+	}
+	if protocol != "rdma" {
+		return transport{}, fmt.Errorf("this build has no transport %q", protocol)
+	}
+	t := transport{firstDevice(cmp.Or(named, os.Getenv("MC_TE_FILTERS")))}
+	if t.device == "" && (forceHCA || named != "") {
+		return t, errors.New("no available RNIC")
+	}
+	return t, nil
+}
+
+// transfer is one that finished.
+type transfer struct {
+	Leg       string `json:"leg"`
+	To        string `json:"to"`
+	Transport string `json:"transport"`
+	Bytes     int    `json:"bytes"`
+}
+
+// Twice the message is registered: more than a Pod may lock without a grant.
+const messageBytes, messages = 5 << 20, 5
+
+type offer struct {
+	Transport string
+	// Data is the payload itself on TCP.
+	Data []byte
+}
+
+// accept takes transfers on a port, and returns it.
+func (t transport) accept(port string) (string, error) {
+	listener, err := listen(":" + port)
+	if err != nil {
+		return "", err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /transfer", handle(t.receive))
+	go func() { log.Fatal(serveOn(listener, mux)) }()
+	return port, nil
+}
+
+// acceptInRange takes a free port of Mooncake's range.
+func (t transport) acceptInRange() (port string, err error) {
+	low, lowErr := strconv.Atoi(cmp.Or(os.Getenv("MC_MIN_RPC_PORT"), "15000"))
+	high, highErr := strconv.Atoi(cmp.Or(os.Getenv("MC_MAX_RPC_PORT"), "17000"))
+	if err = errors.Join(lowErr, highErr); err != nil {
+		return "", err
+	}
+	for range 100 {
+		if port, err = t.accept(strconv.Itoa(low + rand.IntN(high-low+1))); err == nil {
+			break
+		}
+	}
+	return port, err
+}
+
+func (t transport) perftest(ctx context.Context, port int, peer ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, "stdbuf", append([]string{
+		"-oL", "ib_write_bw", "--ib-dev=" + t.device, fmt.Sprint("--port=", port), fmt.Sprint("--size=", messageBytes),
+		fmt.Sprint("--iters=", messages), "--tx-depth=1", "--qp-timeout=20", "--CPU-freq",
+	}, peer...)...)
+}
+
+// receive returns the port on which perftest waits.
+func (t transport) receive(ctx context.Context, o offer) (int, error) {
+	if o.Transport != t.name() {
+		return 0, fmt.Errorf("NotSupportedTransport: this side has %s, not %s", t.name(), o.Transport)
+	}
+	if t.device == "" {
+		return 0, nil
+	}
+	port := 18000 + rand.IntN(1000)
+	server := t.perftest(context.WithoutCancel(ctx), port)
+	server.Stderr = os.Stderr
+	said, err := server.StdoutPipe()
+	if err = cmp.Or(err, server.Start()); err != nil {
+		return 0, err
+	}
+	for lines := bufio.NewScanner(said); lines.Scan() && !strings.Contains(lines.Text(), "Waiting for client"); {
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, said)
+		_ = server.Wait() // The sender tells whether it worked.
+	}()
+	return port, nil
+}
+
+func (t transport) send(ctx context.Context, leg, peer string) (transfer, error) {
+	o := offer{Transport: t.name()}
+	if t.device == "" {
+		o.Data = make([]byte, 1<<16)
+	}
+	done := transfer{leg, peer, t.name(), len(o.Data)}
+	port, err := post[int](ctx, peer, "/transfer", o)
+	if err != nil || t.device == "" {
+		return done, err
+	}
+	host, _, _ := net.SplitHostPort(peer)
+	if said, err := t.perftest(ctx, port, host).CombinedOutput(); err != nil {
+		return done, fmt.Errorf("%w: %s", err, said)
+	}
+	done.Bytes = messageBytes * messages
+	return done, nil
+}
