@@ -113,7 +113,10 @@ type BackendNetworkPolicy struct {
 // KVCacheBackendStatus is what the operator sees of a store.
 // +kubebuilder:object:generate=true
 type KVCacheBackendStatus struct {
+	// This and the transport are those of the last spec that was applied, and what deployments bind to.
 	LeaderAddress string `json:"leaderAddress,omitempty"`
+	// +optional
+	Transport Transport `json:"transport,omitzero"`
 	// +optional
 	ReadyMembers int32 `json:"readyMembers"`
 	// +optional

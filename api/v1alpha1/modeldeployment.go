@@ -154,6 +154,7 @@ type Role struct {
 	Type RoleType `json:"type,omitempty"`
 	// If unset, the role starts with one, and an autoscaler may scale its Deployment.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
 	// As in a Deployment, whose default needs a spare GPU to roll.
 	Strategy *appsv1.DeploymentStrategy `json:"strategy,omitempty"`
@@ -224,6 +225,8 @@ type Transfer struct {
 	Connector Connector `json:"connector,omitempty"`
 	// The store's class by default, else that of the protocol.
 	DeviceClassName ObjectName `json:"deviceClassName,omitempty"`
+	// For EFA, if the store is not on it: the zone to run in. By default, that of the first Pod.
+	Zone Zone `json:"zone,omitempty"`
 	// Where engines find each other; by default 5600 for vLLM and 8998 for SGLang.
 	Port Port `json:"port,omitempty"`
 }
@@ -235,6 +238,7 @@ type Router struct {
 	Image Image `json:"image,omitempty"`
 	// If unset, it starts with one, and an autoscaler may scale its Deployment.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
 
 	Workload `json:",inline"`

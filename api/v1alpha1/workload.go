@@ -22,12 +22,14 @@ type Transport struct {
 	Protocol Protocol `json:"protocol"`
 	// The class that Pods claim; node-rdma.fabric-dra.io or node-efa.fabric-dra.io by default.
 	DeviceClassName ObjectName `json:"deviceClassName,omitempty"`
-	// For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-	// By default, that of the first Pod.
-	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
-	Zone string `json:"zone,omitempty"`
+	// For EFA, which does not cross zones: the zone to run in. By default, that of the first Pod.
+	Zone Zone `json:"zone,omitempty"`
 }
+
+// Zone is a value of the node label topology.kubernetes.io/zone.
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+type Zone string
 
 // ObjectName is the name of another object.
 // +kubebuilder:validation:MaxLength=253

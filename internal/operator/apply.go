@@ -113,7 +113,7 @@ func (o *operator) compare(ctx context.Context, owner, object client.Object) (*c
 	}
 	// To leave replicas out would reset them, if we were the last to set them.
 	replicas, scalable, _ := unstructured.NestedInt64(present, "spec", "replicas")
-	if _, wanted, _ := unstructured.NestedInt64(desired.Object, "spec", "replicas"); scalable && !wanted && ownsReplicas(live) {
+	if _, wanted, _ := unstructured.NestedInt64(desired.Object, "spec", "replicas"); scalable && !wanted && willOwnReplicas(live) {
 		err = unstructured.SetNestedField(desired.Object, replicas, "spec", "replicas")
 	}
 	return &change{desired, live}, err

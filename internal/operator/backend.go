@@ -49,7 +49,7 @@ func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBacken
 	}
 	// In a foreground deletion the garbage collector would remove each object again.
 	if refusal == nil && !controllerutil.ContainsFinalizer(backend, metav1.FinalizerDeleteDependents) {
-		rollPastUnservedNodes(rendered, seen.Findings())
+		rollPastUnservedNodes(rendered, seen)
 		if refusal, err = r.converge(ctx, backend, backendKinds(), rendered, seen); err != nil {
 			return reconcile.Result{}, err
 		}
@@ -103,8 +103,10 @@ type finalizers struct {
 }
 
 // rollPastUnservedNodes lets an update go on although some members can never be scheduled,
-// which a DaemonSet counts against what may be unavailable.
-func rollPastUnservedNodes(rendered []render.Object, findings []diagnose.Finding) {
+// which a DaemonSet counts against what may be unavailable. The count stands still during an
+// update, or one that itself cannot be scheduled would go on until no member is left.
+func rollPastUnservedNodes(rendered []render.Object, seen observed) {
+	findings := seen.Findings()
 	for _, object := range rendered {
 		set, ok := object.(*appsv1.DaemonSet)
 		if !ok {
@@ -117,13 +119,19 @@ func rollPastUnservedNodes(rendered []render.Object, findings []diagnose.Finding
 			}
 		}
 		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromInt(unavailable))}
+		for _, w := range seen.workloads {
+			if live, ok := w.Object.(*appsv1.DaemonSet); ok && live.Name == set.Name && !w.rolledOut && live.Spec.UpdateStrategy.RollingUpdate != nil {
+				set.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = live.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable
+			}
+		}
 	}
 }
 
 func (r backends) describe(backend *v1alpha1.KVCacheBackend, seen *observed, refusal *admission.Refusal) {
-	status := v1alpha1.KVCacheBackendStatus{LeaderAddress: backend.Status.LeaderAddress, Conditions: backend.Status.Conditions}
+	status := v1alpha1.KVCacheBackendStatus{LeaderAddress: backend.Status.LeaderAddress, Transport: backend.Status.Transport, Conditions: backend.Status.Conditions}
 	if refusal == nil {
-		status.LeaderAddress = render.Store(backend, r.options).Address
+		store := render.Store(backend, r.options)
+		status.LeaderAddress, status.Transport = store.Address, store.Transport
 	}
 	for _, w := range seen.workloads {
 		if w.GetLabels()[render.LabelComponent] == render.Member {

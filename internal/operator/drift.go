@@ -41,35 +41,37 @@ func contains(stored, rendered any) bool {
 	return rendered == nil || reflect.DeepEqual(stored, rendered)
 }
 
-// managed is the part of a manager's fields that matters here.
-type managed struct {
-	Spec struct {
-		Replicas *struct{} `json:"f:replicas"`
-		Template struct {
-			Spec *struct{} `json:"f:spec"`
-		} `json:"f:template"`
-	} `json:"f:spec"`
-}
+// fieldSet is a manager's fields, as a tree of "f:name" keys.
+type fieldSet map[string]fieldSet
 
-func fieldsOf(entry metav1.ManagedFieldsEntry) (fields managed) {
+func fieldsOf(entry metav1.ManagedFieldsEntry) (fields fieldSet) {
 	if entry.FieldsV1 != nil {
 		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) // The API server wrote it.
 	}
 	return fields
 }
 
-func ownsReplicas(live client.Object) bool {
+// willOwnReplicas tells whether the replicas are ours, or become so by reclaim.
+func willOwnReplicas(live client.Object) bool {
+	managers := intruders(live).Insert(render.Manager)
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == render.Manager && fieldsOf(entry).Spec.Replicas != nil
+		return managers.Has(entry.Manager) && fieldsOf(entry)["f:spec"]["f:replicas"] != nil
 	})
 }
 
-// intruders are the others who have set something in a workload's Pod spec, as `kubectl set env`
-// does. Scaling and `kubectl rollout restart` do not count.
+// intruders are the others who have set something that decides what an object does, as
+// `kubectl set env` would. Scaling, and `kubectl rollout` pause and restart, do not count.
 func intruders(live client.Object) sets.Set[string] {
 	managers := sets.New[string]()
 	for _, entry := range live.GetManagedFields() {
-		if entry.Manager != render.Manager && fieldsOf(entry).Spec.Template.Spec != nil {
+		fields := fieldsOf(entry)
+		spec := fields["f:spec"]
+		if spec["f:template"]["f:spec"] == nil {
+			delete(spec, "f:template")
+		}
+		delete(spec, "f:replicas")
+		delete(spec, "f:paused")
+		if entry.Manager != render.Manager && (len(spec) > 0 || fields["f:rules"] != nil || fields["f:subjects"] != nil) {
 			managers.Insert(entry.Manager)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,6 +59,54 @@ func (e env) aBackendNeverRollsEngines(t *testing.T) {
 	e.patch(t, await[corev1.Namespace](t, e, "", ns), types.MergePatchType, `{"metadata": {"labels": {"team": "b"}}}`)
 	e.awaitModel(t, ns, "chat", v1alpha1.ConditionFabricReady, "NamespaceNotAllowed")
 	assert.EqualValues(t, 3, generation())
+}
+
+func (e env) deploymentsBindToWhatRuns(t *testing.T) {
+	ns := e.namespace(t)
+	e.mustApply(t, "", backendDoc("typo", "TCP", open))
+	e.awaitBackend(t, "typo", v1alpha1.ConditionAccepted, "Applied")
+	e.mustApply(t, "", backendDoc("typo", "RDMA", open+", leader: {podTemplate: {spek: {}}}"))
+	e.awaitBackend(t, "typo", v1alpha1.ConditionAccepted, "InvalidSpec")
+	e.mustApply(t, ns, deploymentDoc("chat", "kvCache: {backendRef: {name: typo}}", "{name: a, "+asks+"}"))
+	e.awaitModel(t, ns, "chat", v1alpha1.ConditionAccepted, "FabricMismatch")
+	e.mustApply(t, "", backendDoc("typo", "RDMA", open))
+	e.awaitModel(t, ns, "chat", v1alpha1.ConditionAccepted, "Applied")
+}
+
+func (e env) aBadUpdateDoesNotEatTheStore(t *testing.T) {
+	const name = "kvcache-rolling-all-tcp"
+	strand := func(pod string, unserved int) {
+		stranded := e.startPod(t, system, pod, await[appsv1.DaemonSet](t, e, system, name).Spec.Template, "")
+		stranded.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "Insufficient memory"}}
+		require.NoError(t, e.Status().Update(t.Context(), stranded))
+		await(t, e, "", "rolling", func(t *assert.CollectT, b *v1alpha1.KVCacheBackend) { assert.Len(t, b.Status.UnservedNodes, unserved) })
+	}
+	mayBeUnavailable := func() int {
+		return await[appsv1.DaemonSet](t, e, system, name).Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntValue()
+	}
+	e.mustApply(t, "", backendDoc("rolling", "TCP", ""))
+	set := await[appsv1.DaemonSet](t, e, system, name)
+	set.Status = appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, DesiredNumberScheduled: 5, UpdatedNumberScheduled: 5}
+	require.NoError(t, e.Status().Update(t.Context(), set))
+	await(t, e, "", "rolling", func(t *assert.CollectT, b *v1alpha1.KVCacheBackend) { assert.EqualValues(t, 5, b.Status.WantedMembers) })
+	strand("before", 1)
+	assert.Equal(t, 2, mayBeUnavailable())
+
+	e.mustApply(t, "", backendDoc("rolling", "TCP", "", "{name: all, capacity: 900Ti}"))
+	e.awaitBackend(t, "rolling", v1alpha1.ConditionAccepted, "Applied")
+	strand("during", 2)
+	assert.Equal(t, 2, mayBeUnavailable())
+}
+
+func (e env) removedSettingsGo(t *testing.T) {
+	ns := e.namespace(t)
+	e.mustApply(t, ns, withPod("serviceAccountName: powerful"))
+	assert.Equal(t, "powerful", e.engines(t, ns, "x-a").Spec.ServiceAccountName)
+	e.mustApply(t, ns, withRole("strategy: {type: Recreate}"))
+	e.awaitModel(t, ns, "x", v1alpha1.ConditionAccepted, "Applied")
+	now := await[appsv1.Deployment](t, e, ns, "x-a").Spec
+	assert.Equal(t, "default", now.Template.Spec.ServiceAccountName)
+	assert.Equal(t, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, now.Strategy)
 }
 
 func (e env) aLateBackendIsChecked(t *testing.T) {
@@ -111,6 +160,14 @@ func (e env) driftIsRepaired(t *testing.T) {
 		})
 	}
 
+	clients := await[corev1.Service](t, e, ns, "x")
+	e.patch(t, clients.DeepCopy(), types.MergePatchType, `{"spec": {"type": "NodePort", "selector": {"a": "b"}}}`)
+	await(t, e, ns, "x", func(t *assert.CollectT, now *corev1.Service) { assert.Equal(t, clients.Spec, now.Spec) })
+	e.mustApply(t, "", backendDoc("fenced", "TCP", "networkPolicy: {}"))
+	fence := await[networkingv1.NetworkPolicy](t, e, system, "kvcache-fenced")
+	e.patch(t, fence.DeepCopy(), types.JSONPatchType, `[{"op": "add", "path": "/spec/ingress/-", "value": {}}]`)
+	await(t, e, system, fence.Name, func(t *assert.CollectT, now *networkingv1.NetworkPolicy) { assert.Equal(t, fence.Spec, now.Spec) })
+
 	restarted := right.DeepCopy()
 	e.patch(t, restarted, types.StrategicMergePatchType, `{"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}}}`)
 	service := await[corev1.Service](t, e, ns, "x")
@@ -138,7 +195,9 @@ func (e env) anAutoscalerKeepsItsReplicas(t *testing.T) {
 	await(t, e, ns, "x", func(t *assert.CollectT, md *v1alpha1.ModelDeployment) {
 		assert.Equal(t, []v1alpha1.RoleStatus{{Name: "a", Deployment: "x-a", Replicas: 7}}, md.Status.Roles)
 	})
-	awaitRollout("--second", 7)
+	e.patch(t, awaitRollout("--second", 7), types.MergePatchType, `{"spec": {"template": {"spec": {"hostPID": true}}}}`)
+	await(t, e, ns, "x-a", func(t *assert.CollectT, d *appsv1.Deployment) { assert.False(t, d.Spec.Template.Spec.HostPID) })
+	awaitRollout("--third", 7)
 }
 
 func (e env) startPod(t *testing.T, namespace, name string, template corev1.PodTemplateSpec, node string) *corev1.Pod {

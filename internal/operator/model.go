@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -92,11 +94,17 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 	if err != nil {
 		return nil, nil, err
 	}
+	// What counts is what runs: a backend's spec may have been refused, or not be looked at yet.
+	applied := appliedOf(backend)
+	if applied.store.Address == "" || held == nil && applied.generation != backend.Generation {
+		return held, &admission.Refusal{Reason: "BackendNotReady", Message: fmt.Sprintf("the spec of backend %q has not been applied; see its conditions", name)}, nil
+	}
+	backend.Spec.Transport = applied.store.Transport
 	if mismatch := r.checker.Binding(md, backend, namespace); mismatch != nil {
 		return held, mismatch, nil
 	}
 
-	current := &v1alpha1.Binding{Backend: name, RemoteStore: render.Store(backend, r.options), ObservedGeneration: md.Generation}
+	current := &v1alpha1.Binding{Backend: name, RemoteStore: applied.store, ObservedGeneration: md.Generation}
 	generation := strconv.FormatInt(backend.Generation, 10)
 	if held != nil && *held != *current && md.Annotations[v1alpha1.AnnotationBackendGeneration] != generation {
 		return held, &admission.Refusal{Reason: "BackendChanged", Message: fmt.Sprintf(
@@ -104,6 +112,17 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 			name, current.Protocol, current.Address, v1alpha1.AnnotationBackendGeneration, generation)}, nil
 	}
 	return current, nil, nil
+}
+
+// applied is a backend's store as it runs, and the generation that its reconciler last looked at.
+type applied struct {
+	store      v1alpha1.RemoteStore
+	generation int64
+}
+
+func appliedOf(backend *v1alpha1.KVCacheBackend) applied {
+	accepted := ptr.Deref(meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionAccepted), metav1.Condition{})
+	return applied{v1alpha1.RemoteStore{Address: backend.Status.LeaderAddress, Transport: backend.Status.Transport}, accepted.ObservedGeneration}
 }
 
 func roleStatuses(md *v1alpha1.ModelDeployment, seen observed) (statuses []v1alpha1.RoleStatus) {

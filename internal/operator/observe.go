@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,33 +40,24 @@ type workload struct {
 	rolledOut bool
 }
 
-// Events are asked of the API server, so only for the first few Pods that wait.
-const maxEventLookups = 4
-
 func (o *operator) observe(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object) (seen observed, err error) {
 	var pods corev1.PodList
-	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)}, client.InNamespace(cmp.Or(owner.GetNamespace(), o.options.Namespace))); err != nil {
+	namespace := cmp.Or(owner.GetNamespace(), o.options.Namespace)
+	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)}, client.InNamespace(namespace)); err != nil {
 		return seen, err
 	}
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-	lookups := 0
 	for i := range pods.Items {
 		pod := &pods.Items[i]
 		for _, claim := range pod.Spec.ResourceClaims {
 			seen.templates = append(seen.templates, ptr.Deref(claim.ResourceClaimTemplateName, ""))
 		}
-		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
-			continue
+		if pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
+			seen.Pods = append(seen.Pods, diagnose.Evidence{Pod: pod})
 		}
-		withEvents := diagnose.NeedsEvents(pod) && lookups < maxEventLookups
-		if withEvents {
-			lookups, seen.poll = lookups+1, true
-		}
-		evidence, err := o.gather(ctx, pod, withEvents)
-		if err != nil {
-			return seen, err
-		}
-		seen.Pods = append(seen.Pods, evidence)
+	}
+	if err := o.gather(ctx, namespace, &seen); err != nil {
+		return seen, err
 	}
 
 	for _, class := range render.Classes(rendered) {
@@ -89,23 +81,31 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 	return seen, err
 }
 
-func (o *operator) gather(ctx context.Context, pod *corev1.Pod, withEvents bool) (diagnose.Evidence, error) {
-	evidence := diagnose.Evidence{Pod: pod}
-	if name := diagnose.ClaimName(pod); name != "" {
-		claim := new(resourceapi.ResourceClaim)
-		if err := o.client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, claim); err == nil {
-			evidence.Claim = claim
-		} else if !apierrors.IsNotFound(err) {
-			return evidence, err
+// gather adds to each Pod its claim and, if any Pod may be waiting for a cause that only they tell, its Events.
+func (o *operator) gather(ctx context.Context, namespace string, seen *observed) error {
+	seen.poll = slices.ContainsFunc(seen.Pods, func(e diagnose.Evidence) bool { return diagnose.NeedsEvents(e.Pod) })
+	byPod := map[types.UID][]corev1.Event{}
+	for _, reason := range diagnose.EventReasons() {
+		var events corev1.EventList
+		if seen.poll {
+			if err := o.live.List(ctx, &events, client.InNamespace(namespace), client.MatchingFields{"reason": reason}); err != nil {
+				return err
+			}
+		}
+		for _, event := range events.Items {
+			byPod[event.InvolvedObject.UID] = append(byPod[event.InvolvedObject.UID], event)
 		}
 	}
-	if !withEvents {
-		return evidence, nil
+	for i := range seen.Pods {
+		e, claim := &seen.Pods[i], new(resourceapi.ResourceClaim)
+		e.Events = byPod[e.Pod.UID]
+		if err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: diagnose.ClaimName(e.Pod)}, claim); err == nil {
+			e.Claim = claim
+		} else if !apierrors.IsNotFound(err) {
+			return err
+		}
 	}
-	var events corev1.EventList
-	err := o.live.List(ctx, &events, client.InNamespace(pod.Namespace), client.MatchingFields{"involvedObject.uid": string(pod.UID), "type": corev1.EventTypeWarning})
-	evidence.Events = events.Items
-	return evidence, err
+	return nil
 }
 
 func asWorkload(object client.Object) (workload, bool) {

@@ -235,3 +235,9 @@ func (e env) longNamesAndOddTextWork(t *testing.T) {
 	assert.Contains(t, engine.VolumeMounts, corev1.VolumeMount{Name: "weights", MountPath: "/models/weights", SubPath: "v2", ReadOnly: true})
 	assert.Equal(t, []string{"/work", "other", "b"}, []string{engine.WorkingDir, pod.Spec.Containers[1].Image, pod.Annotations["a"]})
 }
+
+func (e env) theProbeKeepsAPodGuaranteed(t *testing.T) {
+	ns := e.namespace(t)
+	e.mustApply(t, ns, withEngine(`resources: {limits: {cpu: "8", memory: 64Gi}}`))
+	assert.Equal(t, corev1.PodQOSGuaranteed, e.startPod(t, ns, "engine", e.engines(t, ns, "x-a"), "").Status.QOSClass)
+}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -103,8 +104,11 @@ func (o *operator) watchModels(mgr manager.Manager) error {
 		return client.MatchingFields{byBackend: backend.GetName()}
 	})
 	inside := o.enqueue(list, func(namespace client.Object) client.ListOption { return client.InNamespace(namespace.GetName()) })
+	reapplied := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return appliedOf(e.ObjectOld.(*v1alpha1.KVCacheBackend)) != appliedOf(e.ObjectNew.(*v1alpha1.KVCacheBackend))
+	}}
 	return o.controller(mgr, &v1alpha1.ModelDeployment{}, list, modelKinds()).
-		Watches(&v1alpha1.KVCacheBackend{}, naming, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.KVCacheBackend{}, naming, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, reapplied))).
 		Watches(&corev1.Namespace{}, inside, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Complete(reconcile.AsReconciler(o.client, models{o}))
 }

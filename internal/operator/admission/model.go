@@ -46,6 +46,8 @@ func fabricRules(applies string) []rule {
 		refuse(when(`has(object.spec.transfer) && has(object.spec.transfer.deviceClassName) &&
 			(variables.transfer in ["", "TCP"] || object.spec.transfer.deviceClassName != variables.class)`),
 			"spec.transfer.deviceClassName: it must be the class of a store on the fabric, and TCP needs none; remove it"),
+		refuse(when(`object.spec.?transfer.?zone.hasValue() && (variables.storeOnFabric || variables.transfer != "EFA")`),
+			"spec.transfer.zone: only EFA is bound to a zone, and a store on it decides which; remove it"),
 		refuseEach("variables.roles", "r", when("r.spec.?fabric.?alignWith.hasValue() && variables.class != variables.usualClass"),
 			"{{r.path}}.fabric.alignWith: only the node's default group is published in parts, and the fabric's class is {{variables.class}}; remove one of the two"),
 	)
@@ -85,6 +87,7 @@ func modelPolicy() policy {
 				"{{r.path}}.strategy.rollingUpdate.{{field}}: it must be a number of Pods or a percentage")),
 			refuseEach("variables.roles", "r", "r.spec.?gpus.?resourceName.hasValue() && has(r.spec.gpus.deviceClassName)",
 				"{{r.path}}.gpus: set resourceName or deviceClassName, not both"),
+			refuseEach("variables.roles", "r", isFabricResource(`r.spec.?gpus.?resourceName.orValue("")`), "{{r.path}}.gpus.resourceName: it is no GPU; "+claimInstead),
 			refuseEach("variables.roles", "r", "r.spec.?fabric.?alignWith.hasValue() && !(r.asks && r.spec.?gpus.?deviceClassName.hasValue())",
 				"{{r.path}}.fabric.alignWith: it needs fabric.access Required and GPUs from a DRA class; set {{r.path}}.gpus.deviceClassName, or remove it"),
 		}, transportRules("variables.store", "spec.kvCache.remote"), workloadRules(), fabricRules("!object.spec.?kvCache.?backendRef.hasValue()")),

@@ -14,7 +14,7 @@ func reservedVariables() string {
 		"MOONCAKE_CONFIG_PATH", "MOONCAKE_MASTER", "MOONCAKE_PROTOCOL", "MOONCAKE_DEVICE", "MOONCAKE_LOCAL_HOSTNAME",
 		"MOONCAKE_TE_META_DATA_SERVER", "MOONCAKE_GLOBAL_SEGMENT_SIZE", "MOONCAKE_LOCAL_BUFFER_SIZE",
 		"SGLANG_HICACHE_MOONCAKE_CONFIG_PATH", "SGLANG_DISAGGREGATION_NIXL_BACKEND",
-		"VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT", "PYTHONHASHSEED",
+		"VLLM_HOST_IP", "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT", "PYTHONHASHSEED",
 		"UCX_NET_DEVICES", "UCX_TLS", "FI_PROVIDER", "FI_EFA_IFACE")
 }
 
@@ -44,8 +44,8 @@ func workloadVariables(workloads string) []variable {
 	}
 }
 
-// The device tree, sysfs, and whatever holds them; but not /dev/shm or /dev/hugepages.
-const deviceTree = `"^(/+|/+dev/*|/+dev/+(infiniband|char)(/.*)?|/+sys/*|/+sys/+(class|devices)(/.*)?|(.*/)?[.][.]?(/.*)?)$"`
+// The device tree, sysfs, vLLM's store config, and whatever holds them; but not /dev/shm or /dev/hugepages.
+const deviceTree = `"^(/+|/*dev/*|/*dev/+(infiniband|char)(/.*)?|/*sys/*|/*sys/+(class|devices)(/.*)?|/*etc/+mooncake(/.*)?|(.*/)?[.][.]?(/.*)?)$"`
 
 const claimInstead = "the fabric comes from a claim"
 
@@ -55,7 +55,11 @@ func reservedEnv(list, path string) rule {
 }
 
 func coversDevices(paths, path string) rule {
-	return refuseEach(paths, "p", "p.matches("+deviceTree+")", path+": {{strings.quote(p)}} could cover the granted devices; remove it, since "+claimInstead)
+	return refuseEach(paths, "p", "p.matches("+deviceTree+")", path+": {{strings.quote(p)}} could cover the granted devices or the store's config; remove it")
+}
+
+func isFabricResource(name string) string {
+	return fmt.Sprintf(`(%s.startsWith("rdma/") || %[1]s == "vpc.amazonaws.com/efa")`, name)
 }
 
 func workloadRules() []rule {
@@ -65,7 +69,7 @@ func workloadRules() []rule {
 		refuseEach("w.own.value.?env.orValue([])", "e", `!string(e.?valueFrom.?resourceFieldRef.?divisor.orValue(dyn("1"))).matches("^[01]([mkMGTPE]|[KMGTPE]i)?$")`,
 			"{{w.own.path}}.env: the divisor of {{e.name}} must be 1 with a unit, such as 1Mi"),
 		// These programs variously take -flag, --flag=value, --flag.key, underscores, and any start of a long flag.
-		forEach(`w.own.value.?args.orValue([]).filter(a, a.startsWith("-"))`, "a", refuseEach(`[a.replace("_", "-").find("[A-Za-z][-A-Za-z0-9]*")]`, "name",
+		forEach(`w.own.value.?args.orValue([]).map(a, a.startsWith("-"), size(a) > 64 ? a.substring(0, 64) : a)`, "a", refuseEach(`[a.replace("_", "-").find("[A-Za-z][-A-Za-z0-9]*")]`, "name",
 			`name != "" && w.own.flags.exists(own, own == name || a.startsWith("--") && own.startsWith(name) || size(own) == 1 && a.startsWith("-" + own))`,
 			"{{w.own.path}}.args: the flag {{name}} would undo what the operator sets from the spec; remove it")),
 		refuseEach(list("hostNetwork", "nodeName"), "field", "field in w.pod",
@@ -98,7 +102,7 @@ func containerRules() []rule {
 		refuse("dyn(c.spec.?securityContext.?privileged.orValue(false)) == true || "+
 			orEmpty("c.spec.?securityContext.?capabilities.?add", "[]")+`.exists(name, name.matches("(?i)^(CAP_)?(IPC_LOCK|ALL)$"))`,
 			"{{c.path}}.securityContext: remove privileged and IPC_LOCK; "+claimInstead+", memlock included"),
-		refuse(`["limits", "requests"].exists(kind, `+orEmpty("c.spec.?resources[?kind]", "{}")+`.exists(name, name.startsWith("rdma/") || name == "vpc.amazonaws.com/efa"))`,
+		refuse(`["limits", "requests"].exists(kind, `+orEmpty("c.spec.?resources[?kind]", "{}")+`.exists(name, `+isFabricResource("name")+"))",
 			"{{c.path}}.resources: remove the RDMA or EFA resource; "+claimInstead),
 		coversDevices(orEmpty("c.spec.?volumeMounts", "[]")+`.map(m, m.?mountPath.orValue(""))`, "{{c.path}}.volumeMounts"),
 	}

@@ -54,7 +54,7 @@ func (w Workloads) FabricReady() metav1.Condition {
 	if needed := w.needFabric(); proven < needed || needed == 0 {
 		return is(metav1.ConditionUnknown, "Waiting", "%d of %d Pods have moved bytes through their grant", proven, needed)
 	}
-	return is(metav1.ConditionTrue, "Proven", "each of %d Pods has moved bytes through its grant", proven)
+	return is(metav1.ConditionTrue, "Proven", "%d of %[1]d Pods have moved bytes through their grant", proven)
 }
 
 // needFabric also counts Pods of an earlier spec that have no grant.

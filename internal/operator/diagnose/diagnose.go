@@ -30,6 +30,14 @@ const (
 	ReasonNotRunning    = "NotRunning"
 )
 
+const (
+	eventNoClaim     = "FailedResourceClaimCreation"
+	eventNotPrepared = "FailedPrepareDynamicResources"
+)
+
+// EventReasons are those of the Events that matter here.
+func EventReasons() []string { return []string{eventNoClaim, eventNotPrepared} }
+
 // Evidence is one Pod and what belongs to it.
 type Evidence struct {
 	Pod *corev1.Pod
@@ -103,10 +111,10 @@ func (e Evidence) Problem() *Finding {
 		return found(reason, message, true)
 	}
 	if NeedsEvents(e.Pod) {
-		if message := latest(e.Events, "FailedResourceClaimCreation"); message != "" && ClaimName(e.Pod) == "" {
+		if message := latest(e.Events, eventNoClaim); message != "" && ClaimName(e.Pod) == "" {
 			return found(ReasonClaimRefused, message, true)
 		}
-		if message := latest(e.Events, "FailedPrepareDynamicResources"); message != "" && !hasSandbox(e.Pod) {
+		if message := latest(e.Events, eventNotPrepared); message != "" && !hasSandbox(e.Pod) {
 			return found(ReasonGrantRefused, message, true)
 		}
 	}

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
@@ -42,10 +45,18 @@ func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
 	}
 	template, err := p.finish(role.Workload, path)
 	engines := deployment(m.meta(name, selector), selector, role.Replicas, template)
-	if role.Strategy != nil {
-		engines.Spec.Strategy = *role.Strategy
-	}
+	engines.Spec.Strategy = strategy(ptr.Deref(role.Strategy, appsv1.DeploymentStrategy{}))
 	return append(objects, engines), err
+}
+
+// strategy spells out the defaults. Those of the API server would belong to nobody, and
+// stay in the way of a later change to Recreate.
+func strategy(given appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
+	if given.Type = cmp.Or(given.Type, appsv1.RollingUpdateDeploymentStrategyType); given.Type == appsv1.RollingUpdateDeploymentStrategyType {
+		rolling, quarter := ptr.Deref(given.RollingUpdate, appsv1.RollingUpdateDeployment{}), new(intstr.FromString("25%"))
+		given.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: cmp.Or(rolling.MaxSurge, quarter), MaxUnavailable: cmp.Or(rolling.MaxUnavailable, quarter)}
+	}
+	return given
 }
 
 func ofType(t v1alpha1.RoleType) map[string]string {

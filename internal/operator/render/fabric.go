@@ -97,13 +97,29 @@ func (o owner) grantFabric(p *pod, devices *resourceapi.DeviceClaim, t v1alpha1.
 	}
 }
 
+// matchProbeToProgram gives the probe the program's CPU and memory where those are limited. They
+// never run at once, and the Pod keeps its QoS class: only a Guaranteed one gets CPUs of its own.
+func matchProbeToProgram(spec *corev1.PodSpec) {
+	program, i := spec.Containers[0].Resources, indexOf(spec.InitContainers, ProbeContainer)
+	if i < 0 || program.Limits.Cpu().IsZero() || program.Limits.Memory().IsZero() {
+		return
+	}
+	probe := spec.InitContainers[i].Resources
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		probe.Limits[name], probe.Requests[name] = program.Limits[name], program.Limits[name]
+		if request, given := program.Requests[name]; given {
+			probe.Requests[name] = request
+		}
+	}
+}
+
 // keepInZone holds a Pod in the zone of its peers, where the protocol does not cross zones.
 // A Pod that is among its own peers can be the first anywhere.
 func (p *pod) keepInZone(t v1alpha1.Transport, namespace string, peers map[string]string) {
 	if !fabricOf(t.Protocol).zonal {
 		return
 	}
-	if p.zone = t.Zone; p.zone == "" {
+	if p.zone = string(t.Zone); p.zone == "" {
 		p.together = &corev1.PodAffinityTerm{
 			TopologyKey: corev1.LabelTopologyZone, Namespaces: []string{namespace}, LabelSelector: &metav1.LabelSelector{MatchLabels: peers},
 		}

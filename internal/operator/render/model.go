@@ -105,7 +105,7 @@ func (m model) fabric() v1alpha1.Transport {
 	if m.store != nil && onFabric(m.store.Protocol) {
 		return m.store.Transport
 	}
-	return v1alpha1.Transport{Protocol: m.Transfer.Protocol, DeviceClassName: m.Transfer.DeviceClassName}
+	return v1alpha1.Transport{Protocol: m.Transfer.Protocol, DeviceClassName: m.Transfer.DeviceClassName, Zone: m.Transfer.Zone}
 }
 
 // cachePrefix keeps models apart in a store, whose keys omit the revision and the data type.

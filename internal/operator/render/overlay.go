@@ -36,6 +36,7 @@ func (p *pod) finish(w v1alpha1.Workload, path string) (corev1.PodTemplateSpec, 
 
 	// Afterwards, since a patch replaces a list of affinity terms whole.
 	spec := &template.Spec
+	matchProbeToProgram(spec)
 	if p.zone != "" {
 		spec.NodeSelector = union(spec.NodeSelector, map[string]string{corev1.LabelTopologyZone: p.zone})
 	}

@@ -26,6 +26,8 @@ func (o owner) newPod(component string, image v1alpha1.Image, selector map[strin
 	return &pod{PodTemplateSpec: corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: o.meta("", selector).Labels},
 		Spec: corev1.PodSpec{
+			// If left out, a name that an overlay once set would come back from its deprecated twin.
+			ServiceAccountName:           "default",
 			AutomountServiceAccountToken: new(false),
 			// A Service named vllm or mooncake would set variables that these programs read.
 			EnableServiceLinks: new(false),

@@ -778,9 +778,8 @@ spec:
                     - EFA
                     type: string
                   zone:
-                    description: |-
-                      For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-                      By default, that of the first Pod.
+                    description: 'For EFA, which does not cross zones: the zone to
+                      run in. By default, that of the first Pod.'
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
@@ -862,10 +861,38 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               leaderAddress:
+                description: This and the transport are those of the last spec that
+                  was applied, and what deployments bind to.
                 type: string
               readyMembers:
                 format: int32
                 type: integer
+              transport:
+                description: Transport declares a fabric.
+                properties:
+                  deviceClassName:
+                    description: The class that Pods claim; node-rdma.fabric-dra.io
+                      or node-efa.fabric-dra.io by default.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  protocol:
+                    description: Protocol is how KV blocks travel. Two sides with
+                      different protocols cannot exchange any.
+                    enum:
+                    - TCP
+                    - RDMA
+                    - EFA
+                    type: string
+                  zone:
+                    description: 'For EFA, which does not cross zones: the zone to
+                      run in. By default, that of the first Pod.'
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                required:
+                - protocol
+                type: object
               unservedNodes:
                 description: The first 32 chosen nodes whose member cannot run.
                 items:
@@ -1024,9 +1051,8 @@ spec:
                         - EFA
                         type: string
                       zone:
-                        description: |-
-                          For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-                          By default, that of the first Pod.
+                        description: 'For EFA, which does not cross zones: the zone
+                          to run in. By default, that of the first Pod.'
                         maxLength: 63
                         pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                         type: string
@@ -1433,6 +1459,7 @@ spec:
                       description: If unset, the role starts with one, and an autoscaler
                         may scale its Deployment.
                       format: int32
+                      maximum: 100000
                       minimum: 0
                       type: integer
                     strategy:
@@ -1690,6 +1717,7 @@ spec:
                     description: If unset, it starts with one, and an autoscaler may
                       scale its Deployment.
                     format: int32
+                    maximum: 100000
                     minimum: 0
                     type: integer
                 type: object
@@ -1721,6 +1749,12 @@ spec:
                     - TCP
                     - RDMA
                     - EFA
+                    type: string
+                  zone:
+                    description: 'For EFA, if the store is not on it: the zone to
+                      run in. By default, that of the first Pod.'
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
                 type: object
             required:
@@ -1761,9 +1795,8 @@ spec:
                     - EFA
                     type: string
                   zone:
-                    description: |-
-                      For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-                      By default, that of the first Pod.
+                    description: 'For EFA, which does not cross zones: the zone to
+                      run in. By default, that of the first Pod.'
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string

@@ -138,22 +138,23 @@ spec:
       "MC_STORE_USE_HUGEPAGE", "MC_STORE_HUGEPAGE_SIZE", "MOONCAKE_CONFIG_PATH", "MOONCAKE_MASTER",
       "MOONCAKE_PROTOCOL", "MOONCAKE_DEVICE", "MOONCAKE_LOCAL_HOSTNAME", "MOONCAKE_TE_META_DATA_SERVER",
       "MOONCAKE_GLOBAL_SEGMENT_SIZE", "MOONCAKE_LOCAL_BUFFER_SIZE", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH",
-      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT",
-      "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS", "FI_PROVIDER", "FI_EFA_IFACE"]
-      || e.name.startsWith("FABRIC_DEVICE_")) ? string(w.own.path) + ".env: " + string(e.name)
-      + " would undo the operator''s transport settings; remove it\n" : "").join("")).join("")'
+      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_HOST_IP", "VLLM_NIXL_SIDE_CHANNEL_HOST",
+      "VLLM_NIXL_SIDE_CHANNEL_PORT", "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS",
+      "FI_PROVIDER", "FI_EFA_IFACE"] || e.name.startsWith("FABRIC_DEVICE_")) ? string(w.own.path)
+      + ".env: " + string(e.name) + " would undo the operator''s transport settings;
+      remove it\n" : "").join("")).join("")'
     name: refusals8
   - expression: '(variables.workloads).map(w, (w.own.value.?env.orValue([])).map(e,
       (!string(e.?valueFrom.?resourceFieldRef.?divisor.orValue(dyn("1"))).matches("^[01]([mkMGTPE]|[KMGTPE]i)?$"))
       ? string(w.own.path) + ".env: the divisor of " + string(e.name) + " must be
       1 with a unit, such as 1Mi\n" : "").join("")).join("")'
     name: refusals9
-  - expression: '(variables.workloads).map(w, (w.own.value.?args.orValue([]).filter(a,
-      a.startsWith("-"))).map(a, ([a.replace("_", "-").find("[A-Za-z][-A-Za-z0-9]*")]).map(name,
-      (name != "" && w.own.flags.exists(own, own == name || a.startsWith("--") &&
-      own.startsWith(name) || size(own) == 1 && a.startsWith("-" + own))) ? string(w.own.path)
-      + ".args: the flag " + string(name) + " would undo what the operator sets from
-      the spec; remove it\n" : "").join("")).join("")).join("")'
+  - expression: '(variables.workloads).map(w, (w.own.value.?args.orValue([]).map(a,
+      a.startsWith("-"), size(a) > 64 ? a.substring(0, 64) : a)).map(a, ([a.replace("_",
+      "-").find("[A-Za-z][-A-Za-z0-9]*")]).map(name, (name != "" && w.own.flags.exists(own,
+      own == name || a.startsWith("--") && own.startsWith(name) || size(own) == 1
+      && a.startsWith("-" + own))) ? string(w.own.path) + ".args: the flag " + string(name)
+      + " would undo what the operator sets from the spec; remove it\n" : "").join("")).join("")).join("")'
     name: refusals10
   - expression: '(variables.workloads).map(w, (["hostNetwork", "nodeName"]).map(field,
       (field in w.pod) ? string(w.podPath) + "." + string(field) + ": an overlay may
@@ -171,9 +172,9 @@ spec:
     name: refusals13
   - expression: '(variables.workloads).map(w, ((dyn(w.pod.?volumes.orValue(null))
       == null ? dyn([]) : dyn(w.pod.?volumes.value())).map(v, v.?hostPath.?path.orValue(""))).map(p,
-      (p.matches("^(/+|/+dev/*|/+dev/+(infiniband|char)(/.*)?|/+sys/*|/+sys/+(class|devices)(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
+      (p.matches("^(/+|/*dev/*|/*dev/+(infiniband|char)(/.*)?|/*sys/*|/*sys/+(class|devices)(/.*)?|/*etc/+mooncake(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
       ? string(w.podPath) + ".volumes: " + string(strings.quote(p)) + " could cover
-      the granted devices; remove it, since the fabric comes from a claim\n" : "").join("")).join("")'
+      the granted devices or the store''s config; remove it\n" : "").join("")).join("")'
     name: refusals14
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (c.spec.?name.orValue("")
       == "fabric-probe") ? string(c.path) + ": the probe is the operator''s; remove
@@ -194,10 +195,11 @@ spec:
       "MC_STORE_HUGEPAGE_SIZE", "MOONCAKE_CONFIG_PATH", "MOONCAKE_MASTER", "MOONCAKE_PROTOCOL",
       "MOONCAKE_DEVICE", "MOONCAKE_LOCAL_HOSTNAME", "MOONCAKE_TE_META_DATA_SERVER",
       "MOONCAKE_GLOBAL_SEGMENT_SIZE", "MOONCAKE_LOCAL_BUFFER_SIZE", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH",
-      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT",
-      "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS", "FI_PROVIDER", "FI_EFA_IFACE"]
-      || e.name.startsWith("FABRIC_DEVICE_")) ? string(c.path) + ".env: " + string(e.name)
-      + " would undo the operator''s transport settings; remove it\n" : "").join("")).join("")).join("")'
+      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_HOST_IP", "VLLM_NIXL_SIDE_CHANNEL_HOST",
+      "VLLM_NIXL_SIDE_CHANNEL_PORT", "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS",
+      "FI_PROVIDER", "FI_EFA_IFACE"] || e.name.startsWith("FABRIC_DEVICE_")) ? string(c.path)
+      + ".env: " + string(e.name) + " would undo the operator''s transport settings;
+      remove it\n" : "").join("")).join("")).join("")'
     name: refusals18
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (c.main && w.own.fabric
       && c.spec.?resources.?claims.hasValue() && !(dyn(c.spec.?resources.?claims.orValue(null))
@@ -219,15 +221,15 @@ spec:
     name: refusals21
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (["limits", "requests"].exists(kind,
       (dyn(c.spec.?resources[?kind].orValue(null)) == null ? dyn({}) : dyn(c.spec.?resources[?kind].value())).exists(name,
-      name.startsWith("rdma/") || name == "vpc.amazonaws.com/efa"))) ? string(c.path)
+      (name.startsWith("rdma/") || name == "vpc.amazonaws.com/efa")))) ? string(c.path)
       + ".resources: remove the RDMA or EFA resource; the fabric comes from a claim\n"
       : "").join("")).join("")'
     name: refusals22
   - expression: '(variables.workloads).map(w, (w.containers).map(c, ((dyn(c.spec.?volumeMounts.orValue(null))
       == null ? dyn([]) : dyn(c.spec.?volumeMounts.value())).map(m, m.?mountPath.orValue(""))).map(p,
-      (p.matches("^(/+|/+dev/*|/+dev/+(infiniband|char)(/.*)?|/+sys/*|/+sys/+(class|devices)(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
+      (p.matches("^(/+|/*dev/*|/*dev/+(infiniband|char)(/.*)?|/*sys/*|/*sys/+(class|devices)(/.*)?|/*etc/+mooncake(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
       ? string(c.path) + ".volumeMounts: " + string(strings.quote(p)) + " could cover
-      the granted devices; remove it, since the fabric comes from a claim\n" : "").join("")).join("")).join("")'
+      the granted devices or the store''s config; remove it\n" : "").join("")).join("")).join("")'
     name: refusals23
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -332,6 +334,10 @@ spec:
     messageExpression: variables.refusals34.split("\n")[0]
   - expression: variables.refusals35 == ""
     messageExpression: variables.refusals35.split("\n")[0]
+  - expression: variables.refusals36 == ""
+    messageExpression: variables.refusals36.split("\n")[0]
+  - expression: variables.refusals37 == ""
+    messageExpression: variables.refusals37.split("\n")[0]
   variables:
   - expression: "object.spec.roles.transformList(i, r, {\"spec\": dyn(r), \"path\":
       dyn(\"spec.roles[\" + string(i) + \"]\"),\n\t\t\t\"type\": dyn(r.?type.orValue(\"Both\")),
@@ -416,74 +422,79 @@ spec:
       has(r.spec.gpus.deviceClassName)) ? string(r.path) + ".gpus: set resourceName
       or deviceClassName, not both\n" : "").join("")'
     name: refusals8
+  - expression: '(variables.roles).map(r, ((r.spec.?gpus.?resourceName.orValue("").startsWith("rdma/")
+      || r.spec.?gpus.?resourceName.orValue("") == "vpc.amazonaws.com/efa")) ? string(r.path)
+      + ".gpus.resourceName: it is no GPU; the fabric comes from a claim\n" : "").join("")'
+    name: refusals9
   - expression: '(variables.roles).map(r, (r.spec.?fabric.?alignWith.hasValue() &&
       !(r.asks && r.spec.?gpus.?deviceClassName.hasValue())) ? string(r.path) + ".fabric.alignWith:
       it needs fabric.access Required and GPUs from a DRA class; set " + string(r.path)
       + ".gpus.deviceClassName, or remove it\n" : "").join("")'
-    name: refusals9
+    name: refusals10
   - expression: '(has(variables.store.deviceClassName) && variables.store.protocol
       == "TCP") ? "spec.kvCache.remote.deviceClassName: TCP needs no device; remove
       it, or set the protocol to RDMA or EFA\n" : ""'
-    name: refusals10
+    name: refusals11
   - expression: '(has(variables.store.zone) && variables.store.protocol != "EFA")
       ? "spec.kvCache.remote.zone: only EFA is bound to a zone; remove it, and use
       a node selector\n" : ""'
-    name: refusals11
+    name: refusals12
   - expression: '(variables.workloads).map(w, (w.own.value.?env.orValue([])).map(e,
       (e.name in ["MC_FORCE_TCP", "MC_FORCE_HCA", "MC_MS_AUTO_DISC", "MC_MS_FILTERS",
       "MC_TE_FILTERS", "MC_USE_TENT", "MC_USE_TEV1", "MC_MIN_RPC_PORT", "MC_MAX_RPC_PORT",
       "MC_STORE_USE_HUGEPAGE", "MC_STORE_HUGEPAGE_SIZE", "MOONCAKE_CONFIG_PATH", "MOONCAKE_MASTER",
       "MOONCAKE_PROTOCOL", "MOONCAKE_DEVICE", "MOONCAKE_LOCAL_HOSTNAME", "MOONCAKE_TE_META_DATA_SERVER",
       "MOONCAKE_GLOBAL_SEGMENT_SIZE", "MOONCAKE_LOCAL_BUFFER_SIZE", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH",
-      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT",
-      "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS", "FI_PROVIDER", "FI_EFA_IFACE"]
-      || e.name.startsWith("FABRIC_DEVICE_")) ? string(w.own.path) + ".env: " + string(e.name)
-      + " would undo the operator''s transport settings; remove it\n" : "").join("")).join("")'
-    name: refusals12
+      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_HOST_IP", "VLLM_NIXL_SIDE_CHANNEL_HOST",
+      "VLLM_NIXL_SIDE_CHANNEL_PORT", "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS",
+      "FI_PROVIDER", "FI_EFA_IFACE"] || e.name.startsWith("FABRIC_DEVICE_")) ? string(w.own.path)
+      + ".env: " + string(e.name) + " would undo the operator''s transport settings;
+      remove it\n" : "").join("")).join("")'
+    name: refusals13
   - expression: '(variables.workloads).map(w, (w.own.value.?env.orValue([])).map(e,
       (!string(e.?valueFrom.?resourceFieldRef.?divisor.orValue(dyn("1"))).matches("^[01]([mkMGTPE]|[KMGTPE]i)?$"))
       ? string(w.own.path) + ".env: the divisor of " + string(e.name) + " must be
       1 with a unit, such as 1Mi\n" : "").join("")).join("")'
-    name: refusals13
-  - expression: '(variables.workloads).map(w, (w.own.value.?args.orValue([]).filter(a,
-      a.startsWith("-"))).map(a, ([a.replace("_", "-").find("[A-Za-z][-A-Za-z0-9]*")]).map(name,
-      (name != "" && w.own.flags.exists(own, own == name || a.startsWith("--") &&
-      own.startsWith(name) || size(own) == 1 && a.startsWith("-" + own))) ? string(w.own.path)
-      + ".args: the flag " + string(name) + " would undo what the operator sets from
-      the spec; remove it\n" : "").join("")).join("")).join("")'
     name: refusals14
+  - expression: '(variables.workloads).map(w, (w.own.value.?args.orValue([]).map(a,
+      a.startsWith("-"), size(a) > 64 ? a.substring(0, 64) : a)).map(a, ([a.replace("_",
+      "-").find("[A-Za-z][-A-Za-z0-9]*")]).map(name, (name != "" && w.own.flags.exists(own,
+      own == name || a.startsWith("--") && own.startsWith(name) || size(own) == 1
+      && a.startsWith("-" + own))) ? string(w.own.path) + ".args: the flag " + string(name)
+      + " would undo what the operator sets from the spec; remove it\n" : "").join("")).join("")).join("")'
+    name: refusals15
   - expression: '(variables.workloads).map(w, (["hostNetwork", "nodeName"]).map(field,
       (field in w.pod) ? string(w.podPath) + "." + string(field) + ": an overlay may
       not set it; use the spec''s own hostNetwork, and a node selector\n" : "").join("")).join("")'
-    name: refusals15
+    name: refusals16
   - expression: '(variables.workloads).map(w, ((dyn(w.pod.?resourceClaims.orValue(null))
       == null ? dyn([]) : dyn(w.pod.?resourceClaims.value()))).map(c, (c.?name.orValue("")
       == "fabric") ? string(w.podPath) + ".resourceClaims: the claim fabric is the
       operator''s; use another name\n" : "").join("")).join("")'
-    name: refusals16
+    name: refusals17
   - expression: '(variables.workloads).map(w, (["containers", "initContainers", "resourceClaims",
       "volumes"]).map(field, (field in w.pod && w.pod[field] == null) ? string(w.podPath)
       + "." + string(field) + ": null would remove the operator''s own; leave it out\n"
       : "").join("")).join("")'
-    name: refusals17
+    name: refusals18
   - expression: '(variables.workloads).map(w, ((dyn(w.pod.?volumes.orValue(null))
       == null ? dyn([]) : dyn(w.pod.?volumes.value())).map(v, v.?hostPath.?path.orValue(""))).map(p,
-      (p.matches("^(/+|/+dev/*|/+dev/+(infiniband|char)(/.*)?|/+sys/*|/+sys/+(class|devices)(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
+      (p.matches("^(/+|/*dev/*|/*dev/+(infiniband|char)(/.*)?|/*sys/*|/*sys/+(class|devices)(/.*)?|/*etc/+mooncake(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
       ? string(w.podPath) + ".volumes: " + string(strings.quote(p)) + " could cover
-      the granted devices; remove it, since the fabric comes from a claim\n" : "").join("")).join("")'
-    name: refusals18
+      the granted devices or the store''s config; remove it\n" : "").join("")).join("")'
+    name: refusals19
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (c.spec.?name.orValue("")
       == "fabric-probe") ? string(c.path) + ": the probe is the operator''s; remove
       it\n" : "").join("")).join("")'
-    name: refusals19
+    name: refusals20
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (!c.main && !has(c.spec.image))
       ? string(c.path) + ": it has no image; the program''s own container is named
       " + string(w.own.container) + "\n" : "").join("")).join("")'
-    name: refusals20
+    name: refusals21
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (c.main && ("command"
       in c.spec || "args" in c.spec)) ? string(c.path) + ": an overlay may not replace
       the command line; use " + string(w.own.path) + ".args\n" : "").join("")).join("")'
-    name: refusals21
+    name: refusals22
   - expression: '(variables.workloads).map(w, (w.containers).map(c, ((dyn(c.spec.?env.orValue(null))
       == null ? dyn([]) : dyn(c.spec.?env.value())).filter(e, c.main)).map(e, (e.name
       in ["MC_FORCE_TCP", "MC_FORCE_HCA", "MC_MS_AUTO_DISC", "MC_MS_FILTERS", "MC_TE_FILTERS",
@@ -491,86 +502,92 @@ spec:
       "MC_STORE_HUGEPAGE_SIZE", "MOONCAKE_CONFIG_PATH", "MOONCAKE_MASTER", "MOONCAKE_PROTOCOL",
       "MOONCAKE_DEVICE", "MOONCAKE_LOCAL_HOSTNAME", "MOONCAKE_TE_META_DATA_SERVER",
       "MOONCAKE_GLOBAL_SEGMENT_SIZE", "MOONCAKE_LOCAL_BUFFER_SIZE", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH",
-      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_NIXL_SIDE_CHANNEL_PORT",
-      "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS", "FI_PROVIDER", "FI_EFA_IFACE"]
-      || e.name.startsWith("FABRIC_DEVICE_")) ? string(c.path) + ".env: " + string(e.name)
-      + " would undo the operator''s transport settings; remove it\n" : "").join("")).join("")).join("")'
-    name: refusals22
+      "SGLANG_DISAGGREGATION_NIXL_BACKEND", "VLLM_HOST_IP", "VLLM_NIXL_SIDE_CHANNEL_HOST",
+      "VLLM_NIXL_SIDE_CHANNEL_PORT", "PYTHONHASHSEED", "UCX_NET_DEVICES", "UCX_TLS",
+      "FI_PROVIDER", "FI_EFA_IFACE"] || e.name.startsWith("FABRIC_DEVICE_")) ? string(c.path)
+      + ".env: " + string(e.name) + " would undo the operator''s transport settings;
+      remove it\n" : "").join("")).join("")).join("")'
+    name: refusals23
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (c.main && w.own.fabric
       && c.spec.?resources.?claims.hasValue() && !(dyn(c.spec.?resources.?claims.orValue(null))
       == null ? dyn([]) : dyn(c.spec.?resources.?claims.value())).exists(r, r == {"name":
       "fabric"})) ? string(c.path) + ".resources.claims: the list replaces the operator''s;
       add the claim fabric to it\n" : "").join("")).join("")'
-    name: refusals23
+    name: refusals24
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (c.main && w.own.fabric
       && has(c.spec.envFrom)) ? string(c.path) + ".envFrom: it could turn on a fallback
       to TCP unseen; name each variable in " + string(w.own.path) + ".env, with valueFrom\n"
       : "").join("")).join("")'
-    name: refusals24
+    name: refusals25
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (dyn(c.spec.?securityContext.?privileged.orValue(false))
       == true || (dyn(c.spec.?securityContext.?capabilities.?add.orValue(null)) ==
       null ? dyn([]) : dyn(c.spec.?securityContext.?capabilities.?add.value())).exists(name,
       name.matches("(?i)^(CAP_)?(IPC_LOCK|ALL)$"))) ? string(c.path) + ".securityContext:
       remove privileged and IPC_LOCK; the fabric comes from a claim, memlock included\n"
       : "").join("")).join("")'
-    name: refusals25
+    name: refusals26
   - expression: '(variables.workloads).map(w, (w.containers).map(c, (["limits", "requests"].exists(kind,
       (dyn(c.spec.?resources[?kind].orValue(null)) == null ? dyn({}) : dyn(c.spec.?resources[?kind].value())).exists(name,
-      name.startsWith("rdma/") || name == "vpc.amazonaws.com/efa"))) ? string(c.path)
+      (name.startsWith("rdma/") || name == "vpc.amazonaws.com/efa")))) ? string(c.path)
       + ".resources: remove the RDMA or EFA resource; the fabric comes from a claim\n"
       : "").join("")).join("")'
-    name: refusals26
+    name: refusals27
   - expression: '(variables.workloads).map(w, (w.containers).map(c, ((dyn(c.spec.?volumeMounts.orValue(null))
       == null ? dyn([]) : dyn(c.spec.?volumeMounts.value())).map(m, m.?mountPath.orValue(""))).map(p,
-      (p.matches("^(/+|/+dev/*|/+dev/+(infiniband|char)(/.*)?|/+sys/*|/+sys/+(class|devices)(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
+      (p.matches("^(/+|/*dev/*|/*dev/+(infiniband|char)(/.*)?|/*sys/*|/*sys/+(class|devices)(/.*)?|/*etc/+mooncake(/.*)?|(.*/)?[.][.]?(/.*)?)$"))
       ? string(c.path) + ".volumeMounts: " + string(strings.quote(p)) + " could cover
-      the granted devices; remove it, since the fabric comes from a claim\n" : "").join("")).join("")).join("")'
-    name: refusals27
+      the granted devices or the store''s config; remove it\n" : "").join("")).join("")).join("")'
+    name: refusals28
   - expression: '(!object.spec.?kvCache.?backendRef.hasValue() && variables.split
       && variables.transfer == "") ? "spec.transfer.protocol: Prefill and Decode roles
       with no store need it; set it to RDMA, EFA or TCP\n" : ""'
-    name: refusals28
+    name: refusals29
   - expression: '(!object.spec.?kvCache.?backendRef.hasValue() && variables.storeOnFabric
       && variables.transfer != variables.store.protocol && variables.transfer != "TCP")
       ? "spec.transfer.protocol: " + string(variables.storeName) + " uses " + string(variables.store.protocol)
       + ", and a Pod gets one fabric; remove it\n" : ""'
-    name: refusals29
+    name: refusals30
   - expression: '(!object.spec.?kvCache.?backendRef.hasValue() && variables.split
       && variables.connector == "Mooncake" && !(variables.store.protocol in [dyn(""),
       dyn(variables.transfer)])) ? "spec.transfer.protocol: " + string(variables.storeName)
       + " uses " + string(variables.store.protocol) + ", and Mooncake has one transport
       in a process; remove it, or set spec.transfer.connector to NIXL\n" : ""'
-    name: refusals30
+    name: refusals31
   - expression: '(variables.roles).map(r, (!object.spec.?kvCache.?backendRef.hasValue()
       && variables.storeOnFabric && !r.asks) ? string(variables.storeName) + " uses
       " + string(variables.fabric) + ", but role \"" + string(r.spec.name) + "\" does
       not ask for the fabric; set " + string(r.path) + ".fabric.access to Required,
       or bind a TCP store\n" : "").join("")'
-    name: refusals31
+    name: refusals32
   - expression: '(variables.roles).map(r, (!object.spec.?kvCache.?backendRef.hasValue()
       && variables.fabric != "" && !r.asks) ? "spec.transfer uses " + string(variables.fabric)
       + ", but role \"" + string(r.spec.name) + "\" does not ask for the fabric; set
       " + string(r.path) + ".fabric.access to Required, or spec.transfer.protocol
       to TCP\n" : "").join("")'
-    name: refusals32
+    name: refusals33
   - expression: '(variables.roles).map(r, (!object.spec.?kvCache.?backendRef.hasValue()
       && variables.fabric == "" && r.asks) ? "role \"" + string(r.spec.name) + "\"
       asks for the fabric, but neither a store nor spec.transfer declares one; set
       spec.transfer.protocol to RDMA or EFA, or " + string(r.path) + ".fabric.access
       to None\n" : "").join("")'
-    name: refusals33
+    name: refusals34
   - expression: "(!object.spec.?kvCache.?backendRef.hasValue() && has(object.spec.transfer)
       && has(object.spec.transfer.deviceClassName) &&\n\t\t\t(variables.transfer in
       [\"\", \"TCP\"] || object.spec.transfer.deviceClassName != variables.class))
       ? \"spec.transfer.deviceClassName: it must be the class of a store on the fabric,
       and TCP needs none; remove it\\n\" : \"\""
-    name: refusals34
+    name: refusals35
+  - expression: '(!object.spec.?kvCache.?backendRef.hasValue() && object.spec.?transfer.?zone.hasValue()
+      && (variables.storeOnFabric || variables.transfer != "EFA")) ? "spec.transfer.zone:
+      only EFA is bound to a zone, and a store on it decides which; remove it\n" :
+      ""'
+    name: refusals36
   - expression: '(variables.roles).map(r, (!object.spec.?kvCache.?backendRef.hasValue()
       && r.spec.?fabric.?alignWith.hasValue() && variables.class != variables.usualClass)
       ? string(r.path) + ".fabric.alignWith: only the node''s default group is published
       in parts, and the fabric''s class is " + string(variables.class) + "; remove
       one of the two\n" : "").join("")'
-    name: refusals35
+    name: refusals37
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -626,6 +643,8 @@ spec:
     messageExpression: variables.refusals7.split("\n")[0]
   - expression: variables.refusals8 == ""
     messageExpression: variables.refusals8.split("\n")[0]
+  - expression: variables.refusals9 == ""
+    messageExpression: variables.refusals9.split("\n")[0]
   variables:
   - expression: "object.spec.roles.transformList(i, r, {\"spec\": dyn(r), \"path\":
       dyn(\"spec.roles[\" + string(i) + \"]\"),\n\t\t\t\"type\": dyn(r.?type.orValue(\"Both\")),
@@ -699,11 +718,15 @@ spec:
       != variables.class)) ? \"spec.transfer.deviceClassName: it must be the class
       of a store on the fabric, and TCP needs none; remove it\\n\" : \"\""
     name: refusals7
+  - expression: '(true && object.spec.?transfer.?zone.hasValue() && (variables.storeOnFabric
+      || variables.transfer != "EFA")) ? "spec.transfer.zone: only EFA is bound to
+      a zone, and a store on it decides which; remove it\n" : ""'
+    name: refusals8
   - expression: '(variables.roles).map(r, (true && r.spec.?fabric.?alignWith.hasValue()
       && variables.class != variables.usualClass) ? string(r.path) + ".fabric.alignWith:
       only the node''s default group is published in parts, and the fabric''s class
       is " + string(variables.class) + "; remove one of the two\n" : "").join("")'
-    name: refusals8
+    name: refusals9
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -776,9 +776,8 @@ spec:
                     - EFA
                     type: string
                   zone:
-                    description: |-
-                      For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-                      By default, that of the first Pod.
+                    description: 'For EFA, which does not cross zones: the zone to
+                      run in. By default, that of the first Pod.'
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
@@ -860,10 +859,38 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               leaderAddress:
+                description: This and the transport are those of the last spec that
+                  was applied, and what deployments bind to.
                 type: string
               readyMembers:
                 format: int32
                 type: integer
+              transport:
+                description: Transport declares a fabric.
+                properties:
+                  deviceClassName:
+                    description: The class that Pods claim; node-rdma.fabric-dra.io
+                      or node-efa.fabric-dra.io by default.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  protocol:
+                    description: Protocol is how KV blocks travel. Two sides with
+                      different protocols cannot exchange any.
+                    enum:
+                    - TCP
+                    - RDMA
+                    - EFA
+                    type: string
+                  zone:
+                    description: 'For EFA, which does not cross zones: the zone to
+                      run in. By default, that of the first Pod.'
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                required:
+                - protocol
+                type: object
               unservedNodes:
                 description: The first 32 chosen nodes whose member cannot run.
                 items:

@@ -123,9 +123,8 @@ spec:
                         - EFA
                         type: string
                       zone:
-                        description: |-
-                          For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-                          By default, that of the first Pod.
+                        description: 'For EFA, which does not cross zones: the zone
+                          to run in. By default, that of the first Pod.'
                         maxLength: 63
                         pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                         type: string
@@ -532,6 +531,7 @@ spec:
                       description: If unset, the role starts with one, and an autoscaler
                         may scale its Deployment.
                       format: int32
+                      maximum: 100000
                       minimum: 0
                       type: integer
                     strategy:
@@ -789,6 +789,7 @@ spec:
                     description: If unset, it starts with one, and an autoscaler may
                       scale its Deployment.
                     format: int32
+                    maximum: 100000
                     minimum: 0
                     type: integer
                 type: object
@@ -820,6 +821,12 @@ spec:
                     - TCP
                     - RDMA
                     - EFA
+                    type: string
+                  zone:
+                    description: 'For EFA, if the store is not on it: the zone to
+                      run in. By default, that of the first Pod.'
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
                 type: object
             required:
@@ -860,9 +867,8 @@ spec:
                     - EFA
                     type: string
                   zone:
-                    description: |-
-                      For EFA, which does not cross zones: the topology.kubernetes.io/zone to run in.
-                      By default, that of the first Pod.
+                    description: 'For EFA, which does not cross zones: the zone to
+                      run in. By default, that of the first Pod.'
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
