@@ -35,7 +35,7 @@ func main() {
 	}
 	flags := root.Flags()
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "a kubeconfig file, for use outside a Pod")
-	flags.StringVar(&options.Namespace, "namespace", os.Getenv("POD_NAMESPACE"), "where backends run, and the Lease is kept (default $POD_NAMESPACE)")
+	flags.StringVar(&options.BackendNamespace, "namespace", os.Getenv("POD_NAMESPACE"), "where backends run, and the Lease is kept (default $POD_NAMESPACE)")
 	flags.StringVar(&options.ProbeImage, "probe-image", "", "the image that has fabric-probe")
 	flags.StringArrayVar(&options.ProbePullSecrets, "probe-pull-secret", nil, "a Secret, in each Pod's own namespace, to pull the probe's image with")
 	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")

@@ -24,7 +24,7 @@ func main() {
 	flags.StringArrayVarP(&options.Files, "filename", "f", nil, "a file of KVCacheBackends, ModelDeployments and Namespaces, or - for standard input")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "default", "the namespace of deployments that name none")
 	flags.StringVarP(&options.Format, "output", "o", "yaml", "yaml or json")
-	flags.StringVar(&options.Operator.Namespace, "operator-namespace", "kube-system", "the namespace that backends run in")
+	flags.StringVar(&options.Operator.BackendNamespace, "operator-namespace", "kube-system", "the namespace that backends run in")
 	flags.StringVar(&options.Operator.ProbeImage, "probe-image", "localhost/fabric-dra:0.1.0", "the image that has fabric-probe")
 
 	root := &cobra.Command{

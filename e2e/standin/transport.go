@@ -130,7 +130,10 @@ func (t transport) receive(ctx context.Context, o offer) (int, error) {
 	if err = cmp.Or(err, server.Start()); err != nil {
 		return 0, err
 	}
-	for lines := bufio.NewScanner(said); lines.Scan() && !strings.Contains(lines.Text(), "Waiting for client"); {
+	for lines := bufio.NewScanner(said); lines.Scan(); {
+		if strings.Contains(lines.Text(), "Waiting for client") {
+			break
+		}
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, said)

@@ -25,7 +25,7 @@ func examples(t *testing.T) (backend, deployment string) {
 
 func run(format string, documents ...string) (out, notes string, err error) {
 	var stdout, stderr strings.Builder
-	options := RenderOptions{Files: []string{"-"}, Namespace: "default", Format: format, Operator: render.Options{Namespace: "fabric", ProbeImage: "probe"}}
+	options := RenderOptions{Files: []string{"-"}, Namespace: "default", Format: format, Operator: render.Options{BackendNamespace: "fabric", ProbeImage: "probe"}}
 	err = Render(options, strings.NewReader(strings.Join(documents, "\n---\n")), &stdout, &stderr)
 	return stdout.String(), stderr.String(), err
 }

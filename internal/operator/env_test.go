@@ -38,7 +38,7 @@ const (
 	system         = "fabric"
 )
 
-func options() render.Options { return render.Options{Namespace: system, ProbeImage: "probe:1"} }
+func options() render.Options { return render.Options{BackendNamespace: system, ProbeImage: "probe:1"} }
 
 // env is a real API server with the chart installed, and the operator running with the chart's RBAC.
 // There is no other controller, so tests play those of Pods and claims.

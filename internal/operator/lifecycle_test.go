@@ -234,7 +234,8 @@ func (e env) fabricReadyNamesTheCause(t *testing.T) {
 	claimed := []corev1.PodResourceClaimStatus{{Name: "fabric", ResourceClaimName: new("claim")}}
 	expect := func(status corev1.PodStatus, is metav1.ConditionStatus, reason, message string) {
 		t.Helper()
-		pod.Status, pod.Status.QOSClass, pod.Status.ResourceClaimStatuses = status, pod.Status.QOSClass, claimed
+		status.QOSClass, status.ResourceClaimStatuses = pod.Status.QOSClass, claimed
+		pod.Status = status
 		require.NoError(t, e.Status().Update(t.Context(), pod))
 		c := e.awaitModel(t, ns, "x", v1alpha1.ConditionFabricReady, reason)
 		assert.Equal(t, is, c.Status)

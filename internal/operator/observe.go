@@ -42,7 +42,7 @@ type workload struct {
 
 func (o *operator) observe(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object) (seen observed, err error) {
 	var pods corev1.PodList
-	namespace := cmp.Or(owner.GetNamespace(), o.options.Namespace)
+	namespace := cmp.Or(owner.GetNamespace(), o.options.BackendNamespace)
 	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)}, client.InNamespace(namespace)); err != nil {
 		return seen, err
 	}

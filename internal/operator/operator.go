@@ -36,7 +36,7 @@ type Options struct {
 
 	// HealthAddress is where /healthz and /readyz are served; nowhere if empty.
 	HealthAddress string
-	// LeaderElection uses a Lease in the Namespace.
+	// LeaderElection uses a Lease in the BackendNamespace.
 	LeaderElection bool
 }
 
@@ -52,8 +52,8 @@ type operator struct {
 
 // Run reconciles until ctx ends.
 func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
-	if len(validation.IsDNS1123Label(options.Namespace)) > 0 {
-		return fmt.Errorf("%q is not a namespace; set --namespace or POD_NAMESPACE", options.Namespace)
+	if len(validation.IsDNS1123Label(options.BackendNamespace)) > 0 {
+		return fmt.Errorf("%q is not a namespace; set --namespace or POD_NAMESPACE", options.BackendNamespace)
 	}
 	if options.ProbeImage == "" {
 		return errors.New("set --probe-image to the image that has fabric-probe")
@@ -65,12 +65,12 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	}
 	mgr, err := manager.New(restConfig, manager.Options{
 		Scheme:                        kinds,
-		Cache:                         cacheOptions(options.Namespace),
+		Cache:                         cacheOptions(options.BackendNamespace),
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElection,
 		LeaderElectionID:              render.Manager,
-		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionNamespace:       options.BackendNamespace,
 		LeaderElectionReleaseOnCancel: true,
 		// Nothing stops while there is no leader, so ride out an API server's restart.
 		LeaseDuration: new(60 * time.Second), RenewDeadline: new(45 * time.Second), RetryPeriod: new(10 * time.Second),

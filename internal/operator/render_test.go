@@ -166,8 +166,11 @@ func (e env) membersGetTheFabricThroughAClaim(t *testing.T) {
 		assert.Equal(t, "1792Mi", pod.Containers[0].Resources.Requests.Memory().String())
 		assert.Equal(t, protocol != "tcp", env["MC_FORCE_HCA"] != "" && slices.Contains(exported(t, claim), "mooncake") && pod.InitContainers[0].Args[0] == "--min-memlock=1280Mi")
 		assert.Equal(t, protocol == "efa", pod.Affinity != nil)
+		assert.Equal(t, protocol == "rdma", env["MC_ENABLE_DEST_DEVICE_AFFINITY"] != "")
 		assert.False(t, pod.HostNetwork)
 	}
+	e.mustApply(t, "", backendDoc("mapped", "RDMA", "", `{name: all, capacity: 1Gi, env: [{name: MC_ENABLE_HCA_PEER_AFFINITY, value: "1"}]}`))
+	assert.NotContains(t, variables(await[appsv1.DaemonSet](t, e, system, "kvcache-mapped-all-rdma").Spec.Template.Spec), "MC_ENABLE_DEST_DEVICE_AFFINITY")
 
 	e.mustApply(t, "", backendDoc("tuned", "EFA, zone: east-1a, deviceClassName: fast.example.com",
 		"hostNetwork: true, ports: {leader: 50052}, allowedNamespaces: {matchLabels: {team: a}}, networkPolicy: {alsoFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]}",

@@ -105,7 +105,6 @@ func (e Evidence) Problem() *Finding {
 	found := func(reason, message string, ofFabric bool) *Finding {
 		return &Finding{e.Pod, reason, fmt.Sprintf("%.700s", strings.Join(strings.Fields(message), " ")), ofFabric}
 	}
-	asks := AsksForFabric(e.Pod)
 	if ended := lastProbe(e.Pod); ended != nil && ended.ExitCode != 0 {
 		reason, message := probeFailure(ended)
 		return found(reason, message, true)
@@ -118,20 +117,8 @@ func (e Evidence) Problem() *Finding {
 			return found(ReasonGrantRefused, message, true)
 		}
 	}
-	for _, c := range e.Pod.Status.Conditions {
-		if c.Type != corev1.PodScheduled || c.Reason != corev1.PodReasonUnschedulable && c.Reason != corev1.PodReasonSchedulerError {
-			continue
-		}
-		switch said, _, _ := strings.Cut(c.Message, " preemption:"); {
-		case strings.Contains(said, "cannot allocate all claims"):
-			return found(ReasonNoDeviceFree, "no active device that fits the claim is free; see the node's ResourceSlices. The scheduler says: "+said, asks)
-		case strings.Contains(said, "free ports"):
-			return found(ReasonPortConflict, "another Pod with hostNetwork has its port; give one of them another port", false)
-		case strings.Contains(said, "match pod affinity") && asks:
-			return found(ReasonWrongZone, "EFA does not cross zones, and its peers are in another, or the node has no zone label. The scheduler says: "+said, true)
-		case !asks || ClaimName(e.Pod) != "":
-			return found(ReasonUnschedulable, said, false)
-		}
+	if reason, message, ofFabric := whyUnscheduled(e.Pod); reason != "" {
+		return found(reason, message, ofFabric)
 	}
 	for _, status := range slices.Concat(e.Pod.Status.InitContainerStatuses, e.Pod.Status.ContainerStatuses) {
 		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
@@ -140,6 +127,28 @@ func (e Evidence) Problem() *Finding {
 		}
 	}
 	return nil
+}
+
+// whyUnscheduled reads the scheduler's message, which is all that it tells.
+func whyUnscheduled(pod *corev1.Pod) (reason, message string, ofFabric bool) {
+	asks := AsksForFabric(pod)
+	for _, c := range pod.Status.Conditions {
+		if c.Type != corev1.PodScheduled || c.Reason != corev1.PodReasonUnschedulable && c.Reason != corev1.PodReasonSchedulerError {
+			continue
+		}
+		switch said, _, _ := strings.Cut(c.Message, " preemption:"); {
+		case strings.Contains(said, "cannot allocate all claims"):
+			return ReasonNoDeviceFree, "no active device that fits the claim is free; see the node's ResourceSlices. The scheduler says: " + said, asks
+		case strings.Contains(said, "free ports"):
+			return ReasonPortConflict, "another Pod with hostNetwork has its port; give one of them another port", false
+		case strings.Contains(said, "match pod affinity") && asks:
+			return ReasonWrongZone, "EFA does not cross zones, and its peers are in another, or the node has no zone label. The scheduler says: " + said, true
+		// Every new Pod is unschedulable for the moment in which its claim is made.
+		case !asks || ClaimName(pod) != "":
+			return ReasonUnschedulable, said, false
+		}
+	}
+	return "", "", false
 }
 
 func probeFailure(ended *corev1.ContainerStateTerminated) (reason, message string) {

@@ -18,7 +18,7 @@ type backend struct {
 func newBackend(b *v1alpha1.KVCacheBackend, options Options) backend {
 	ports := b.Spec.Ports
 	return backend{
-		owner:              owner{options, options.Namespace, BackendLabel(b.Name)},
+		owner:              owner{options, options.BackendNamespace, BackendLabel(b.Name)},
 		KVCacheBackendSpec: b.Spec,
 		name:               "kvcache-" + b.Name,
 		leaderPort:         portOr(ports.Leader, 50051),

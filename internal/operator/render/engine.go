@@ -94,7 +94,7 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 	}
 	m.grantFabric(p, &devices, transport, libraries)
 	if storeOnFabric && m.backend != "" {
-		p.keepInZone(transport, m.Options.Namespace, membersOn(transport.Protocol, BackendLabel(m.backend)))
+		p.keepInZone(transport, m.BackendNamespace, membersOn(transport.Protocol, BackendLabel(m.backend)))
 	} else {
 		p.keepInZone(transport, m.namespace, m.selector(Engine))
 	}

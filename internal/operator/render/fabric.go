@@ -25,6 +25,13 @@ const (
 	nonRoot = 65532
 )
 
+// Mooncake picks any of a peer's adapters, and hangs where rails have no route between them.
+// With sameRail it prefers the one named like its own. Given a user's railMap too, it ignores both.
+const (
+	sameRail = "MC_ENABLE_DEST_DEVICE_AFFINITY"
+	railMap  = "MC_ENABLE_HCA_PEER_AFFINITY"
+)
+
 // fabric is all that differs between RDMA and EFA.
 type fabric struct {
 	// nixlBackend is NIXL's plugin, and nixlLibrary the library below it.
@@ -36,7 +43,7 @@ type fabric struct {
 
 func fabricOf(protocol v1alpha1.Protocol) fabric {
 	if protocol != v1alpha1.ProtocolEFA {
-		return fabric{nixlBackend: "UCX", nixlLibrary: v1alpha1.LibraryUCX}
+		return fabric{nixlBackend: "UCX", nixlLibrary: v1alpha1.LibraryUCX, env: [][2]string{{sameRail, "1"}}}
 	}
 	return fabric{nixlBackend: "LIBFABRIC", nixlLibrary: v1alpha1.LibraryLibfabric, zonal: true, env: [][2]string{
 		// The Pod has no huge pages for libfabric's own buffers, and its path between processes

@@ -21,7 +21,9 @@ import (
 func (p *pod) finish(w v1alpha1.Workload, path string) (corev1.PodTemplateSpec, error) {
 	p.addArgs(w.Args...)
 	for _, variable := range w.Env {
-		p.putEnv(variable)
+		if p.putEnv(variable); variable.Name == railMap {
+			p.unsetEnv(sameRail)
+		}
 	}
 	template := p.PodTemplateSpec
 	if w.PodTemplate != nil && len(w.PodTemplate.Raw) > 0 {

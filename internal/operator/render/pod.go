@@ -70,8 +70,12 @@ func (p *pod) setPodIP(name string) {
 }
 
 func (p *pod) putEnv(variable corev1.EnvVar) {
-	env := &p.main().Env
-	*env = append(slices.DeleteFunc(*env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }), variable)
+	p.unsetEnv(variable.Name)
+	p.main().Env = append(p.main().Env, variable)
+}
+
+func (p *pod) unsetEnv(name string) {
+	p.main().Env = slices.DeleteFunc(p.main().Env, func(e corev1.EnvVar) bool { return e.Name == name })
 }
 
 // addPort declares a port. With hostNetwork, the scheduler then keeps two Pods that need it apart.

@@ -17,8 +17,8 @@ import (
 
 // Options are the operator's own settings.
 type Options struct {
-	// Namespace holds the objects of every backend.
-	Namespace string
+	// BackendNamespace holds the objects of every backend.
+	BackendNamespace string
 	// ProbeImage has fabric-probe.
 	ProbeImage string
 	// ProbePullSecrets are added to the Pods that run ProbeImage.
