@@ -5,16 +5,22 @@ IMAGE ?= localhost/fabric-dra:0.1.0
 PLATFORMS ?= linux/amd64,linux/arm64
 # LAB_FLAGS=--kvm is much faster where KVM works; it is never assumed.
 LAB_FLAGS ?=
+# For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
+KIND_TEST_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
+.PHONY: demo-kind e2e-kind bin/toolpath
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and print the readings
 	@bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.run=/reading
+
+demo-kind: bin/e2e.test bin/toolpath ## Print the readings of fake adapters on kind, and leave the cluster running
+	@IMAGE='$(IMAGE)' hack/kind.sh demo $(KIND_TEST_FLAGS)
 
 test: verify lint integration e2e ## Run every check
 
@@ -36,6 +42,9 @@ integration: ## Run the unit tests and those with a real API server, under the r
 
 e2e: bin/lab bin/e2e.test ## Run the e2e suite in a fresh lab
 	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v
+
+e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
+	IMAGE='$(IMAGE)' hack/kind.sh e2e $(KIND_TEST_FLAGS)
 
 e2e-cluster: bin/e2e.test ## Run the e2e suite on the current kubeconfig's cluster, with IMAGE
 	FABRIC_E2E_IMAGE='$(IMAGE)' bin/e2e.test -test.v -test.timeout=60m
@@ -62,3 +71,6 @@ bin/lab:
 
 bin/e2e.test:
 	go test -c -o $@ ./e2e
+
+bin/toolpath:
+	go build -o $@ ./hack/toolpath

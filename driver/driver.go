@@ -20,7 +20,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/cdi"
-	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
@@ -29,7 +29,9 @@ import (
 // Run serves the kubelet until ctx ends. Prepared claims and published slices outlive it,
 // so that a restart disturbs nobody.
 func Run(ctx context.Context, client kubernetes.Interface, options Options) error {
-	n, err := openNode(ctx, client, options)
+	machine := fake.NewMachine(options.SysfsRoot)
+	defer machine.Close()
+	n, err := openNode(ctx, client, options, machine)
 	if err != nil {
 		return err
 	}
@@ -37,6 +39,12 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	defer fail(nil)
 
 	publisher := newPublisher(n, client)
+	options.Fake.SchedulingOnly = n.SchedulingOnly
+	stopFakeMode, err := startFakeMode(running, client, options, machine, publisher.wake)
+	if err != nil {
+		return err
+	}
+	defer stopFakeMode()
 	// A container may restart before the first Prepare comes.
 	if _, err := publisher.refreshSpecs(running); err != nil {
 		return err
@@ -49,7 +57,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 		kubeletplugin.PluginDataDirectoryPath(options.pluginDir()),
 		kubeletplugin.RegistrarDirectoryPath(options.registryDir()),
 		kubeletplugin.RollingUpdate(types.UID(options.PodUID)),
-		kubeletplugin.PluginSocket(options.socketName()),
+		kubeletplugin.PluginSocket(options.socketName("dra")),
 		kubeletplugin.Serialize(false), // The store locks each claim by itself.
 		kubeletplugin.HealthService(false),
 		kubeletplugin.CDIDirectory(options.CDIDir),
@@ -71,7 +79,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	return context.Cause(running)
 }
 
-func openNode(ctx context.Context, client kubernetes.Interface, options Options) (*node.Node, error) {
+func openNode(ctx context.Context, client kubernetes.Interface, options Options, machine *fake.Machine) (*node.Node, error) {
 	cfg, err := loadConfig(options.ConfigFile)
 	if err != nil {
 		return nil, err
@@ -88,12 +96,12 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options)
 		return nil, fmt.Errorf("%w; --kubelet-dir and --cdi-dir must be writable", err)
 	}
 	n := &node.Node{
-		Name:    options.NodeName,
-		BootID:  strings.TrimSpace(string(bootID)),
-		Config:  cfg,
-		Scanner: inventory.NewScanner(options.SysfsRoot),
-		Store:   records,
-		Specs:   cdi.Dir{Path: options.CDIDir},
+		Name:   options.NodeName,
+		BootID: strings.TrimSpace(string(bootID)),
+		Config: cfg,
+		Scan:   machine.Scan,
+		Store:  records,
+		Specs:  cdi.Dir{Path: options.CDIDir},
 		NamespaceLabels: func(ctx context.Context, name string) (map[string]string, error) {
 			namespace, err := client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
 			if err != nil {
@@ -102,8 +110,8 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options)
 			return namespace.Labels, nil
 		},
 	}
-	if options.HookDir == "" {
-		return n, nil
+	if n.SchedulingOnly, err = options.Fake.schedulingOnly(ctx); err != nil || options.HookDir == "" {
+		return n, err
 	}
 	n.Specs.HookPath = filepath.Join(options.HookDir, hook.Name)
 	return n, n.InstallHook(ctx, options.HookSource, cmp.Or(options.HookMount, options.HookDir))

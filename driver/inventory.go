@@ -13,13 +13,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 )
 
 // PrintInventory writes what the driver would publish on a cluster with every feature, as a
 // "table", or in "json" or "yaml" as a List of ResourceSlices; then what is not offered goes to
-// notes. It reads SysfsRoot, ConfigFile and NodeName of the options, and changes nothing.
+// notes. It reads SysfsRoot, ConfigFile, NodeName and the fake profile of the options, and changes nothing.
 func PrintInventory(out, notes io.Writer, options Options, format string) error {
 	encode := yaml.Marshal
 	switch strings.ToLower(format) {
@@ -38,7 +39,7 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	if err != nil {
 		return err
 	}
-	inv, err := inventory.NewScanner(options.SysfsRoot).Scan()
+	inv, err := scanOnce(options)
 	if err != nil {
 		return err
 	}
@@ -55,6 +56,33 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	data, err := encode(sliceList(o, cmp.Or(options.NodeName, strings.ToLower(hostname))))
 	if err == nil {
 		_, err = out.Write(data)
+	}
+	return err
+}
+
+func scanOnce(options Options) (inventory.Inventory, error) {
+	profile, err := options.Fake.load()
+	if err != nil {
+		return inventory.Inventory{}, err
+	}
+	machine := fake.NewMachine(options.SysfsRoot)
+	defer machine.Close()
+	if _, _, err := machine.Become(profile, fake.Faults{}); err != nil {
+		return inventory.Inventory{}, err
+	}
+	return machine.Scan()
+}
+
+// Capture writes the machine at sysfsRoot as a profile for fake mode, without serial numbers or GUIDs.
+func Capture(out io.Writer, sysfsRoot string) error {
+	scanner := inventory.NewScanner(sysfsRoot)
+	inv, err := scanner.Scan()
+	if err != nil {
+		return err
+	}
+	profile, err := fake.Capture(inv, scanner.GPUs())
+	if err == nil {
+		_, err = out.Write(profile)
 	}
 	return err
 }

@@ -41,6 +41,7 @@ type Options struct {
 	// HealthAddress is where /healthz and /readyz are served; nowhere if empty.
 	HealthAddress string
 	ScanInterval  time.Duration
+	Fake          FakeOptions
 }
 
 // DefaultOptions suit a driver that runs directly on a usual host.
@@ -61,11 +62,11 @@ func (o Options) pluginDir() string {
 }
 
 // socketName is short, because a socket's whole path must fit in 107 bytes.
-func (o Options) socketName() string {
+func (o Options) socketName(prefix string) string {
 	if o.PodUID == "" {
-		return "dra.sock"
+		return prefix + ".sock"
 	}
-	return fmt.Sprintf("dra-%.4x.sock", sha256.Sum256([]byte(o.PodUID)))
+	return fmt.Sprintf("%s-%.4x.sock", prefix, sha256.Sum256([]byte(o.PodUID)))
 }
 
 func (o Options) registryDir() string { return filepath.Join(o.KubeletDir, "plugins_registry") }
@@ -86,7 +87,7 @@ func (o Options) check(cfg config.Driver) error {
 	case o.ScanInterval < 0:
 		return fmt.Errorf("--scan-interval: %s is negative", o.ScanInterval)
 	}
-	return nil
+	return o.Fake.check()
 }
 
 func loadConfig(path string) (cfg config.Driver, err error) {

@@ -117,7 +117,7 @@ func (m *machine) start(config string, args ...string) *process {
 	// The registration socket is the last to appear.
 	var sockets []string
 	require.Eventually(t, func() bool {
-		sockets = slices.DeleteFunc(m.glob("plugins_registry/*"), func(path string) bool { return slices.Contains(earlier, path) })
+		sockets = slices.DeleteFunc(m.glob("plugins_registry/fabric-dra*"), func(path string) bool { return slices.Contains(earlier, path) })
 		return len(sockets) > 0
 	}, patience, tick)
 	info, err := registerapi.NewRegistrationClient(m.dial(sockets[0])).GetInfo(t.Context(), &registerapi.InfoRequest{}, grpc.WaitForReady(true))
@@ -256,8 +256,13 @@ func (m *machine) claimFiles() []string {
 // awaitDevices waits until the node's slices hold devices that pass check.
 func (m *machine) awaitDevices(check func(*assert.CollectT, map[string]resourceapi.Device)) {
 	m.t.Helper()
+	m.awaitDevicesOf(v1alpha1.DriverName, check)
+}
+
+func (m *machine) awaitDevicesOf(driver string, check func(*assert.CollectT, map[string]resourceapi.Device)) {
+	m.t.Helper()
 	require.EventuallyWithT(m.t, func(t *assert.CollectT) {
-		list, err := m.Client.ResourceV1().ResourceSlices().List(m.t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + m.name})
+		list, err := m.Client.ResourceV1().ResourceSlices().List(m.t.Context(), metav1.ListOptions{FieldSelector: "spec.driver=" + driver + ",spec.nodeName=" + m.name})
 		require.NoError(t, err)
 		devices := map[string]resourceapi.Device{}
 		for _, slice := range list.Items {

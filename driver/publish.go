@@ -12,7 +12,6 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
@@ -39,12 +38,13 @@ type publisher struct {
 	notes     []offer.Note
 	ibdevs    map[string]string
 
+	woken           chan struct{}
 	capacityDropped atomic.Bool
 	lastError       atomic.Pointer[error]
 }
 
 func newPublisher(n *node.Node, client kubernetes.Interface) *publisher {
-	p := &publisher{node: n, client: client}
+	p := &publisher{node: n, client: client, woken: make(chan struct{}, 1)}
 	p.lastError.Store(new(errors.New("the devices are not published yet")))
 	return p
 }
@@ -52,13 +52,26 @@ func newPublisher(n *node.Node, client kubernetes.Interface) *publisher {
 // problem returns why the last attempt to publish failed, or nil.
 func (p *publisher) problem() error { return *p.lastError.Load() }
 
+// wake makes run look at the hardware now.
+func (p *publisher) wake() {
+	select {
+	case p.woken <- struct{}{}:
+	default:
+	}
+}
+
 func (p *publisher) run(ctx context.Context, helper *kubeletplugin.Helper, interval time.Duration) {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	for ctx.Err() == nil {
 		err := p.publish(ctx, helper)
 		if earlier := *p.lastError.Swap(&err); err != nil && ctx.Err() == nil && fmt.Sprint(earlier) != err.Error() {
 			klog.FromContext(ctx).Error(err, "Cannot publish the devices; trying again")
 		}
-	}, interval)
+		select {
+		case <-ctx.Done():
+		case <-p.woken:
+		case <-time.After(interval):
+		}
+	}
 }
 
 func (p *publisher) refreshSpecs(ctx context.Context) (inventory.Inventory, error) {

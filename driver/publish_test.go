@@ -102,6 +102,8 @@ func aWrongStartNamesTheCause(t *testing.T, c cluster) {
 		{"ceiling: {memlock: 1Gi}", "--hook-dir=", "ceiling.memlock cannot hold without the hook"},
 		{"", "--node-name=", "set --node-name or NODE_NAME"},
 		{"", "--sysfs-root=" + m.dir, "is not a sysfs root"},
+		{"", "--fake-node-capacity=always", "refused on real hardware"},
+		{"", "--fake-profile=dgx", "dgx-h100"},
 		{"", "--hook-source=" + m.Kubeconfig, "run the hook"},
 	} {
 		said, err := m.command(wrong[0], wrong[1]).CombinedOutput()

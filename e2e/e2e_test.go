@@ -37,6 +37,8 @@ type needs struct {
 	// lab is for tests that break the hardware, or count on nobody else using it.
 	lab     bool
 	standIn bool
+	// mapping means that classes can serve extended resources, and parts that groups are published in parts.
+	mapping, parts bool
 }
 
 func install(t *testing.T, how, values string) *world {
@@ -59,6 +61,7 @@ func TestDriver(t *testing.T) {
 		{"reading 4", two, w.grantIsNarrow},
 		{"reading 5", two, w.adaptersAreNotShared},
 		{"reading 6", one, w.groupIsShared},
+		{"extended resource", needs{nodes: 1, adapters: 1, mapping: true}, w.anUnchangedPodTransfers},
 		{"requests", two, w.containersGetTheirOwnRequests},
 		{"memlock", one, w.memlockIsTheLargestGranted},
 		{"bad config", one, w.badConfigFailsItsClaimAlone},
@@ -119,7 +122,15 @@ func (w *world) require(t *testing.T, n needs) {
 		t.Skip("FABRIC_E2E_STANDIN names no image")
 	case !enough:
 		t.Skipf("needs %d nodes with %d active adapters", n.nodes, n.adapters)
+	case n.mapping && !w.servesExtendedResources(t):
+		t.Skip("needs the DRAExtendedResource feature")
+	case n.parts && w.nodes[0].Tickets:
+		t.Skip("needs the DRAConsumableCapacity feature")
 	}
+}
+
+func (w *world) servesExtendedResources(t *testing.T) bool {
+	return w.MustKubectl(t, "get", "deviceclass", deviceclass.NodeRDMA, "--output=jsonpath={.spec.extendedResourceName}") != ""
 }
 
 func heading(text string) { fmt.Printf("\n%s\n", text) }

@@ -52,6 +52,9 @@ type ProbeReason string
 const (
 	// ReasonUsable means that the device opened and bytes moved.
 	ReasonUsable ProbeReason = "Usable"
+	// ReasonFake means that the grant is as good as fake mode's can be: no bytes moved. It is
+	// not usable, but the probe succeeds, so that workloads can be tried.
+	ReasonFake ProbeReason = "Fake"
 	// ReasonNoDeviceGranted means that the container has no claim and no RDMA device node.
 	ReasonNoDeviceGranted ProbeReason = "NoDeviceGranted"
 	// ReasonDeviceDenied means that the node is there, and opening it is refused.

@@ -28,36 +28,16 @@ func main() {
 
 func command() *cobra.Command {
 	options := driver.DefaultOptions()
-	var kubeconfig string
-	root := &cobra.Command{
+	root := withCluster(&cobra.Command{
 		Use:           "fabric-driver",
 		Short:         "Publish this node's RDMA and EFA adapters, and grant them to claims",
-		Args:          cobra.NoArgs,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		RunE: func(*cobra.Command, []string) error {
-			config, err := kubeclient.Config(kubeconfig)
-			if err != nil {
-				return err
-			}
-			client, err := kubernetes.NewForConfig(config)
-			if err != nil {
-				return err
-			}
-			ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			return driver.Run(ctx, client, options)
-		},
-	}
+	}, func(ctx context.Context, client kubernetes.Interface) error { return driver.Run(ctx, client, options) })
 	root.CompletionOptions.DisableDefaultCmd = true
-
-	shared := root.PersistentFlags()
-	shared.StringVar(&options.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name (default $NODE_NAME)")
-	shared.StringVar(&options.ConfigFile, "config", "", "a DriverConfig file")
-	shared.StringVar(&options.SysfsRoot, "sysfs-root", options.SysfsRoot, "the host's sysfs: the folder that holds class/")
+	addMachineFlags(root, &options)
 
 	flags := root.Flags()
-	flags.StringVar(&kubeconfig, "kubeconfig", "", "a kubeconfig file, for use outside a Pod")
 	flags.StringVar(&options.PodUID, "pod-uid", os.Getenv("POD_UID"), "the driver Pod's UID, so that two can overlap in an upgrade (default $POD_UID)")
 	flags.StringVar(&options.KubeletDir, "kubelet-dir", options.KubeletDir, "the kubelet's root folder, at the same path as on the host")
 	flags.StringVar(&options.CDIDir, "cdi-dir", options.CDIDir, "a folder that the container runtime reads CDI specs from")
@@ -66,12 +46,55 @@ func command() *cobra.Command {
 	flags.StringVar(&options.HookSource, "hook-source", options.HookSource, "the fabric-hook program to install")
 	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
 	flags.DurationVar(&options.ScanInterval, "scan-interval", options.ScanInterval, "how often to look for changes in sysfs")
+	flags.StringVar(&options.Fake.DevDir, "fake-dev-dir", "", "in fake mode, make the device nodes here, for Pods that mount them")
+	flags.BoolVar(&options.Fake.SchedulingOnly, "fake-scheduling-only", false, "in fake mode, give containers no device nodes")
+	flags.StringVar(&options.Fake.NodeCapacity, "fake-node-capacity", "auto",
+		"in fake mode, advertise the profile's extended resource in the Node: always, never, or auto (while no DeviceClass serves it)")
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logFlags)
 	flags.AddGoFlag(logFlags.Lookup("v"))
 
+	root.AddCommand(inventory(), capture(), withCluster(&cobra.Command{
+		Use:   "withdraw",
+		Short: "Remove from every Node the capacity that fake mode has advertised",
+	}, driver.Withdraw))
+	return root
+}
+
+func withCluster(cmd *cobra.Command, run func(context.Context, kubernetes.Interface) error) *cobra.Command {
+	kubeconfig := cmd.Flags().String("kubeconfig", "", "a kubeconfig file, for use outside a Pod")
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(*cobra.Command, []string) error {
+		config, err := kubeclient.Config(*kubeconfig)
+		if err != nil {
+			return err
+		}
+		client, err := kubernetes.NewForConfig(config)
+		if err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		return run(ctx, client)
+	}
+	return cmd
+}
+
+const sysfsRootUsage = "the host's sysfs: the folder that holds class/"
+
+func addMachineFlags(cmd *cobra.Command, options *driver.Options) {
+	flags := cmd.Flags()
+	flags.StringVar(&options.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name (default $NODE_NAME)")
+	flags.StringVar(&options.ConfigFile, "config", "", "a DriverConfig file")
+	flags.StringVar(&options.SysfsRoot, "sysfs-root", options.SysfsRoot, sysfsRootUsage)
+	flags.StringVar(&options.Fake.Profile, "fake-profile", "", "show this profile's devices, by name or file; none is fake mode for labelled nodes only")
+	flags.StringVar(&options.Fake.ProfileDir, "fake-profile-dir", "", "a folder of your own profiles, as NAME.yaml")
+}
+
+func inventory() *cobra.Command {
+	options := driver.DefaultOptions()
 	var format string
-	inventory := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "inventory",
 		Short: "Show what this machine would publish; needs no cluster and changes nothing",
 		Args:  cobra.NoArgs,
@@ -79,7 +102,20 @@ func command() *cobra.Command {
 			return driver.PrintInventory(os.Stdout, os.Stderr, options, format)
 		},
 	}
-	inventory.Flags().StringVarP(&format, "output", "o", "table", "table, json or yaml")
-	root.AddCommand(inventory)
-	return root
+	addMachineFlags(cmd, &options)
+	cmd.MarkFlagsMutuallyExclusive("sysfs-root", "fake-profile")
+	cmd.Flags().StringVarP(&format, "output", "o", "table", "table, json or yaml")
+	return cmd
+}
+
+func capture() *cobra.Command {
+	sysfsRoot := driver.DefaultOptions().SysfsRoot
+	cmd := &cobra.Command{
+		Use:   "capture",
+		Short: "Print this machine as a profile for fake mode, without serial numbers or GUIDs",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return driver.Capture(os.Stdout, sysfsRoot) },
+	}
+	cmd.Flags().StringVar(&sysfsRoot, "sysfs-root", sysfsRoot, sysfsRootUsage)
+	return cmd
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/probe"
 )
 
@@ -23,14 +24,14 @@ func main() {
 		Use:   "check",
 		Short: "Open each granted adapter, move bytes through it, and print a JSON report",
 		Long: "Open each granted adapter, move bytes through it, and print a JSON report.\n" +
-			"The exit status is 0 if the grant is usable, 1 if not, and 2 for a wrong command line.",
+			"The exit status is 0 if the grant is usable or fake, 1 if not, and 2 for a wrong command line.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if options.Timeout <= 0 || options.MinAdapters < 0 {
 				return errors.New("--timeout must be above 0, and --min-adapters not below")
 			}
 			report := probe.Check(ctx, options)
-			if !report.Usable {
+			if !report.Usable && report.Reason != v1alpha1.ReasonFake {
 				status = 1
 			}
 			if err := probe.Print(report, os.Stdout, terminationLog); err != nil {

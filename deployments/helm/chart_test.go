@@ -77,6 +77,9 @@ func TestTheClassesAreThoseOfPackageDeviceclass(t *testing.T) {
 	classes := render[resourceapi.DeviceClass](t, "", "DeviceClass")
 	assert.Len(t, classes, len(deviceclass.Builtin()))
 	for _, want := range deviceclass.Builtin() {
+		if want.Name == deviceclass.NodeRDMA {
+			want.Spec.ExtendedResourceName = new("rdma/ib")
+		}
 		assert.Equal(t, want.Spec, classes[want.Name].Spec, want.Name)
 	}
 
@@ -133,14 +136,31 @@ func TestWrongValuesAreRefused(t *testing.T) {
 	_, err := helm(t, example(t), "lint", "--strict")
 	require.NoError(t, err)
 	for values, want := range map[string]string{
-		"drivr: {}":                                  "drivr",
-		"paths: {hook: bin}":                         "hook",
-		"classes: {rmda: {enabled: true}}":           `classes.rmda: set "like"`,
-		"classes: {rdma: {config: {memlok: 1Gi}}}":   "memlok",
-		"classes: {rdma: {config: {memlock: lots}}}": "memlock",
-		"driver: {config: {groups: [{name: a}]}}":    "selector",
+		"drivr: {}":                                       "drivr",
+		"paths: {hook: bin}":                              "hook",
+		"classes: {rmda: {enabled: true}}":                `classes.rmda: set "like"`,
+		"classes: {rdma: {config: {memlok: 1Gi}}}":        "memlok",
+		"classes: {rdma: {config: {memlock: lots}}}":      "memlock",
+		"driver: {config: {groups: [{name: a}]}}":         "selector",
+		"classes: {efa: {extendedResourceName: rdma/ib}}": "both have the extendedResourceName",
+		"fake: {nodeCapacity: sometimes}":                 "nodeCapacity",
 	} {
 		_, err := helm(t, values, "template", "release")
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestTheDriverReadsARenderedProfile(t *testing.T) {
+	for _, profile := range []string{
+		`{adapters: [{linkType: roce, rateGbps: 2.5, devices: [{ibdev: own0}]}]}`,
+		`"\uFEFFapiVersion: fabric-dra.io/v1alpha1\r\nkind: FakeProfile\r\nadapters: [{linkType: roce, devices: [{ibdev: own0}]}]\r\n"`,
+	} {
+		pod := render[appsv1.DaemonSet](t, "fake: {profile: own, profiles: {own: "+profile+"}}", "DaemonSet")["fabric-dra-driver"].Spec.Template
+		assert.Equal(t, "profiles/own.yaml", pod.Spec.Volumes[0].DownwardAPI.Items[1].Path)
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "own.yaml"), []byte(pod.Annotations["profile.fabric-dra.io/own"]), 0o600))
+		var out strings.Builder
+		require.NoError(t, driver.PrintInventory(&out, io.Discard, driver.Options{Fake: driver.FakeOptions{Profile: "own", ProfileDir: dir}}, "table"))
+		assert.Contains(t, out.String(), "own0")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -32,16 +33,36 @@ func TestPolicies(t *testing.T) {
 	require.NoError(t, err)
 	t.Run("slices", func(t *testing.T) { aDriverWritesOnlyItsOwnSlices(t, server) })
 	t.Run("management", func(t *testing.T) { managementClassesNeedTheLabel(t, server) })
+	t.Run("capacity", func(t *testing.T) { onlyFakeModePatchesItsOwnNode(t, server) })
+}
+
+func driverOn(server apiserver.Server, nodes ...string) kubernetes.Interface {
+	config := rest.CopyConfig(server.Config)
+	config.Impersonate.UserName = "system:serviceaccount:fabric:fabric-dra-driver"
+	config.Impersonate.Extra = map[string][]string{"authentication.kubernetes.io/node-name": nodes}
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+func onlyFakeModePatchesItsOwnNode(t *testing.T, server apiserver.Server) {
+	_, err := server.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	patch := func(from, body string) error {
+		_, err := driverOn(server, from).CoreV1().Nodes().Patch(t.Context(), "a", types.MergePatchType, []byte(body),
+			metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
+		return err
+	}
+	const capacity = `{"status": {"capacity": {"rdma/ib": "64"}}}`
+	require.ErrorContains(t, patch("a", capacity), `cannot patch resource "nodes/status"`)
+
+	_, err = helm(t, "fake: {profile: gb300}", "upgrade", "release", "--kubeconfig", server.Kubeconfig)
+	require.NoError(t, err)
+	awaitRefusal(t, "only the status of its own node", func() error { return patch("b", capacity) })
+	require.ErrorContains(t, patch("a", `{"metadata": {"labels": {"gpu": "true"}}}`), "may not change its node's labels")
+	require.NoError(t, patch("a", capacity))
 }
 
 func aDriverWritesOnlyItsOwnSlices(t *testing.T, server apiserver.Server) {
 	ctx := t.Context()
-	driverOn := func(nodes ...string) kubernetes.Interface {
-		config := rest.CopyConfig(server.Config)
-		config.Impersonate.UserName = "system:serviceaccount:fabric:fabric-dra-driver"
-		config.Impersonate.Extra = map[string][]string{"authentication.kubernetes.io/node-name": nodes}
-		return kubernetes.NewForConfigOrDie(config)
-	}
 	create := func(client kubernetes.Interface, spec resourceapi.ResourceSliceSpec, options metav1.CreateOptions) (*resourceapi.ResourceSlice, error) {
 		spec.Pool.ResourceSliceCount = 1
 		return client.ResourceV1().ResourceSlices().Create(ctx, &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{GenerateName: "s-"}, Spec: spec}, options)
@@ -50,14 +71,14 @@ func aDriverWritesOnlyItsOwnSlices(t *testing.T, server apiserver.Server) {
 		return resourceapi.ResourceSliceSpec{Driver: driver, NodeName: &node, Pool: resourceapi.ResourcePool{Name: pool}}
 	}
 	const refusal = "may write only the fabric-dra.io slices of that node"
-	a, b, own := driverOn("a"), driverOn("b"), on("a", "a", v1alpha1.DriverName)
+	a, b, own := driverOn(server, "a"), driverOn(server, "b"), on("a", "a", v1alpha1.DriverName)
 	for _, spec := range []resourceapi.ResourceSliceSpec{
 		on("b", "b", v1alpha1.DriverName), on("a", "b", v1alpha1.DriverName), on("a", "a", "gpu.example.com"),
 		{Driver: v1alpha1.DriverName, AllNodes: new(true), Pool: own.Pool},
 	} {
 		awaitRefusal(t, refusal, func() error { _, err := create(a, spec, dryRun()); return err })
 	}
-	_, err := create(driverOn(), own, dryRun())
+	_, err := create(driverOn(server), own, dryRun())
 	require.ErrorContains(t, err, "names no node")
 
 	slice, err := create(a, own, metav1.CreateOptions{})

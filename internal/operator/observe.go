@@ -104,6 +104,13 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 		} else if !apierrors.IsNotFound(err) {
 			return err
 		}
+		if e.NeedsTopology() {
+			var err error
+			if e.Topology, err = o.topology.get(ctx, o.live); err != nil {
+				return err
+			}
+			seen.poll = true
+		}
 	}
 	return nil
 }

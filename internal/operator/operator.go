@@ -43,11 +43,12 @@ type Options struct {
 // operator is what the two reconcilers share.
 type operator struct {
 	// client reads from the cache, and live from the API server.
-	client  client.Client
-	live    client.Reader
-	events  events.EventRecorder
-	checker *admission.Checker
-	options render.Options
+	client   client.Client
+	live     client.Reader
+	events   events.EventRecorder
+	checker  *admission.Checker
+	options  render.Options
+	topology *topology
 }
 
 // Run reconciles until ctx ends.
@@ -80,7 +81,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), checker, options.Options}
+	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), checker, options.Options, new(topology)}
 	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err

@@ -25,9 +25,12 @@ func (c checker) candidates() []v1alpha1.AdapterReport {
 		nodeOf[ibsysfs.Text(verbsClass, name, "ibdev")] = filepath.Join(c.DevDir, name)
 	}
 
+	maps.Copy(nodeOf, c.fakeNodes())
+
 	var adapters []v1alpha1.AdapterReport
 	claimed := grantedInEnv(c.Environ)
-	if len(claimed) == 0 {
+	// The metadata does not tell which fake node is whose.
+	if len(claimed) == 0 && !slices.ContainsFunc(verbsNodes(c.DevDir), func(name string) bool { return isFakeNode(filepath.Join(c.DevDir, name)) }) {
 		claimed = grantedInMetadata(c.MetadataDir)
 	}
 	for _, ibdev := range slices.Sorted(maps.Keys(claimed)) {
@@ -37,7 +40,11 @@ func (c checker) candidates() []v1alpha1.AdapterReport {
 		return adapters
 	}
 	for _, name := range verbsNodes(c.DevDir) {
-		adapters = append(adapters, v1alpha1.AdapterReport{IBDev: ibsysfs.Text(verbsClass, name, "ibdev"), Node: filepath.Join(c.DevDir, name)})
+		adapter := v1alpha1.AdapterReport{Node: filepath.Join(c.DevDir, name)}
+		if !isFakeNode(adapter.Node) {
+			adapter.IBDev = ibsysfs.Text(verbsClass, name, "ibdev")
+		}
+		adapters = append(adapters, adapter)
 	}
 	return adapters
 }

@@ -109,6 +109,9 @@ func (c checker) timedOut() *finding {
 
 // check goes in the order in which causes hide each other.
 func (c checker) check(ctx context.Context, report *v1alpha1.AdapterReport) *finding {
+	if f := checkFake(report); f != nil {
+		return f
+	}
 	if f := c.open(report); f != nil {
 		return f
 	}
@@ -175,13 +178,16 @@ func summarize(adapters []v1alpha1.AdapterReport, m lockable, minAdapters int) v
 		Memlock:  v1alpha1.Memlock(m.limit.String()),
 		Adapters: adapters,
 	}
-	failed := slices.DeleteFunc(slices.Clone(adapters), func(a v1alpha1.AdapterReport) bool { return a.Reason == v1alpha1.ReasonUsable })
+	isFake := func(a v1alpha1.AdapterReport) bool { return a.Reason == v1alpha1.ReasonFake }
+	failed := slices.DeleteFunc(slices.Clone(adapters), func(a v1alpha1.AdapterReport) bool { return a.Reason == v1alpha1.ReasonUsable || isFake(a) })
 	usable := len(adapters) - len(failed)
-	switch {
+	switch enough, fake := usable >= cmp.Or(minAdapters, len(adapters)), slices.IndexFunc(adapters, isFake); {
 	case len(adapters) == 0:
 		report.Reason = v1alpha1.ReasonNoDeviceGranted
 		report.Message = "this container has no RDMA device; give the Pod a ResourceClaim, and name it in the container's resources.claims"
-	case usable >= cmp.Or(minAdapters, len(adapters)):
+	case enough && fake >= 0:
+		report.Reason, report.Message = v1alpha1.ReasonFake, cmp.Or(adapters[fake].IBDev, adapters[fake].Node)+": "+adapters[fake].Message
+	case enough:
 		report.Usable, report.Reason = true, v1alpha1.ReasonUsable
 		report.Message = fmt.Sprintf("%d of %d adapters opened and moved bytes", usable, len(adapters))
 	case len(failed) == 0:

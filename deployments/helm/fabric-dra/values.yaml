@@ -62,12 +62,13 @@ paths:
 #   config:    a GrantConfig; apiVersion and kind may be left out
 #   selectors: more CEL expressions that a device must satisfy
 #   like:      for a class of your own, the built-in class or group whose devices it selects
+#   extendedResourceName: Pods that ask for 1 of this resource get a device of the class
 classes:
   rdma: {enabled: true}
   infiniband: {enabled: true}
   roce: {enabled: true}
   efa: {enabled: true}
-  node-rdma: {enabled: true}
+  node-rdma: {enabled: true, extendedResourceName: rdma/ib}
   node-infiniband: {enabled: true}
   node-roce: {enabled: true}
   node-efa: {enabled: true}
@@ -75,6 +76,19 @@ classes:
   numa-efa: {enabled: true}
   pcie-rdma: {enabled: true}
   pcie-efa: {enabled: true}
+
+# Fake mode shows a machine's devices where there are none. They move no bytes.
+fake:
+  # A built-in profile such as dgx-h100, or one of the profiles below. The node label
+  # fabric-dra.io/fake-profile overrides it, and with "none" only labelled nodes are fake.
+  profile: ""
+  # Your own by name, each as values or as a file's text (--set-file fake.profiles.NAME=FILE).
+  profiles: {}
+  # Gives containers no device nodes. The driver also does so by itself where it cannot make any.
+  schedulingOnly: false
+  # When the profile's extended resource is advertised as node capacity, which grants nothing:
+  # always, never, or auto, which is while no DeviceClass serves it.
+  nodeCapacity: auto
 
 admission:
   # Opens all *.fabric-dra.io classes only to namespaces labelled fabric-dra.io/allow-fabric=true,

@@ -11,8 +11,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
 )
 
-// decode reads one document of a kind, and reports whether data held any.
-func decode(data []byte, kind string, into any, meta *metav1.TypeMeta) (bool, error) {
+// Decode reads one document of a kind, and reports whether data held any.
+func Decode(data []byte, kind string, into any, meta *metav1.TypeMeta) (bool, error) {
 	found, err := strictyaml.Unmarshal(data, into)
 	switch {
 	// Another kind explains an unknown field better than the field's name does.

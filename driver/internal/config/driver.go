@@ -53,7 +53,7 @@ type Group struct {
 // complete, the attributes of an adapter that has them all.
 func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 	var document v1alpha1.DriverConfig
-	if _, err := decode(data, v1alpha1.KindDriverConfig, &document, &document.TypeMeta); err != nil {
+	if _, err := Decode(data, v1alpha1.KindDriverConfig, &document, &document.TypeMeta); err != nil {
 		return Driver{}, err
 	}
 	if n := len(document.Adapters); n > maxRules {

@@ -20,7 +20,7 @@ type Grant struct {
 // ParseGrant reads the opaque parameters of a class or a claim.
 func ParseGrant(data []byte) (Grant, error) {
 	var document v1alpha1.GrantConfig
-	found, err := decode(data, v1alpha1.KindGrantConfig, &document, &document.TypeMeta)
+	found, err := Decode(data, v1alpha1.KindGrantConfig, &document, &document.TypeMeta)
 	if err != nil {
 		return Grant{}, err
 	}

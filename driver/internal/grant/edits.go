@@ -12,6 +12,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
 )
 
@@ -45,10 +46,13 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 	usesConnectionManager := false
 	for _, name := range r.adapters() {
 		adapter, present := inv.Find(name)
-		if !present {
+		if !present || adapter.Fake != r.Devices[0].Fake {
 			return device, fmt.Errorf("adapter %s is not on the node; bring it back, or delete the Pod so that it gets another", name)
 		}
 		device.Env = append(device.Env, v1alpha1.DeviceEnvPrefix+strings.ToUpper(Identifier(name))+"="+adapter.IBDev)
+		if adapter.Fake {
+			device.Env = append(device.Env, fakedev.EnvPrefix+strings.ToUpper(Identifier(name))+"="+adapter.Verbs.Name)
+		}
 		// Programs that change their user after the start still need to open it.
 		device.Nodes = append(device.Nodes, cdiNode(adapter.Verbs, 0o666))
 		for _, kind := range r.Management {
@@ -66,6 +70,23 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 		device.Nodes = append(device.Nodes, cdiNode(*inv.ConnectionManager, 0o666))
 	}
 	return device, nil
+}
+
+// WithoutFakeNodes leaves a fake device only its variables, for a runtime that can neither make
+// a device node nor raise a limit.
+func WithoutFakeNodes(device cdi.Device) cdi.Device {
+	bare := cdi.Device{Name: device.Name}
+	isFake := false
+	for _, variable := range device.Env {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, fakedev.EnvPrefix) {
+			variable, isFake = name+"="+fakedev.NoNode, true
+		}
+		bare.Env = append(bare.Env, variable)
+	}
+	if isFake {
+		return bare
+	}
+	return device
 }
 
 // adapters merges duplicates: the scheduler can return one shared device twice.

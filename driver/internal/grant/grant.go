@@ -46,6 +46,8 @@ type Device struct {
 	ShareID   *types.UID `json:"shareID,omitempty"`
 	Adapters  []string   `json:"adapters"`
 	Exclusive bool       `json:"exclusive,omitempty"`
+	// Fake keeps the grant from a real adapter with the same address, and a real grant from a fake one.
+	Fake bool `json:"fake,omitempty"`
 }
 
 // Policy is what the node allows.
@@ -89,7 +91,7 @@ func (g *Grant) add(result resourceapi.DeviceRequestAllocationResult, configs []
 	}
 	device := Device{Pool: result.Pool, Name: result.Device, ShareID: result.ShareID, Exclusive: target.Exclusive}
 	for _, a := range target.Adapters {
-		device.Adapters = append(device.Adapters, a.Name)
+		device.Adapters, device.Fake = append(device.Adapters, a.Name), a.Fake
 	}
 	g.Requests[i].Devices = append(g.Requests[i].Devices, device)
 	return nil

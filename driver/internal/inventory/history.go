@@ -34,7 +34,7 @@ func (inv Inventory) History() []Adapter {
 		if !a.WasActive() {
 			continue
 		}
-		a.Gone, a.Verbs, a.Management, a.Ports = false, Node{}, nil, slices.Clone(a.Ports)
+		a.Gone, a.Verbs, a.Management, a.Subfunction, a.Software, a.Ports = false, Node{}, nil, "", false, slices.Clone(a.Ports)
 		for i := range a.Ports {
 			a.Ports[i].Active = false
 		}

@@ -14,6 +14,8 @@ type Inventory struct {
 	Skipped  []Skipped
 	// ConnectionManager is the host's one rdma_cm node; nil if rdma_ucm is not loaded.
 	ConnectionManager *Node
+	// Machine tells one fake machine from another; it is empty for the real one.
+	Machine string
 }
 
 // Skipped is a kernel device that cannot be offered.
@@ -22,6 +24,12 @@ type Skipped struct {
 	Adapter Adapter
 	Reason  string
 }
+
+// The reasons that a profile can reproduce.
+const (
+	ReasonNoVerbs  = "it has no verbs node; load the ib_uverbs module"
+	ReasonNVSwitch = "it manages the board's NVSwitches and carries no user traffic"
+)
 
 // Adapter is one kernel RDMA device. The fields with JSON names are stored, to outlast a restart
 // of the driver; device numbers never are.
@@ -40,6 +48,10 @@ type Adapter struct {
 	PCIeRoot        string `json:"pcieRoot,omitempty"`
 	NUMANode        *int64 `json:"numaNode,omitempty"`
 	VirtualFunction bool   `json:"virtualFunction,omitempty"`
+	Subfunction     string `json:"-"`
+	// Software marks a device that borrows its netdev's PCI function, which can have an adapter of its own.
+	Software bool `json:"-"`
+	Fake     bool `json:"fake,omitempty"`
 
 	Ports []Port `json:"ports"`
 
@@ -73,6 +85,20 @@ func (inv Inventory) Find(name string) (Adapter, bool) {
 		return Adapter{}, false
 	}
 	return inv.Adapters[i], true
+}
+
+// Nodes returns the device nodes of all adapters.
+func (inv Inventory) Nodes() []Node {
+	var nodes []Node
+	if inv.ConnectionManager != nil {
+		nodes = append(nodes, *inv.ConnectionManager)
+	}
+	for _, a := range inv.Adapters {
+		if !a.Gone {
+			nodes = slices.Concat(nodes, []Node{a.Verbs}, a.Management[v1alpha1.ManagementUMAD], a.Management[v1alpha1.ManagementISSM])
+		}
+	}
+	return nodes
 }
 
 // Active tells whether a port of the adapter's link type can carry traffic.

@@ -7,15 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// candidate is an adapter that has no name yet.
-type candidate struct {
-	Adapter
-
-	subfunction string
-	// A software device may borrow its netdev's PCI function, which can have an adapter of its own.
-	software bool
-}
-
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
 // Label turns an address or interface name into part of a DNS label.
@@ -23,9 +14,9 @@ func Label(text string) string {
 	return strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(text), "-"), "-")
 }
 
-// identities returns the names that c could have, the most stable first. The ibdev is not among
+// identities returns the names that a could have, the most stable first. The ibdev is not among
 // them: it follows probe order, and a claim must mean the same hardware after a reboot.
-func (c candidate) identities() []string {
+func (a Adapter) identities() []string {
 	var names []string
 	add := func(kind, value string) {
 		if name := kind + "-" + Label(value); len(validation.IsDNS1123Label(name)) == 0 {
@@ -33,39 +24,39 @@ func (c candidate) identities() []string {
 		}
 	}
 	switch {
-	case c.software || c.PCIAddress == "":
-	case c.subfunction != "":
-		add("pci", c.PCIAddress+"-sf-"+c.subfunction)
+	case a.Software || a.PCIAddress == "":
+	case a.Subfunction != "":
+		add("pci", a.PCIAddress+"-sf-"+a.Subfunction)
 	default:
-		add("pci", c.PCIAddress)
+		add("pci", a.PCIAddress)
 	}
-	add("guid", strings.ReplaceAll(c.NodeGUID, ":", ""))
-	add("net", c.Netdev)
+	add("guid", strings.ReplaceAll(a.NodeGUID, ":", ""))
+	add("net", a.Netdev)
 	return names
 }
 
 // assignNames gives each candidate its first identity that no other has.
-func assignNames(candidates []candidate) ([]Adapter, []Skipped) {
+func assignNames(candidates []Adapter) ([]Adapter, []Skipped) {
 	identities := make([][]string, len(candidates))
 	owners := map[string]int{}
-	for i, c := range candidates {
-		identities[i] = c.identities()
+	for i, a := range candidates {
+		identities[i] = a.identities()
 		for _, name := range identities[i] {
 			owners[name]++
 		}
 	}
 	var named []Adapter
 	var skipped []Skipped
-	for i, c := range candidates {
+	for i, a := range candidates {
 		for _, name := range identities[i] {
-			if c.Name == "" && owners[name] == 1 {
-				c.Name = name
+			if a.Name == "" && owners[name] == 1 {
+				a.Name = name
 			}
 		}
-		if c.Name == "" {
-			skipped = append(skipped, Skipped{c.Adapter, "it has no PCI address, GUID or netdev of its own to be known by after a reboot"})
+		if a.Name == "" {
+			skipped = append(skipped, Skipped{a, "it has no PCI address, GUID or netdev of its own to be known by after a reboot"})
 		} else {
-			named = append(named, c.Adapter)
+			named = append(named, a)
 		}
 	}
 	return named, skipped

@@ -8,6 +8,7 @@ import (
 	"regexp"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 )
 
@@ -39,7 +40,7 @@ func (index nodeIndex) attach(a *Adapter) error {
 		case kind == "uverbs" && err != nil:
 			return err
 		case kind == "uverbs":
-			a.Verbs = node
+			a.Verbs, a.Fake = node, node.Major == fakedev.Major
 		case err == nil:
 			if a.Management == nil {
 				a.Management = map[v1alpha1.ManagementNode][]Node{}
@@ -48,7 +49,7 @@ func (index nodeIndex) attach(a *Adapter) error {
 		}
 	}
 	if a.Verbs.Name == "" {
-		return errors.New("it has no verbs node; load the ib_uverbs module")
+		return errors.New(ReasonNoVerbs)
 	}
 	return nil
 }

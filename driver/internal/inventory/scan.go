@@ -40,12 +40,12 @@ func (s *Scanner) Scan() (Inventory, error) {
 		inv.ConnectionManager = &node
 	}
 	nodes := indexNodes(filepath.Join(s.root, "class"))
-	var found []candidate
+	var found []Adapter
 	for _, entry := range entries {
-		if c, err := s.read(entry.Name(), nodes); err != nil {
-			inv.Skipped = append(inv.Skipped, Skipped{c.Adapter, err.Error()})
+		if a, err := s.read(entry.Name(), nodes); err != nil {
+			inv.Skipped = append(inv.Skipped, Skipped{a, err.Error()})
 		} else {
-			found = append(found, c)
+			found = append(found, a)
 		}
 	}
 	named, unnamed := assignNames(found)
@@ -57,44 +57,44 @@ func (s *Scanner) Scan() (Inventory, error) {
 // The name ends up in comma-separated lists, with a port number after a colon.
 var listableName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+@-]{0,62}$`)
 
-func (s *Scanner) read(ibdev string, nodes nodeIndex) (candidate, error) {
-	c := candidate{Adapter: Adapter{IBDev: ibdev}}
+func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
+	a := Adapter{IBDev: ibdev}
 	if !listableName.MatchString(ibdev) {
-		return c, errors.New("its name cannot be put in a device list; rename it with `rdma dev set`, using letters, digits and _.-")
+		return a, errors.New("its name cannot be put in a device list; rename it with `rdma dev set`, using letters, digits and _.-")
 	}
 	device := ibsysfs.Open(s.root, ibdev)
 	ports, err := device.Ports()
 	if err != nil {
-		return c, fmt.Errorf("its ports cannot be read: %w", err)
+		return a, fmt.Errorf("its ports cannot be read: %w", err)
 	}
 	for _, p := range ports {
 		port := Port{Number: p.Number, LinkType: p.LinkType, Active: p.Active(), WasActive: p.Active()}
 		if port.Active {
 			port.RateMbps = p.RateMbps
 		}
-		c.Ports = append(c.Ports, port)
+		a.Ports = append(a.Ports, port)
 	}
-	c.Firmware = ibsysfs.Text(device.Path("fw_ver"))
+	a.Firmware = ibsysfs.Text(device.Path("fw_ver"))
 	if guid := ibsysfs.Text(device.Path("node_guid")); strings.Trim(guid, "0:") != "" {
-		c.NodeGUID = guid
+		a.NodeGUID = guid
 	}
-	isRepresentor := readNetdev(&c.Adapter, device)
-	function := s.readPCI(&c, device)
+	isRepresentor := readNetdev(&a, device)
+	function := s.readPCI(&a, device)
 
 	if len(nodes[ibdev]) == 0 {
 		// The nodes live beside the device; class/ only links to them, and not in every capture.
 		nodes = indexNodes(device.Path("device"))
 	}
-	if err := nodes.attach(&c.Adapter); err != nil {
-		return c, err
+	if err := nodes.attach(&a); err != nil {
+		return a, err
 	}
 	switch {
 	case isRepresentor:
-		return c, errors.New("it is a switchdev representor and carries no user traffic")
-	case c.LinkType() == "":
-		return c, errors.New("its link is not InfiniBand, RoCE, iWARP or EFA")
-	case c.LinkType() == v1alpha1.LinkInfiniBand && s.isNVSwitchManager(function):
-		return c, errors.New("it manages the board's NVSwitches and carries no user traffic")
+		return a, errors.New("it is a switchdev representor and carries no user traffic")
+	case a.LinkType() == "":
+		return a, errors.New("its link is not InfiniBand, RoCE, iWARP or EFA")
+	case a.LinkType() == v1alpha1.LinkInfiniBand && s.isNVSwitchManager(function):
+		return a, errors.New(ReasonNVSwitch)
 	}
-	return c, nil
+	return a, nil
 }

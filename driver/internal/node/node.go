@@ -20,12 +20,15 @@ import (
 
 // Node prepares claims on one machine. Its methods may be called concurrently.
 type Node struct {
-	Name    string
-	BootID  string
-	Config  config.Driver
-	Scanner *inventory.Scanner
-	Store   store.Store
-	Specs   cdi.Dir
+	Name   string
+	BootID string
+	Config config.Driver
+	// Scan is never called concurrently.
+	Scan  func() (inventory.Inventory, error)
+	Store store.Store
+	Specs cdi.Dir
+	// SchedulingOnly leaves the device nodes out of fake grants.
+	SchedulingOnly bool
 	// NamespaceLabels is asked only about claims whose class needs a label.
 	NamespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
 
@@ -43,19 +46,21 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 	if n.scanStarted.After(called) {
 		return n.scanned, nil
 	}
-	if n.scanStarted.IsZero() {
-		n.history = n.Store.History(n.BootID)
-	}
 	started := time.Now()
-	inv, err := n.Scanner.Scan()
+	inv, err := n.Scan()
 	if err != nil {
 		return inv, err
+	}
+	// Another profile is another machine, with no past.
+	boot := n.BootID + inv.Machine
+	if n.scanStarted.IsZero() || inv.Machine != n.scanned.Machine {
+		n.history = n.Store.History(boot)
 	}
 	n.scanStarted, n.scanned = started, inv.WithHistory(n.history)
 
 	if history := n.scanned.History(); !reflect.DeepEqual(history, n.history) {
 		n.history = history
-		if err := n.Store.PutHistory(ctx, n.BootID, history); err != nil {
+		if err := n.Store.PutHistory(ctx, boot, history); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot save which ports have been active; a restart will forget those that are down")
 		}
 	}
@@ -64,11 +69,13 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 
 // Offer returns what the node should publish for an inventory.
 func (n *Node) Offer(inv inventory.Inventory) offer.Offer {
+	records, _ := n.Store.List(store.Exclusive)
 	if slices.ContainsFunc(n.Config.Rules, func(r config.Rule) bool { return r.Exclusive }) {
-		return offer.Build(inv, n.Config, holdsOf(n.Records()))
+		records = n.Records()
 	}
-	exclusive, _ := n.Store.List(store.Exclusive)
-	return offer.Build(inv, n.Config, holdsOf(exclusive))
+	o := offer.Build(inv, n.Config, holdsOf(records))
+	o.SchedulingOnly = n.SchedulingOnly
+	return o
 }
 
 // Records returns the readable records. SyncSpecs reports the others, and Prepare guards against them.

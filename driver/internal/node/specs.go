@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/cdi"
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 )
@@ -57,9 +58,12 @@ func (n *Node) syncSpec(ctx context.Context, uid types.UID, inv inventory.Invent
 // edits lets a claim that was prepared before the hook was turned off keep its devices.
 func (n *Node) edits(record *store.Record, inv inventory.Inventory) ([]cdi.Device, error) {
 	devices, err := record.Edits(inv)
-	if n.Specs.HookPath == "" {
-		for i := range devices {
+	for i := range devices {
+		if n.Specs.HookPath == "" {
 			devices[i].Memlock = nil
+		}
+		if n.SchedulingOnly {
+			devices[i] = grant.WithoutFakeNodes(devices[i])
 		}
 	}
 	return devices, err

@@ -43,6 +43,11 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 			}
 		}
 	}
+	for _, device := range slices.Concat(adapters, groups) {
+		if o.SchedulingOnly && *device.Attributes[v1alpha1.AttributeFake].BoolValue {
+			device.Attributes[v1alpha1.AttributeSchedulingOnly] = resourceapi.DeviceAttribute{BoolValue: new(true)}
+		}
+	}
 	// The lower of the API's two limits, which applies as soon as a device is tainted.
 	const size = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
 	return slices.AppendSeq(slices.Collect(slices.Chunk(adapters, size)), slices.Chunk(groups, size))
@@ -65,18 +70,18 @@ func shared(device resourceapi.Device, holders int) resourceapi.Device {
 	return device
 }
 
-func common(kind v1alpha1.DeviceType, linkType v1alpha1.LinkType, active bool, rateMbps int64) config.Attributes {
+func common(kind v1alpha1.DeviceType, linkType v1alpha1.LinkType, active, fake bool, rateMbps int64) config.Attributes {
 	return config.Attributes{
 		v1alpha1.AttributeType:     {StringValue: new(string(kind))},
 		v1alpha1.AttributeLinkType: {StringValue: new(string(linkType))},
 		v1alpha1.AttributeActive:   {BoolValue: &active},
 		v1alpha1.AttributeRateGbps: {IntValue: new(rateMbps / 1000)},
-		v1alpha1.AttributeFake:     {BoolValue: new(false)},
+		v1alpha1.AttributeFake:     {BoolValue: &fake},
 	}
 }
 
 func (a Adapter) attributes() config.Attributes {
-	attributes := common(v1alpha1.TypeAdapter, a.LinkType(), a.Active(), a.RateMbps())
+	attributes := common(v1alpha1.TypeAdapter, a.LinkType(), a.Active(), a.Fake, a.RateMbps())
 	attributes[v1alpha1.AttributeVirtualFunction] = resourceapi.DeviceAttribute{BoolValue: &a.VirtualFunction}
 	attributes[v1alpha1.AttributeExclusive] = resourceapi.DeviceAttribute{BoolValue: &a.Exclusive}
 	for name, value := range map[resourceapi.QualifiedName]string{
@@ -104,7 +109,7 @@ func (a Adapter) attributes() config.Attributes {
 }
 
 func (g Group) attributes() config.Attributes {
-	attributes := common(v1alpha1.TypeGroup, g.LinkType(), g.Active(), g.RateMbps())
+	attributes := common(v1alpha1.TypeGroup, g.LinkType(), g.Active(), g.Members[0].Fake, g.RateMbps())
 	attributes[v1alpha1.AttributeGroup] = resourceapi.DeviceAttribute{StringValue: &g.Name}
 	attributes[v1alpha1.AttributeScope] = resourceapi.DeviceAttribute{StringValue: new(string(g.Scope))}
 	attributes[v1alpha1.AttributeDefault] = resourceapi.DeviceAttribute{BoolValue: &g.Default}

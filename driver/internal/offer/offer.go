@@ -23,6 +23,8 @@ type Offer struct {
 	Groups   []Group
 	// Notes say what is not offered and why, and what looks wrong.
 	Notes []Note
+	// SchedulingOnly says that claims on fake devices get no device node.
+	SchedulingOnly bool
 }
 
 // Adapter is an adapter that can be claimed by itself.

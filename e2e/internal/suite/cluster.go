@@ -29,8 +29,11 @@ import (
 // DriverNamespace holds the release, and the Pods through which tests look at nodes.
 const DriverNamespace = "fabric-dra-e2e"
 
-// Generous, since the lab's nodes are emulated.
-const patience = 5 * time.Minute
+// patience is generous, since the lab's nodes are emulated.
+func patience() time.Duration {
+	given, _ := time.ParseDuration(os.Getenv("FABRIC_E2E_PATIENCE"))
+	return max(given, 5*time.Minute)
+}
 
 // Cluster is the cluster under test.
 type Cluster struct {
@@ -107,7 +110,7 @@ func (c *Cluster) Install(t *testing.T, values string) {
 // Uninstall removes the release.
 func (c *Cluster) Uninstall(t *testing.T) {
 	t.Helper()
-	require.NoError(t, c.run(t.Context(), "uninstall", "fabric-dra"))
+	require.NoError(t, c.run(t.Context(), "uninstall", "fabric-dra", "--timeout", patience().String()))
 }
 
 // Slices returns the driver's ResourceSlices.
@@ -117,6 +120,21 @@ func (c *Cluster) Slices(ctx context.Context) ([]resourceapi.ResourceSlice, erro
 		return nil, err
 	}
 	return list.Items, nil
+}
+
+// Devices returns what all drivers publish for a node, by name.
+func (c *Cluster) Devices(ctx context.Context, node string) (map[string]resourceapi.Device, error) {
+	list, err := c.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil {
+		return nil, err
+	}
+	devices := map[string]resourceapi.Device{}
+	for _, slice := range list.Items {
+		for _, device := range slice.Spec.Devices {
+			devices[device.Name] = device
+		}
+	}
+	return devices, nil
 }
 
 // Node is what a node offers.
@@ -182,7 +200,7 @@ var errHopeless = errors.New("that will not change")
 func Await(t *testing.T, what string, check func(context.Context) error) {
 	t.Helper()
 	var last error
-	err := wait.PollUntilContextTimeout(context.Background(), 500*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(context.Background(), 500*time.Millisecond, patience(), true, func(ctx context.Context) (bool, error) {
 		if err := check(ctx); ctx.Err() == nil {
 			last = err
 			return last == nil || errors.Is(last, errHopeless), nil

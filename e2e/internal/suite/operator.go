@@ -49,7 +49,7 @@ func (ns *Namespace) DeleteLater(objects ...string) {
 			ns.saveState(ns.t, ns.Name, DriverNamespace)
 		}
 		for _, object := range objects {
-			_, err := ns.Kubectl("", "delete", "--namespace", ns.Name, object, "--ignore-not-found", "--cascade=foreground", "--timeout="+patience.String())
+			_, err := ns.Kubectl("", "delete", "--namespace", ns.Name, object, "--ignore-not-found", "--cascade=foreground", "--timeout="+patience().String())
 			require.NoError(ns.t, err)
 		}
 	})
@@ -120,4 +120,12 @@ func (c *Cluster) Ask(t *testing.T, method, namespace, target, path string) (tra
 		return json.Unmarshal(raw, &transfers)
 	})
 	return transfers
+}
+
+// MustKubectl is Kubectl, which must succeed. It also works in a cleanup.
+func (c *Cluster) MustKubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := c.Kubectl("", args...)
+	require.NoError(t, err)
+	return out
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -63,7 +64,12 @@ func Pod(name, node string, containers ...corev1.Container) *corev1.Pod {
 // WithHostDevices runs the Pod as root, and mounts the host's /dev/infiniband at path. The
 // node is then there to be opened, so only the device cgroup can refuse it.
 func WithHostDevices(pod *corev1.Pod, path string) *corev1.Pod {
-	pod.Spec.Volumes = []corev1.Volume{{Name: "devices", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/dev/infiniband"}}}}
+	return WithHostFolder(pod, "/dev/infiniband", path)
+}
+
+// WithHostFolder is WithHostDevices for another folder of the host.
+func WithHostFolder(pod *corev1.Pod, folder, path string) *corev1.Pod {
+	pod.Spec.Volumes = []corev1.Volume{{Name: "devices", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder}}}}
 	for i := range pod.Spec.Containers {
 		pod.Spec.Containers[i].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0))}
 		pod.Spec.Containers[i].VolumeMounts = []corev1.VolumeMount{{Name: "devices", MountPath: path}}
@@ -167,7 +173,16 @@ func (ns *Namespace) Report(name string) (report v1alpha1.ProbeReport) {
 	pod := ns.AwaitPod(name, "end", ended)
 	state := pod.Status.ContainerStatuses[0].State.Terminated
 	require.NoError(ns.t, json.Unmarshal([]byte(state.Message), &report), "%+v", state)
-	require.Equal(ns.t, report.Usable, state.ExitCode == 0, "the exit status must agree with %s", state.Message)
+	require.Equal(ns.t, report.Usable || report.Reason == v1alpha1.ReasonFake, state.ExitCode == 0, "the exit status must agree with %s", state.Message)
 	require.JSONEq(ns.t, state.Message, ns.AwaitLog(name, pod.Spec.Containers[0].Name, ""), "the log and the termination message")
 	return report
+}
+
+// Claim returns the claim that was made for a Pod from its first template.
+func (ns *Namespace) Claim(pod string) *resourceapi.ResourceClaim {
+	ns.t.Helper()
+	statuses := ns.AwaitPod(pod, "have a claim", func(pod *corev1.Pod) bool { return len(pod.Status.ResourceClaimStatuses) > 0 }).Status.ResourceClaimStatuses
+	claim, err := ns.Client.ResourceV1().ResourceClaims(ns.Name).Get(ns.t.Context(), *statuses[0].ResourceClaimName, metav1.GetOptions{})
+	require.NoError(ns.t, err)
+	return claim
 }

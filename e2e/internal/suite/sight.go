@@ -25,6 +25,8 @@ const LookAndStay = Look + "exec sleep infinity"
 const (
 	Opened = "opened"
 	EPERM  = "Operation not permitted"
+	// ENXIO means that the device cgroup let the open pass, and no driver has the number.
+	ENXIO = "No such device or address"
 )
 
 // Sight is what Look saw.

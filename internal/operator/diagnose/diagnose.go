@@ -21,6 +21,7 @@ import (
 const (
 	ReasonNoSuchClass   = "NoSuchClass"
 	ReasonNoDeviceFree  = "NoDeviceFree"
+	ReasonCannotAlign   = "CannotAlign"
 	ReasonClaimRefused  = "ClaimRefused"
 	ReasonGrantRefused  = "GrantRefused"
 	ReasonPortConflict  = "PortConflict"
@@ -45,6 +46,8 @@ type Evidence struct {
 	Claim *resourceapi.ResourceClaim
 	// Events are needed only where NeedsEvents says so.
 	Events []corev1.Event
+	// Topology is needed only where NeedsTopology says so.
+	Topology *Topology
 }
 
 // Finding is why a Pod does not run.
@@ -100,6 +103,12 @@ func (e Evidence) Proven() bool {
 	return ok && report.Usable && e.Claim != nil && e.Claim.Status.Allocation != nil
 }
 
+// IsFake tells whether the Pod's probe found fake devices.
+func (e Evidence) IsFake() bool {
+	report, _ := parseReport(lastProbe(e.Pod))
+	return report.Reason == v1alpha1.ReasonFake
+}
+
 // Problem returns nil for a Pod that runs, or is on its way.
 func (e Evidence) Problem() *Finding {
 	found := func(reason, message string, ofFabric bool) *Finding {
@@ -118,6 +127,9 @@ func (e Evidence) Problem() *Finding {
 		}
 	}
 	if reason, message, ofFabric := whyUnscheduled(e.Pod); reason != "" {
+		if why := e.whyUnaligned(); why != "" && reason == ReasonNoDeviceFree {
+			return found(ReasonCannotAlign, why, true)
+		}
 		return found(reason, message, ofFabric)
 	}
 	for _, status := range slices.Concat(e.Pod.Status.InitContainerStatuses, e.Pod.Status.ContainerStatuses) {

@@ -30,7 +30,7 @@ app.kubernetes.io/component: driver
 {{ merge (dict "apiVersion" "fabric-dra.io/v1alpha1" "kind" "DriverConfig") (.Values.driver.config | default dict) | toYaml }}
 {{- end }}
 
-{{/* The enabled classes as JSON: a map from the full name to {selectors, config}. */}}
+{{/* The enabled classes as JSON: a map from the full name to {selectors, config, resource}. */}}
 {{- define "fabric-dra.classes" -}}
 {{- $generated := .Files.Get "generated/selectors.yaml" | fromYaml }}
 {{- $known := deepCopy $generated.builtin }}
@@ -48,7 +48,7 @@ app.kubernetes.io/component: driver
     {{- if not $base }}
       {{- fail (printf "classes.%s: set \"like\" to a built-in class or a group of driver.config: %s" $name (keys $known | sortAlpha | join ", ")) }}
     {{- end }}
-    {{- $_ := set $classes (printf "%s.fabric-dra.io" $name) (dict "selectors" (prepend ($class.selectors | default list) $base) "config" ($class.config | default dict)) }}
+    {{- $_ := set $classes (printf "%s.fabric-dra.io" $name) (dict "selectors" (prepend ($class.selectors | default list) $base) "config" ($class.config | default dict) "resource" ($class.extendedResourceName | default "")) }}
   {{- end }}
 {{- end }}
 {{- toJson $classes }}
@@ -65,4 +65,16 @@ app.kubernetes.io/component: driver
 
 {{- define "fabric-dra.backendNamespace" -}}
 {{ .Values.operator.backendNamespace | default .Release.Namespace }}
+{{- end }}
+
+{{/* The driver Pod's annotation for each profile of the user's, as JSON. */}}
+{{- define "fabric-dra.profiles" -}}
+{{- $annotations := dict }}
+{{- range $name, $profile := .Values.fake.profile | empty | ternary dict .Values.fake.profiles }}
+  {{- if kindIs "map" $profile }}
+    {{- $profile = merge (deepCopy $profile) (dict "apiVersion" "fabric-dra.io/v1alpha1" "kind" "FakeProfile") | toYaml }}
+  {{- end }}
+  {{- $_ := set $annotations (print "profile.fabric-dra.io/" $name) $profile }}
+{{- end }}
+{{- toJson $annotations }}
 {{- end }}

@@ -1,6 +1,9 @@
 {{- $kubelet := clean .Values.paths.kubelet }}
 {{- $pluginDir := printf "%s/plugins/fabric-dra.io" $kubelet }}
 {{- $registryDir := printf "%s/plugins_registry" $kubelet }}
+{{- $fake := .Values.fake }}
+{{- $fakeNodes := and $fake.profile (not $fake.schedulingOnly) }}
+{{- $profiles := include "fabric-dra.profiles" . | fromJson }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -26,7 +29,7 @@ spec:
       annotations:
         {{- /* Not a ConfigMap: an old driver that restarts during an upgrade must find its own config. */}}
         {{- $config := dict "fabric-dra.io/driver-config" (include "fabric-dra.driverConfig" .) }}
-        {{- merge $config (.Values.driver.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- merge $config $profiles (.Values.driver.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: fabric-dra-driver
       enableServiceLinks: false
@@ -44,6 +47,12 @@ spec:
             - {{ include "fabric-dra.arg" (print "--hook-dir=" .Values.paths.hook) }}
             - {{ include "fabric-dra.arg" (print "--kubelet-dir=" $kubelet) }}
             - --health-address=:8081
+            {{- if $fake.profile }}
+            - --fake-profile={{ $fake.profile }}
+            - --fake-profile-dir=/etc/fabric-dra/profiles
+            - {{ $fakeNodes | empty | ternary "--fake-scheduling-only" "--fake-dev-dir=/host/dev/infiniband" }}
+            {{- end }}
+            - --fake-node-capacity={{ $fake.nodeCapacity | default "auto" }}
             - --v={{ .Values.driver.logVerbosity | int }}
           env:
             - name: NODE_NAME
@@ -74,7 +83,11 @@ spec:
             runAsGroup: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            capabilities:
+              drop: [ALL]
+              {{- if $fakeNodes }}
+              add: [MKNOD]
+              {{- end }}
             seccompProfile: {type: RuntimeDefault}
             {{- if .Values.openshift.enabled }}
             seLinuxOptions: {type: spc_t}
@@ -91,12 +104,22 @@ spec:
             {{- if .Values.paths.hook }}
             - {name: hook, mountPath: /host/hook}
             {{- end }}
+            {{- if $fake.profile }}
+            - {name: fake-sysfs, mountPath: /tmp}
+            {{- end }}
+            {{- if $fakeNodes }}
+            - {name: fake-dev, mountPath: /host/dev}
+            {{- end }}
       volumes:
         - name: config
           downwardAPI:
             items:
               - path: config.yaml
                 fieldRef: {fieldPath: "metadata.annotations['fabric-dra.io/driver-config']"}
+              {{- range $annotation, $_ := $profiles }}
+              - path: profiles/{{ base $annotation }}.yaml
+                fieldRef: {fieldPath: "metadata.annotations['{{ $annotation }}']"}
+              {{- end }}
         - name: sysfs
           hostPath: {path: /sys, type: Directory}
         - name: cdi
@@ -109,4 +132,13 @@ spec:
         {{- with .Values.paths.hook }}
         - name: hook
           hostPath: {path: {{ toJson . }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $fake.profile }}
+        - name: fake-sysfs
+          emptyDir: {medium: Memory}
+        {{- end }}
+        {{- if $fakeNodes }}
+        # Not /dev itself, where a node may have real adapters too.
+        - name: fake-dev
+          hostPath: {path: /dev/fabric-dra, type: DirectoryOrCreate}
         {{- end }}

@@ -24,6 +24,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes, namespaces]
     verbs: [get]
+  {{- if .Values.fake.profile }}
+  # Fake mode follows its Node and the classes. The policy fabric-dra-own-capacity confines the patch.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
   {{- if .Values.openshift.enabled }}
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]

@@ -13,11 +13,14 @@ allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false
 readOnlyRootFilesystem: true
+{{- if .Values.fake.profile }}
+allowedCapabilities: [MKNOD]
+{{- end }}
 requiredDropCapabilities: [ALL]
 runAsUser: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
 seccompProfiles: [runtime/default]
-volumes: [downwardAPI, hostPath, projected]
+volumes: [downwardAPI, emptyDir, hostPath, projected]
 {{- end }}

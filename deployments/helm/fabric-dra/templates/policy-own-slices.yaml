@@ -25,7 +25,7 @@ spec:
       reason: Forbidden
       message: the driver's token names no node; it must be the token of a Pod
     - expression: >-
-        variables.slices.all(s, s.spec.driver == "fabric-dra.io" &&
+        variables.slices.all(s, s.spec.driver in ["fabric-dra.io"{{ if .Values.fake.profile }}, "fake-gpu.fabric-dra.io"{{ end }}] &&
         s.spec.?nodeName.orValue("") == variables.node && s.spec.pool.name == variables.node)
       reason: Forbidden
       messageExpression: '"the driver on node " + variables.node + " may write only the fabric-dra.io slices of that node"'

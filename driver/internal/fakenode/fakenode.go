@@ -1,0 +1,195 @@
+// Package fakenode runs fake mode on one node: it keeps a fake machine, its GPUs and the node's
+// capacity in step with what the Node object asks for.
+package fakenode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	resourceinformers "k8s.io/client-go/informers/resource/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/capacity"
+	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+)
+
+// When a profile's extended resource is advertised as node capacity.
+const (
+	// CapacityAuto means while no DeviceClass serves the resource.
+	CapacityAuto   = "auto"
+	CapacityAlways = "always"
+	CapacityNever  = "never"
+)
+
+// Node is fake mode on one node.
+type Node struct {
+	Name    string
+	Client  kubernetes.Interface
+	Machine *fake.Machine
+	Library fake.Library
+	// Default is the profile of a node without the label; nil for its real hardware.
+	Default  *fake.Profile
+	Capacity string
+	// DevDir is where the machine's device nodes are made; nowhere if empty.
+	DevDir string
+
+	nodes, classes cache.Store
+	changed        chan struct{}
+	shown          *shape
+	gpus           []inventory.GPU
+	complaints     map[string]string
+}
+
+// shape is what the machine should look like.
+type shape struct {
+	profile *fake.Profile
+	faults  fake.Faults
+}
+
+// Start returns once the machine has the shape that its Node asks for.
+func (n *Node) Start(ctx context.Context) error {
+	nodes := coreinformers.NewFilteredNodeInformer(n.Client, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = "metadata.name=" + n.Name })
+	classes := resourceinformers.NewDeviceClassInformer(n.Client, 0, nil)
+	n.nodes, n.classes, n.changed, n.complaints = nodes.GetStore(), classes.GetStore(), make(chan struct{}, 1), map[string]string{}
+	notify := func(any) {
+		select {
+		case n.changed <- struct{}{}:
+		default:
+		}
+	}
+	for _, informer := range []cache.SharedIndexInformer{nodes, classes} {
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }})
+		if err != nil {
+			return err
+		}
+		go informer.RunWithContext(ctx)
+	}
+	if !cache.WaitForCacheSync(ctx.Done(), nodes.HasSynced, classes.HasSynced) {
+		return context.Cause(ctx)
+	}
+	return n.reshape(ctx)
+}
+
+// Run follows the Node until ctx ends. After each change it calls show with the machine's GPUs.
+func (n *Node) Run(ctx context.Context, show func([]inventory.GPU) error) {
+	var published *shape
+	// The pause bounds the writes of two drivers that disagree during an upgrade.
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		err := n.reshape(ctx)
+		if err == nil && published != n.shown {
+			if err = show(n.gpus); err == nil {
+				published = n.shown
+			}
+		}
+		if err = errors.Join(err, n.advertise(ctx)); !apierrors.IsConflict(err) {
+			n.complain(ctx, "Cannot follow the Node; trying again", err)
+		}
+		if err == nil {
+			select {
+			case <-n.changed:
+			case <-ctx.Done():
+			}
+		}
+	}, 250*time.Millisecond)
+}
+
+func (n *Node) object() *corev1.Node {
+	object, _, _ := n.nodes.GetByKey(n.Name)
+	node, _ := object.(*corev1.Node)
+	return node
+}
+
+func (n *Node) wanted(node *corev1.Node) (shape, error) {
+	profile := n.Default
+	switch name := node.Labels[v1alpha1.LabelFakeProfile]; {
+	case strings.EqualFold(name, v1alpha1.FakeProfileNone):
+		profile = nil
+	case name != "":
+		named, err := n.Library.Named(name)
+		if profile = &named; err != nil {
+			// Neither the real hardware nor another profile is what was asked for.
+			return shape{profile: &fake.Profile{}}, fmt.Errorf("label %s: %w; until then the node has no device", v1alpha1.LabelFakeProfile, err)
+		}
+	}
+	if profile == nil {
+		return shape{}, nil
+	}
+	faults, err := fake.FaultsOf(node.Annotations, *profile)
+	return shape{profile, faults}, err
+}
+
+func (n *Node) reshape(ctx context.Context) error {
+	node := n.object()
+	if node == nil && n.shown != nil {
+		return nil
+	}
+	want, err := n.wanted(cmp.Or(node, new(corev1.Node)))
+	n.complain(ctx, "The Node asks for what fake mode cannot give", err)
+	if reflect.DeepEqual(n.shown, &want) {
+		return nil
+	}
+	inv, gpus, err := n.Machine.Become(want.profile, want.faults)
+	if err == nil && n.DevDir != "" {
+		err = fake.SyncNodes(n.DevDir, inv)
+	}
+	if err != nil {
+		return err
+	}
+	n.shown, n.gpus = &want, gpus
+	if want.profile == nil {
+		klog.FromContext(ctx).Info("Fake mode: this node shows its real hardware")
+	} else {
+		klog.FromContext(ctx).Info("Fake mode: these devices move no bytes",
+			"adapters", len(inv.Adapters), "gpus", len(gpus), "down", want.faults.Down, "removed", want.faults.Removed)
+	}
+	return nil
+}
+
+func (n *Node) advertise(ctx context.Context) error {
+	node := n.object()
+	if node == nil {
+		return nil
+	}
+	var want capacity.Resource
+	if p := n.shown.profile; p != nil && p.ExtendedResource != nil && n.advertises(p.ExtendedResource.Name) {
+		want = capacity.Resource{Name: corev1.ResourceName(p.ExtendedResource.Name), Count: p.ExtendedResource.Count}
+	}
+	err := capacity.Converge(ctx, n.Client.CoreV1().Nodes(), node, want)
+	if err != nil && !errors.Is(err, capacity.ErrForeign) {
+		return err
+	}
+	n.complain(ctx, "Cannot advertise the extended resource", err)
+	return nil
+}
+
+// advertises looks at the stored classes: an API server without the feature drops their mapping.
+func (n *Node) advertises(name string) bool {
+	return n.Capacity == CapacityAlways || n.Capacity == CapacityAuto && !slices.ContainsFunc(n.classes.List(), func(class any) bool {
+		return ptr.Deref(class.(*resourceapi.DeviceClass).Spec.ExtendedResourceName, "") == name
+	})
+}
+
+// complain logs an error once for as long as it lasts.
+func (n *Node) complain(ctx context.Context, message string, err error) {
+	if err != nil && ctx.Err() == nil && n.complaints[message] != err.Error() {
+		klog.FromContext(ctx).Error(err, message)
+	}
+	n.complaints[message] = fmt.Sprint(err)
+}

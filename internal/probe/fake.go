@@ -1,0 +1,53 @@
+package probe
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/fakedev"
+)
+
+// fakeNodes maps the ibdev of each fake adapter that is granted to its node, or to fakedev.NoNode.
+func (c checker) fakeNodes() map[string]string {
+	variables := map[string]string{}
+	for _, entry := range c.Environ {
+		name, value, _ := strings.Cut(entry, "=")
+		variables[name] = value
+	}
+	nodes := map[string]string{}
+	for name, node := range variables {
+		if identity, isFake := strings.CutPrefix(name, fakedev.EnvPrefix); isFake && variables[v1alpha1.DeviceEnvPrefix+identity] != "" {
+			if node != fakedev.NoNode {
+				node = filepath.Join(c.DevDir, filepath.Base(node))
+			}
+			nodes[variables[v1alpha1.DeviceEnvPrefix+identity]] = node
+		}
+	}
+	return nodes
+}
+
+func isFakeNode(path string) bool {
+	var stat unix.Stat_t
+	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == fakedev.Major
+}
+
+// checkFake returns nil for an adapter that is not fake, or whose node is refused.
+func checkFake(report *v1alpha1.AdapterReport) *finding {
+	if report.Node == fakedev.NoNode {
+		report.Node = ""
+		return found(v1alpha1.ReasonFake, "fake mode runs for scheduling only: there is no device node, and no bytes moved")
+	}
+	if !isFakeNode(report.Node) {
+		return nil
+	}
+	// The device cgroup is asked before the kernel looks for a driver.
+	if _, err := os.OpenFile(report.Node, os.O_RDWR, 0); !errors.Is(err, unix.ENXIO) {
+		return nil
+	}
+	return found(v1alpha1.ReasonFake, "the device cgroup admits its node, but the adapter is fake: no bytes moved")
+}
