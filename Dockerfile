@@ -1,6 +1,6 @@
 # The lab assembles the same image without a container engine; it reads these three lines.
 ARG SUITE=trixie
-ARG PACKAGES="ibverbs-providers ibverbs-utils libfabric-bin perftest"
+ARG PACKAGES="ibverbs-providers ibverbs-utils iproute2 iputils-ping libfabric-bin perftest rdmacm-utils"
 ARG PROGRAMS="fabric-driver fabric-hook fabric-operator fabric-probe"
 
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build

@@ -7,22 +7,23 @@ PLATFORMS ?= linux/amd64,linux/arm64
 LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
 KIND_TEST_FLAGS ?=
+SOAK ?= 10m
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
-.PHONY: demo-kind e2e-kind bin/toolpath
+.PHONY: e2e-long soak demo-kind e2e-kind bin/toolpath
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and print the readings
-	@bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.run=/reading
+	@bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.run='Test(Driver|Operator)/reading'
 
 demo-kind: bin/e2e.test bin/toolpath ## Print the readings of fake adapters on kind, and leave the cluster running
 	@IMAGE='$(IMAGE)' hack/kind.sh demo $(KIND_TEST_FLAGS)
 
-test: verify lint integration e2e ## Run every check
+test: verify lint integration e2e ## Run what CI runs
 
 lint: ## Run go vet, golangci-lint and shellcheck
 	go vet ./...
@@ -40,8 +41,15 @@ integration: ## Run the unit tests and those with a real API server, under the r
 	@hack/apt-install.sh gcc libc6-dev
 	CGO_ENABLED=1 go test -race -timeout=20m ./...
 
-e2e: bin/lab bin/e2e.test ## Run the e2e suite in a fresh lab
-	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v
+e2e: bin/lab bin/e2e.test ## Run the e2e tests of the driver, the operator and fake mode in a fresh lab
+	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v -test.run='TestDriver|TestOperator|TestFake'
+
+e2e-long: bin/lab bin/e2e.test ## Run the e2e tests of NRI, networks, faults and other runtimes
+	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=90m -test.run='TestNRI|TestNetwork|TestFaults'
+	bin/lab run --variants $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=30m -test.run=TestVariants
+
+soak: ## Run the model test for SOAK, and fail if memory, goroutines or descriptors grow
+	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -run=TestModel ./driver/internal/node
 
 e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
 	IMAGE='$(IMAGE)' hack/kind.sh e2e $(KIND_TEST_FLAGS)

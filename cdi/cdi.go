@@ -37,6 +37,8 @@ type Device struct {
 	Env []string
 	// Memlock is nil to leave the limit alone.
 	Memlock *Memlock
+	// NeedsNRI keeps the container from starting unless the driver's NRI plugin has completed this device.
+	NeedsNRI bool
 }
 
 // Node is a character device that the container may read and write, but not make again.
@@ -58,7 +60,7 @@ type Memlock struct {
 // Calls for different claims may be concurrent; calls for one claim may not.
 type Dir struct {
 	Path string
-	// HookPath is where the runtime finds fabric-hook. Without it, no Device may set Memlock.
+	// HookPath is where the runtime finds fabric-hook. Without it, no Device may set Memlock or NeedsNRI.
 	HookPath string
 }
 
@@ -125,7 +127,7 @@ func (d Dir) encode(claim string, devices []Device) ([]byte, error) {
 	}
 	spec := specs.Spec{Kind: vendor + "/" + class}
 	for _, device := range devices {
-		edits, err := d.edits(device)
+		edits, err := d.edits(claim, device)
 		name := deviceName(claim, device.Name)
 		if err = errors.Join(err, parser.ValidateDeviceName(name)); err != nil {
 			return nil, fmt.Errorf("device %q: %w", device.Name, err)
@@ -140,19 +142,26 @@ func (d Dir) encode(claim string, devices []Device) ([]byte, error) {
 	return json.Marshal(spec)
 }
 
-func (d Dir) edits(device Device) (specs.ContainerEdits, error) {
+func (d Dir) edits(claim string, device Device) (specs.ContainerEdits, error) {
 	edits := specs.ContainerEdits{Env: device.Env}
 	for _, node := range device.Nodes {
 		edits.DeviceNodes = append(edits.DeviceNodes, &specs.DeviceNode{
 			Path: node.Path, Type: "c", Major: node.Major, Minor: node.Minor, FileMode: &node.Mode, Permissions: "rw",
 		})
 	}
+	addHook := func(args []string) {
+		edits.Hooks = append(edits.Hooks, &specs.Hook{HookName: "createRuntime", Path: d.HookPath, Args: args})
+	}
+	if device.Memlock != nil {
+		addHook(hook.Memlock(*device.Memlock).Args())
+	}
+	if device.NeedsNRI {
+		addHook(hook.Grant{Claim: claim, Request: device.Name}.Args())
+	}
 	switch {
-	case device.Memlock != nil && d.HookPath == "":
-		return edits, errors.New("a memlock limit needs the hook, which is not installed")
-	case device.Memlock != nil:
-		edits.Hooks = []*specs.Hook{{HookName: "createRuntime", Path: d.HookPath, Args: hook.Memlock(*device.Memlock).Args()}}
-	case len(device.Env) == 0 && len(device.Nodes) == 0:
+	case len(edits.Hooks) > 0 && d.HookPath == "":
+		return edits, errors.New("it needs the hook, which is not installed")
+	case len(edits.Hooks)+len(edits.Env)+len(edits.DeviceNodes) == 0:
 		return edits, errors.New("it has no edits, for which the runtime would reject the whole spec")
 	}
 	return edits, nil

@@ -9,38 +9,52 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/nri"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
+	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 )
 
 // Run serves the kubelet until ctx ends. Prepared claims and published slices outlive it,
 // so that a restart disturbs nobody.
 func Run(ctx context.Context, client kubernetes.Interface, options Options) error {
+	if err := options.check(); err != nil {
+		return err
+	}
+	config, err := openConfig(options)
+	if err != nil {
+		return err
+	}
 	machine := fake.NewMachine(options.SysfsRoot)
 	defer machine.Close()
-	n, err := openNode(ctx, client, options, machine)
+	n, err := openNode(ctx, client, options, config, machine)
 	if err != nil {
 		return err
 	}
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	publisher := newPublisher(n, client)
+	publisher := newPublisher(n, client, config, machine.Pulse)
+	reporter := &reporter{node: n, client: client, publisher: publisher, sysfsRoot: options.SysfsRoot, woken: newBell()}
+	n.Changed = reporter.woken.ring
 	options.Fake.SchedulingOnly = n.SchedulingOnly
-	stopFakeMode, err := startFakeMode(running, client, options, machine, publisher.wake)
+	stopFakeMode, err := startFakeMode(running, client, options, machine, publisher.woken.ring)
 	if err != nil {
 		return err
 	}
@@ -49,17 +63,25 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	if _, err := publisher.refreshSpecs(running); err != nil {
 		return err
 	}
-	status := new(status)
-	helper, err := kubeletplugin.Start(running, &plugin{node: n, publisher: publisher, fail: fail},
+	if options.NRISocket != "" && options.HookDir != "" {
+		runtime := nri.New(n, options.NRISocket, options.instanceName("fabric-dra"))
+		n.NRI = runtime.Problem
+		runtime.Start(running)
+	}
+	metrics := metrics.New(options.SysfsRoot, reporter.state)
+	removeDeadSockets(ctx, options.registryDir(), "*"+v1alpha1.DriverName+"-*.sock")
+	removeDeadSockets(ctx, options.pluginDir(), "*.sock")
+	registrar := options.socketName(v1alpha1.DriverName + "-reg")
+	status := &status{sockets: []string{filepath.Join(options.registryDir(), registrar), filepath.Join(options.pluginDir(), options.socketName("dra"))}}
+	helper, err := kubeletplugin.Start(running, &plugin{node: n, publisher: publisher, metrics: metrics, fail: fail},
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(client),
 		kubeletplugin.NodeName(options.NodeName),
 		kubeletplugin.PluginDataDirectoryPath(options.pluginDir()),
 		kubeletplugin.RegistrarDirectoryPath(options.registryDir()),
-		kubeletplugin.RollingUpdate(types.UID(options.PodUID)),
+		kubeletplugin.RegistrarSocketFilename(registrar),
 		kubeletplugin.PluginSocket(options.socketName("dra")),
 		kubeletplugin.Serialize(false), // The store locks each claim by itself.
-		kubeletplugin.HealthService(false),
 		kubeletplugin.CDIDirectory(options.CDIDir),
 		kubeletplugin.EnableDeviceMetadata(true, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion}),
 		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{RemoveAll: removeMetadata}),
@@ -69,22 +91,24 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	}
 	defer helper.Stop()
 	if options.HealthAddress != "" {
-		go func() { fail(status.serve(running, options.HealthAddress, publisher.problem)) }()
+		go func() { fail(status.serve(running, options.HealthAddress, publisher.problem, metrics)) }()
 	}
 
-	publisher.run(running, helper, cmp.Or(options.ScanInterval, DefaultOptions().ScanInterval))
+	interval := cmp.Or(options.ScanInterval, DefaultOptions().ScanInterval)
+	go func() {
+		klog.FromContext(ctx).V(1).Info("No kernel events", "err", inventory.WatchEvents(running, publisher.woken.ring))
+	}()
+	go reporter.run(running, interval)
+	publisher.run(running, helper, interval)
 	if ctx.Err() != nil {
 		return nil
 	}
 	return context.Cause(running)
 }
 
-func openNode(ctx context.Context, client kubernetes.Interface, options Options, machine *fake.Machine) (*node.Node, error) {
-	cfg, err := loadConfig(options.ConfigFile)
+func openNode(ctx context.Context, client kubernetes.Interface, options Options, config *liveConfig, machine *fake.Machine) (*node.Node, error) {
+	host, err := options.networkHost()
 	if err != nil {
-		return nil, err
-	}
-	if err := options.check(cfg); err != nil {
 		return nil, err
 	}
 	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -96,12 +120,14 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options,
 		return nil, fmt.Errorf("%w; --kubelet-dir and --cdi-dir must be writable", err)
 	}
 	n := &node.Node{
-		Name:   options.NodeName,
-		BootID: strings.TrimSpace(string(bootID)),
-		Config: cfg,
-		Scan:   machine.Scan,
-		Store:  records,
-		Specs:  cdi.Dir{Path: options.CDIDir},
+		Name:          options.NodeName,
+		BootID:        strings.TrimSpace(string(bootID)),
+		Config:        config.get,
+		Network:       host,
+		HasRDMACgroup: slices.Contains(strings.Fields(ibsysfs.Text(options.SysfsRoot, "fs/cgroup/cgroup.controllers")), "rdma"),
+		Scan:          machine.Scan,
+		Store:         records,
+		Specs:         cdi.Dir{Path: options.CDIDir},
 		NamespaceLabels: func(ctx context.Context, name string) (map[string]string, error) {
 			namespace, err := client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
 			if err != nil {

@@ -6,7 +6,7 @@ import (
 
 // TestDriver runs the real program against a real API server, over the kubelet's sockets.
 func TestDriver(t *testing.T) {
-	c := startCluster(t, "DRAConsumableCapacity=true")
+	c := startCluster(t, "DRAConsumableCapacity=true,DRADeviceTaints=true")
 	for name, test := range map[string]func(*testing.T, cluster){
 		"prepare and unprepare":      prepareAndUnprepare,
 		"a bad claim":                aBadClaimFailsAlone,
@@ -28,6 +28,13 @@ func TestDriver(t *testing.T) {
 		"fake capacity":              fakeCapacityConverges,
 		"foreign capacity":           foreignCapacityIsLeftAlone,
 		"scheduling only":            schedulingOnlyGrantsNoNode,
+		"NRI":                        nriCompletesAGrantOrItFailsClosed,
+		"one Pod":                    anExclusiveAdapterIsForOnePod,
+		"kill -9":                    aKillAtEachStep,
+		"disk faults":                aFullOrReadOnlyDisk,
+		"health":                     holdersLearnOfAPortThatFails,
+		"use":                        onlyAWorkloadsObjectsAreUse,
+		"a changed config":           aChangedConfigTakesEffect,
 		"readiness":                  readyOnceRegistered,
 		"a wrong start":              aWrongStartNamesTheCause,
 		"the inventory is applied":   theInventoryIsAcceptedByTheAPIServer,

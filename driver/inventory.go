@@ -35,7 +35,10 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	default:
 		return fmt.Errorf("unknown output format %q; use table, json or yaml", format)
 	}
-	cfg, err := loadConfig(options.ConfigFile)
+	// As a driver with every feature would read it.
+	everything := DefaultOptions()
+	everything.ConfigFile, everything.Network.Enabled = options.ConfigFile, true
+	cfg, err := openConfig(everything)
 	if err != nil {
 		return err
 	}
@@ -43,7 +46,7 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	if err != nil {
 		return err
 	}
-	o := offer.Build(inv, cfg, offer.Holds{})
+	o := offer.Build(inv, cfg.get(), offer.Holds{})
 	if encode == nil {
 		_, err := io.WriteString(out, o.Table())
 		return err

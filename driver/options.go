@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,10 +14,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
-	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
+	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
 )
 
 // Options say where the driver runs. Start from DefaultOptions.
@@ -38,10 +38,42 @@ type Options struct {
 	HookMount string
 	// HookSource is the fabric-hook program to install.
 	HookSource string
-	// HealthAddress is where /healthz and /readyz are served; nowhere if empty.
+	// NRISocket is the container runtime's. If it or HookDir is empty there is no NRI plugin, and grants that need one are refused.
+	NRISocket string
+	// HealthAddress is where /healthz, /readyz and /metrics are served; nowhere if empty.
 	HealthAddress string
-	ScanInterval  time.Duration
-	Fake          FakeOptions
+	// ScanInterval is the longest time between two scans. Ports and the list of adapters are looked at twice a second.
+	ScanInterval time.Duration
+	Network      NetworkOptions
+	Fake         FakeOptions
+}
+
+// NetworkOptions let the driver give Pods interfaces, and move RDMA devices into them.
+type NetworkOptions struct {
+	// Enabled needs the host's PID namespace, and the capabilities NET_ADMIN, SYS_ADMIN, SYS_CHROOT and SYS_PTRACE.
+	Enabled bool
+	// PluginDirs are the host's folders of CNI plugins.
+	PluginDirs []string
+	// NodeIPs mark netdevs that are never moved.
+	NodeIPs []string
+}
+
+func (o Options) networkHost() (*network.Host, error) {
+	if !o.Network.Enabled {
+		return nil, nil
+	}
+	if o.NRISocket == "" || o.HookDir == "" {
+		return nil, errors.New("--network needs --nri-socket and --hook-dir")
+	}
+	host := &network.Host{Process: "/proc/1", PluginDirs: o.Network.PluginDirs, CacheDir: filepath.Join(o.pluginDir(), "cni")}
+	for _, text := range o.Network.NodeIPs {
+		address, err := netip.ParseAddr(text)
+		if err != nil {
+			return nil, fmt.Errorf("--node-ips: %w", err)
+		}
+		host.Addresses = append(host.Addresses, address)
+	}
+	return host, nil
 }
 
 // DefaultOptions suit a driver that runs directly on a usual host.
@@ -53,7 +85,9 @@ func DefaultOptions() Options {
 		CDIDir:       "/var/run/cdi",
 		HookDir:      "/opt/fabric-dra/bin",
 		HookSource:   filepath.Join(filepath.Dir(self), hook.Name),
-		ScanInterval: 5 * time.Second,
+		NRISocket:    "/var/run/nri/nri.sock",
+		ScanInterval: 30 * time.Second,
+		Network:      NetworkOptions{PluginDirs: []string{"/opt/cni/bin"}},
 	}
 }
 
@@ -61,17 +95,19 @@ func (o Options) pluginDir() string {
 	return filepath.Join(o.KubeletDir, "plugins", v1alpha1.DriverName)
 }
 
-// socketName is short, because a socket's whole path must fit in 107 bytes.
-func (o Options) socketName(prefix string) string {
+// instanceName is short, because a socket's whole path must fit in 107 bytes.
+func (o Options) instanceName(prefix string) string {
 	if o.PodUID == "" {
-		return prefix + ".sock"
+		return prefix
 	}
-	return fmt.Sprintf("%s-%.4x.sock", prefix, sha256.Sum256([]byte(o.PodUID)))
+	return fmt.Sprintf("%s-%.4x", prefix, sha256.Sum256([]byte(o.PodUID)))
 }
+
+func (o Options) socketName(prefix string) string { return o.instanceName(prefix) + ".sock" }
 
 func (o Options) registryDir() string { return filepath.Join(o.KubeletDir, "plugins_registry") }
 
-func (o Options) check(cfg config.Driver) error {
+func (o Options) check() error {
 	if problems := validation.IsDNS1123Subdomain(o.NodeName); len(problems) > 0 {
 		return fmt.Errorf("%q is not a node's name; set --node-name or NODE_NAME", o.NodeName)
 	}
@@ -82,24 +118,18 @@ func (o Options) check(cfg config.Driver) error {
 		return fmt.Errorf("--kubelet-dir: %q is not an absolute path, which the kubelet needs", o.KubeletDir)
 	case o.HookDir != "" && !filepath.IsAbs(o.HookDir):
 		return fmt.Errorf("--hook-dir: %q is not an absolute path, which the container runtime needs", o.HookDir)
-	case o.HookDir == "" && cfg.Ceiling != memlock.Unlimited && cfg.Ceiling != memlock.Inherit:
-		return errors.New("DriverConfig: ceiling.memlock cannot hold without the hook; remove it, or set --hook-dir")
 	case o.ScanInterval < 0:
 		return fmt.Errorf("--scan-interval: %s is negative", o.ScanInterval)
 	}
 	return o.Fake.check()
 }
 
-func loadConfig(path string) (cfg config.Driver, err error) {
-	var data []byte
-	if path != "" {
-		data, err = strictyaml.ReadFile(path)
+func (o Options) checkConfig(cfg config.Driver) error {
+	switch {
+	case o.HookDir == "" && cfg.Ceiling != memlock.Unlimited && cfg.Ceiling != memlock.Inherit:
+		return errors.New("ceiling.memlock cannot hold without the hook; remove it, or set --hook-dir")
+	case (o.HookDir == "" || o.NRISocket == "") && cfg.Limits != config.Limits{}:
+		return errors.New("ceiling.limits cannot hold without NRI; remove it, or set --nri-socket and --hook-dir")
 	}
-	if err == nil {
-		cfg, err = offer.ParseConfig(data)
-	}
-	if err != nil {
-		return cfg, fmt.Errorf("DriverConfig %s: %w", path, err)
-	}
-	return cfg, nil
+	return nil
 }

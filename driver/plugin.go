@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 )
 
@@ -22,13 +24,16 @@ import (
 type plugin struct {
 	node      *node.Node
 	publisher *publisher
+	metrics   *metrics.Metrics
 	fail      context.CancelCauseFunc
 }
 
 func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	return inParallel(claims, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim), "uid", claim.UID)
+		started := time.Now()
 		devices, err := p.prepare(ctx, claim)
+		p.metrics.Observe(metrics.Prepare, started, err)
 		if err != nil {
 			logger.Error(err, "Cannot prepare")
 			return claim.UID, kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(claim), err)}
@@ -47,9 +52,13 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 }
 
 func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+	// An adapter may have waited for these holders to leave.
+	defer p.publisher.woken.ring()
 	return inParallel(claims, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name), "uid", claim.UID)
-		if err := p.node.Unprepare(ctx, claim.UID); err != nil {
+		started := time.Now()
+		err := p.node.Unprepare(ctx, claim.UID)
+		if p.metrics.Observe(metrics.Unprepare, started, err); err != nil {
 			logger.Error(err, "Cannot unprepare")
 			return claim.UID, fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
 		}
@@ -60,14 +69,12 @@ func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletpl
 
 func (p *plugin) HandleError(ctx context.Context, err error, message string) {
 	if errors.Is(err, kubeletplugin.ErrRecoverable) {
-		p.publisher.handleError(ctx, err, message)
+		// The helper retries by itself.
+		p.publisher.features.observe(err)
+		klog.FromContext(ctx).Error(err, message)
 	} else {
 		p.fail(fmt.Errorf("%s: %w", message, err))
 	}
-}
-
-func (p *plugin) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
-	return kubeletplugin.ErrHealthNotSupported
 }
 
 func preparedDevices(claim types.UID, g grant.Grant, inv inventory.Inventory) []kubeletplugin.Device {

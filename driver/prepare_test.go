@@ -138,10 +138,21 @@ func unreadableRecords(t *testing.T, c cluster) {
 	require.NoError(t, os.Truncate(records[0], 40))
 	require.NoError(t, os.WriteFile(records[1], []byte(future), 0o600))
 
+	// While the adapter is away, the record cannot be made again.
+	m.sysfs.Unplug(sysfstree.InfiniBand(0))
+	const allExclusive = "adapters: [{selector: true, exclusive: true}]"
+	p = m.start(allExclusive)
+	assert.Contains(t, p.prepare(m.claim([]string{second}))[0].GetError(), "cannot tell whether its exclusive adapters are free")
+	p.stop()
+	m.sysfs.Add(sysfstree.InfiniBand(0))
+
 	p = m.start(firstIsExclusive)
-	assert.Contains(t, p.prepare(m.claim([]string{first}))[0].GetError(), "cannot tell whether its exclusive adapters are free")
-	assert.Equal(t, onlySecond, m.allowed(p.mustPrepare(m.claim([]string{second})), ""))
+	require.Eventually(t, func() bool {
+		return strings.Contains(p.prepare(m.claim([]string{first}))[0].GetError(), string(damaged.UID)+" still holds it")
+	}, patience, tick, "it is made again with no Prepare of its own")
+	assert.Len(t, m.glob("plugins/fabric-dra.io/claims/damaged/*"), 1)
 	assert.Equal(t, onlyFirst, m.allowed(p.mustPrepare(damaged), ""))
+	p.awaitLog("has format 2")
 	assert.Contains(t, p.prepare(newer)[0].GetError(), "has format 2")
 	assert.Contains(t, p.unprepare(newer), "has format 2")
 	kept, err := os.ReadFile(records[1])

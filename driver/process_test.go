@@ -45,7 +45,7 @@ type cluster struct {
 func startCluster(t *testing.T, gates string) cluster {
 	t.Helper()
 	c := cluster{apiserver.Start(t, gates), t.TempDir()}
-	args := []string{"build", "-o", c.bin, "../cmd/fabric-driver", "../cmd/fabric-hook"}
+	args := []string{"build", "-tags=crashpoints", "-o", c.bin, "../cmd/fabric-driver", "../cmd/fabric-hook"}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = slices.Insert(args, 1, "-race")
 	}
@@ -61,6 +61,8 @@ type machine struct {
 	t         *testing.T
 	name, dir string
 	sysfs     sysfstree.Tree
+	// env is for the drivers that are started from now on.
+	env []string
 }
 
 func (c cluster) machine(t *testing.T, adapters ...sysfstree.Adapter) *machine {
@@ -81,6 +83,7 @@ type process struct {
 
 	cmd    *exec.Cmd
 	log    string
+	conn   *grpc.ClientConn
 	plugin drapb.DRAPluginClient
 }
 
@@ -89,9 +92,9 @@ func (m *machine) command(config string, args ...string) *exec.Cmd {
 	require.NoError(m.t, os.WriteFile(file, []byte("apiVersion: fabric-dra.io/v1alpha1\nkind: DriverConfig\n"+config), 0o600))
 	cmd := exec.CommandContext(context.WithoutCancel(m.t.Context()), filepath.Join(m.bin, "fabric-driver"), append([]string{
 		"--kubeconfig", m.Kubeconfig, "--node-name", m.name, "--config", file, "--sysfs-root", m.sysfs.Root, "--scan-interval=50ms",
-		"--kubelet-dir", m.dir, "--cdi-dir", m.dir + "/cdi", "--hook-dir", m.dir + "/hook",
+		"--kubelet-dir", m.dir, "--cdi-dir", m.dir + "/cdi", "--hook-dir", m.dir + "/hook", "--nri-socket=",
 	}, args...)...)
-	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Env = slices.Concat(os.Environ(), m.env, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"})
 	return cmd
 }
 
@@ -122,7 +125,8 @@ func (m *machine) start(config string, args ...string) *process {
 	}, patience, tick)
 	info, err := registerapi.NewRegistrationClient(m.dial(sockets[0])).GetInfo(t.Context(), &registerapi.InfoRequest{}, grpc.WaitForReady(true))
 	require.NoError(t, err)
-	p.plugin = drapb.NewDRAPluginClient(m.dial(info.GetEndpoint()))
+	p.conn = m.dial(info.GetEndpoint())
+	p.plugin = drapb.NewDRAPluginClient(p.conn)
 	return p
 }
 
@@ -169,7 +173,8 @@ func (m *machine) claim(devices []string, edits ...func(*resourceapi.ResourceCla
 
 func (m *machine) setAllocation(claim *resourceapi.ResourceClaim, allocation *resourceapi.AllocationResult) *resourceapi.ResourceClaim {
 	m.t.Helper()
-	claim.Status.Allocation = allocation
+	// The driver writes the status too.
+	claim.Status.Allocation, claim.ResourceVersion = allocation, ""
 	claim, err := m.Client.ResourceV1().ResourceClaims(claim.Namespace).UpdateStatus(m.t.Context(), claim, metav1.UpdateOptions{})
 	require.NoError(m.t, err)
 	return claim

@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -16,76 +15,93 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/health"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 )
 
-// publisher keeps the node's slices and specs in step with its hardware. It writes and logs
-// only when something has changed.
+// publisher keeps the node's slices and specs in step with its hardware and config. It writes and
+// logs only when something has changed.
 type publisher struct {
 	node   *node.Node
 	client kubernetes.Interface
+	config *liveConfig
+	pulse  func() string
+	woken  bell
 
 	// These belong to the goroutine that calls run.
-	sharing   offer.Sharing
+	damper    health.Damper
 	synced    *inventory.Inventory
-	syncError string
+	ofSpecs   complaint
 	published *resourceslice.DriverResources
 	notes     []offer.Note
 	ibdevs    map[string]string
 
-	woken           chan struct{}
-	capacityDropped atomic.Bool
-	lastError       atomic.Pointer[error]
+	features  features
+	view      atomic.Pointer[health.View]
+	viewEnded atomic.Pointer[chan struct{}]
+	lastError atomic.Pointer[error]
 }
 
-func newPublisher(n *node.Node, client kubernetes.Interface) *publisher {
-	p := &publisher{node: n, client: client, woken: make(chan struct{}, 1)}
+const (
+	pulseInterval = 500 * time.Millisecond
+	retryInterval = 5 * time.Second
+)
+
+func newPublisher(n *node.Node, client kubernetes.Interface, config *liveConfig, pulse func() string) *publisher {
+	p := &publisher{node: n, client: client, config: config, pulse: pulse, woken: newBell()}
 	p.lastError.Store(new(errors.New("the devices are not published yet")))
+	p.viewEnded.Store(new(make(chan struct{})))
 	return p
 }
 
 // problem returns why the last attempt to publish failed, or nil.
 func (p *publisher) problem() error { return *p.lastError.Load() }
 
-// wake makes run look at the hardware now.
-func (p *publisher) wake() {
-	select {
-	case p.woken <- struct{}{}:
-	default:
-	}
-}
+// nextView returns a channel that is closed when the view changes.
+func (p *publisher) nextView() <-chan struct{} { return *p.viewEnded.Load() }
 
 func (p *publisher) run(ctx context.Context, helper *kubeletplugin.Helper, interval time.Duration) {
+	var ofSlices complaint
+	ticker := time.NewTicker(min(interval, pulseInterval))
+	defer ticker.Stop()
 	for ctx.Err() == nil {
-		err := p.publish(ctx, helper)
-		if earlier := *p.lastError.Swap(&err); err != nil && ctx.Err() == nil && fmt.Sprint(earlier) != err.Error() {
-			klog.FromContext(ctx).Error(err, "Cannot publish the devices; trying again")
+		// Taken first, so that a change during the scan is seen at the next tick.
+		pulse, due := p.pulse(), time.Now().Add(interval)
+		again, err := p.publish(ctx, helper)
+		p.lastError.Store(&err)
+		ofSlices.update(ctx, err, "Cannot publish the devices; trying again")
+		if err != nil || p.synced == nil {
+			again = time.Now().Add(retryInterval)
 		}
-		select {
-		case <-ctx.Done():
-		case <-p.woken:
-		case <-time.After(interval):
+		if !again.IsZero() && again.Before(due) {
+			due = again
+		}
+		for changed := false; !changed; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-p.woken:
+				changed = true
+			case now := <-ticker.C:
+				changed = p.config.reload(ctx) || now.After(due) || p.pulse() != pulse
+			}
 		}
 	}
 }
 
 func (p *publisher) refreshSpecs(ctx context.Context) (inventory.Inventory, error) {
 	inv, err := p.node.Inventory(ctx)
-	if err != nil || p.syncError == "" && reflect.DeepEqual(p.synced, &inv) {
+	if err != nil || reflect.DeepEqual(p.synced, &inv) {
 		return inv, err
 	}
-	earlier := p.syncError
-	p.synced, p.syncError = &inv, ""
-	if err := p.node.SyncSpecs(ctx, inv); err != nil {
-		if p.syncError = err.Error(); p.syncError != earlier {
-			klog.FromContext(ctx).Error(err, "Containers of some prepared claims may be unable to restart")
-		}
+	if p.synced, err = &inv, p.node.SyncSpecs(ctx, inv); err != nil {
+		p.synced = nil
 	}
+	p.ofSpecs.update(ctx, err, "Containers of some prepared claims may be unable to restart")
 	return inv, nil
 }
 
@@ -99,19 +115,29 @@ func (p *publisher) refreshMetadata(ctx context.Context, helper *kubeletplugin.H
 	}
 	p.ibdevs = ibdevs
 	// A claim that is being prepared has no file yet, and one with a very long name never has.
-	if err := rewriteMetadata(ctx, helper, p.node.Records(), inv); err != nil {
+	records, _ := p.node.Records()
+	if err := rewriteMetadata(ctx, helper, records, inv); err != nil {
 		klog.FromContext(ctx).V(1).Info("Some metadata files were not refreshed", "err", err)
 	}
 }
 
-func (p *publisher) publish(ctx context.Context, helper *kubeletplugin.Helper) error {
-	logger := klog.FromContext(ctx)
+// publish also returns when a held-back recovery is due.
+func (p *publisher) publish(ctx context.Context, helper *kubeletplugin.Helper) (again time.Time, err error) {
 	inv, err := p.refreshSpecs(ctx)
 	if err != nil {
-		return err
+		return again, err
 	}
 	p.refreshMetadata(ctx, helper, inv)
-	o := p.node.Offer(inv)
+	inv, again = p.damper.Apply(inv, time.Now())
+	view := &health.View{Node: p.node.Name, Inventory: inv, Offer: p.node.Offer(inv)}
+	if !reflect.DeepEqual(p.view.Swap(view), view) {
+		close(*p.viewEnded.Swap(new(make(chan struct{}))))
+	}
+	return again, p.publishSlices(ctx, helper, view.Offer)
+}
+
+func (p *publisher) publishSlices(ctx context.Context, helper *kubeletplugin.Helper, o offer.Offer) error {
+	logger := klog.FromContext(ctx)
 	for _, note := range o.Notes {
 		if !slices.Contains(p.notes, note) {
 			logger.Info(note.String())
@@ -121,11 +147,12 @@ func (p *publisher) publish(ctx context.Context, helper *kubeletplugin.Helper) e
 
 	var resources resourceslice.DriverResources
 	if len(o.Adapters)+len(o.Groups) > 0 {
-		if err := p.chooseSharing(ctx); err != nil {
+		if err := p.features.learn(ctx, p.client, p.node.Name); err != nil {
 			return err
 		}
+		o.Taint = p.features.taint(p.config.get().EvictOnFailure)
 		var pool resourceslice.Pool
-		for _, devices := range o.Slices(p.sharing) {
+		for _, devices := range o.Slices(p.features.sharing) {
 			pool.Slices = append(pool.Slices, resourceslice.Slice{Devices: devices})
 		}
 		resources.Pools = map[string]resourceslice.Pool{p.node.Name: pool}
@@ -137,44 +164,14 @@ func (p *publisher) publish(ctx context.Context, helper *kubeletplugin.Helper) e
 		return err
 	}
 	p.published = &resources
-	logger.Info("Publishing", "adapters", len(o.Adapters), "groups", len(o.Groups))
-	return nil
-}
-
-// chooseSharing asks with a dry run. An API server without the feature drops its fields in
-// silence, and a real slice would go live with room for one holder.
-func (p *publisher) chooseSharing(ctx context.Context) error {
-	sharing := p.sharing
-	switch {
-	case p.capacityDropped.Load():
-		sharing = offer.Tickets
-	case sharing == "":
-		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-		defer cancel()
-		sample := newSlice(p.node.Name, 1, []resourceapi.Device{offer.SharedSample()})
-		kept, err := p.client.ResourceV1().ResourceSlices().Create(ctx, &sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err != nil {
-			return fmt.Errorf("try a ResourceSlice (Kubernetes 1.34 or newer is needed): %w", err)
-		}
-		if sharing = offer.Tickets; ptr.Deref(kept.Spec.Devices[0].AllowMultipleAllocations, false) {
-			sharing = offer.ConsumableCapacity
+	var inactive []string
+	for _, a := range o.Adapters {
+		if !a.Active() {
+			inactive = append(inactive, a.IBDev)
 		}
 	}
-	if sharing == offer.Tickets && p.sharing != sharing {
-		klog.FromContext(ctx).Info("The cluster lacks the DRAConsumableCapacity feature: node groups are published as tickets, " +
-			"NUMA and PCIe groups not at all, and an adapter has one direct holder whatever its maxHolders")
-	}
-	p.sharing = sharing
+	logger.Info("Publishing", "adapters", len(o.Adapters), "groups", len(o.Groups), "inactive", inactive)
 	return nil
-}
-
-// handleError takes the errors of the helper's slice controller, which retries by itself.
-func (p *publisher) handleError(ctx context.Context, err error, message string) {
-	// API servers can disagree, as during an upgrade.
-	if dropped, ok := errors.AsType[*resourceslice.DroppedFieldsError](err); ok && slices.Contains(dropped.DisabledFeatures(), "DRAConsumableCapacity") {
-		p.capacityDropped.Store(true)
-	}
-	klog.FromContext(ctx).Error(err, message)
 }
 
 func newSlice(nodeName string, slicesInPool int, devices []resourceapi.Device) resourceapi.ResourceSlice {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -71,28 +70,18 @@ func aNodeWithoutAdaptersIsQuiet(t *testing.T, c cluster) {
 }
 
 func readyOnceRegistered(t *testing.T, c cluster) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	m := c.twoAdapters(t)
-	m.start("", "--health-address", listener.Addr().String())
-	await := func(path string, status int) {
-		t.Helper()
-		require.EventuallyWithT(t, func(collect *assert.CollectT) {
-			request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+listener.Addr().String()+path, nil)
-			response, err := http.DefaultClient.Do(request)
-			require.NoError(collect, err)
-			defer response.Body.Close()
-			assert.Equal(collect, status, response.StatusCode)
-		}, patience, tick)
-	}
+	m, address := c.twoAdapters(t), freeAddress(t)
+	m.start("", "--health-address", address)
+	await := func(path string, status int) { awaitPage(t, address+path, status) }
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.NotEmpty(t, devices) })
 	await("/healthz", http.StatusOK)
 	await("/readyz", http.StatusServiceUnavailable)
-	_, err = registerapi.NewRegistrationClient(m.dial(m.glob("plugins_registry/*")[0])).
+	_, err := registerapi.NewRegistrationClient(m.dial(m.glob("plugins_registry/*")[0])).
 		NotifyRegistrationStatus(t.Context(), &registerapi.RegistrationStatus{PluginRegistered: true})
 	require.NoError(t, err)
 	await("/readyz", http.StatusOK)
+	require.NoError(t, os.Remove(m.glob("plugins_registry/*")[0]))
+	await("/healthz", http.StatusServiceUnavailable)
 }
 
 func aWrongStartNamesTheCause(t *testing.T, c cluster) {

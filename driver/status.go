@@ -1,10 +1,16 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,6 +19,8 @@ import (
 
 // status answers the kubelet's probes.
 type status struct {
+	// sockets are those through which the kubelet finds and calls us.
+	sockets []string
 	// The helper keeps this too, but without a lock.
 	registration atomic.Pointer[registerapi.RegistrationStatus]
 }
@@ -24,18 +32,57 @@ func (s *status) observeRegistration(ctx context.Context, request any, _ *grpc.U
 	return next(ctx, request)
 }
 
-// serve keeps the API server out of /healthz: a restart would not bring it back.
-func (s *status) serve(ctx context.Context, address string, publishProblem func() error) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if registration := s.registration.Load(); !registration.GetPluginRegistered() {
-			http.Error(w, "the kubelet has not registered the driver; check --kubelet-dir. "+registration.GetError(), http.StatusServiceUnavailable)
-		} else if err := publishProblem(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+// lost is what a restart would mend. A kubelet that restarts registers us again by itself.
+func (s *status) lost() error {
+	for _, socket := range s.sockets {
+		if _, err := os.Stat(socket); err != nil {
+			return fmt.Errorf("the kubelet can no longer reach the driver: %w", err)
 		}
-	})
+	}
+	if registration := s.registration.Load(); registration != nil && !registration.GetPluginRegistered() {
+		return errors.New("the kubelet has refused the driver: " + registration.GetError())
+	}
+	return nil
+}
+
+func (s *status) unregistered() error {
+	if s.registration.Load() == nil {
+		return errors.New("the kubelet has not registered the driver; check --kubelet-dir")
+	}
+	return nil
+}
+
+// serve keeps the API server out of /healthz: a restart would not bring it back.
+func (s *status) serve(ctx context.Context, address string, publishProblem func() error, metrics http.Handler) error {
+	mux := http.NewServeMux()
+	for path, problem := range map[string]func() error{
+		"/healthz": s.lost,
+		"/readyz":  func() error { return cmp.Or(s.lost(), s.unregistered(), publishProblem()) },
+	} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			if err := problem(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		})
+	}
+	mux.Handle("GET /metrics", metrics)
 	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	return fmt.Errorf("serve health probes: %w", server.ListenAndServe())
+}
+
+// removeDeadSockets clears what killed drivers have left, which the kubelet would try for ever.
+func removeDeadSockets(ctx context.Context, dir, pattern string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if matches, _ := filepath.Match(pattern, entry.Name()); !matches {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if conn, err := new(net.Dialer).DialContext(ctx, "unix", path); err == nil {
+			_ = conn.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path)
+		}
+	}
 }

@@ -37,10 +37,7 @@ func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
 		return nil
 	})
 	w.OnHost(t, node.Name, "pkill -KILL -xf 'sleep 31536000'")
-	ns.AwaitPod("holder", "restart", func(pod *corev1.Pod) bool {
-		status := pod.Status.ContainerStatuses[0]
-		return status.RestartCount > 0 && status.State.Running != nil
-	})
+	ns.Restarted("holder")
 
 	after := ns.Sight("holder", "main")
 	assert.NotEqual(t, before.Verbs["rxe0"], after.Verbs["rxe0"])

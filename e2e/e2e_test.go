@@ -4,7 +4,9 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -61,16 +63,22 @@ func TestDriver(t *testing.T) {
 		{"reading 4", two, w.grantIsNarrow},
 		{"reading 5", two, w.adaptersAreNotShared},
 		{"reading 6", one, w.groupIsShared},
-		{"extended resource", needs{nodes: 1, adapters: 1, mapping: true}, w.anUnchangedPodTransfers},
-		{"requests", two, w.containersGetTheirOwnRequests},
-		{"memlock", one, w.memlockIsTheLargestGranted},
-		{"bad config", one, w.badConfigFailsItsClaimAlone},
-		{"management", one, w.managementNeedsALabel},
 		{"no device", needs{}, w.podWaitsForItsDevice},
 		{"examples", one, w.examplesRun},
-		{"probe", one, w.probeTellsCausesApart},
-		{"probe with broken links", needs{nodes: 1, adapters: 2, lab: true}, w.probeSeesBrokenLinks},
-		{"renumbering", needs{nodes: 1, adapters: 2, lab: true}, w.restartedContainerKeepsItsAdapter},
+	})
+	breakable := needs{nodes: 1, adapters: 2, lab: true}
+	w.spread(t, []nodeTest{
+		{"probe with broken links", breakable, (*world).probeSeesBrokenLinks},
+		{"probe", one, (*world).probeTellsCausesApart},
+		{"renumbering", breakable, (*world).restartedContainerKeepsItsAdapter},
+		{"extended resource", needs{nodes: 1, adapters: 1, mapping: true}, (*world).anUnchangedPodTransfers},
+		{"requests", two, (*world).containersGetTheirOwnRequests},
+		{"memlock", one, (*world).memlockIsTheLargestGranted},
+		{"bad config", one, (*world).badConfigFailsItsClaimAlone},
+		{"management", one, (*world).managementNeedsALabel},
+		{"exec", needs{nodes: 1, adapters: 1, lab: true}, (*world).execHasTheLimit},
+	})
+	w.runAll(t, []test{
 		{"bad upgrade", needs{nodes: 1, adapters: 1, lab: true}, w.badUpgradeLeavesTheOldDriver},
 		{"reading 7", one, w.nothingIsLeft},
 	})
@@ -89,6 +97,41 @@ func (w *world) runAll(t *testing.T, tests []test) {
 			test.run(t)
 		})
 	}
+}
+
+// nodeTest needs one node, and disturbs no other.
+type nodeTest struct {
+	name  string
+	needs needs
+	run   func(*world, *testing.T)
+}
+
+// spread runs tests on up to two nodes at once, since an emulated node has one CPU.
+func (w *world) spread(t *testing.T, tests []nodeTest) {
+	queue := make(chan nodeTest, len(tests))
+	for _, test := range tests {
+		queue <- test
+	}
+	close(queue)
+	var workers sync.WaitGroup
+	for i := range max(1, min(2, len(w.nodes))) {
+		own := *w
+		own.nodes = w.nodes[i:min(i+1, len(w.nodes))]
+		workers.Go(func() {
+			for next := range queue {
+				own.runAll(t, []test{{next.name, next.needs, func(t *testing.T) { next.run(&own, t) }}})
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// installInLab is for tests that need the lab's networks, or restart its parts.
+func installInLab(t *testing.T, how, values string) *world {
+	if os.Getenv("FABRIC_E2E_LAB") == "" {
+		t.Skip("runs only in the lab")
+	}
+	return install(t, how, values)
 }
 
 func (w *world) survey(t *testing.T) {

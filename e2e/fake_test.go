@@ -42,6 +42,10 @@ func TestFake(t *testing.T) {
 	})
 }
 
+func (w *world) isSchedulingOnly(t *testing.T) bool {
+	return !w.isLab && strings.Contains(w.MustKubectl(t, "get", "resourceslices", "--output=json"), v1alpha1.AttributeSchedulingOnly)
+}
+
 func refusedWith(sight suite.Sight, outcome string) (verbs []string) {
 	for path, got := range sight.Open {
 		if got == outcome && strings.HasPrefix(path, "/dev/infiniband/uverbs") {
@@ -56,6 +60,11 @@ func (w *world) fakeNodesMeetTheDeviceCgroup(t *testing.T) {
 	heading("A. A fake DGX H100. A node that the device cgroup admits gives ENXIO, since no driver is behind it")
 	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
 	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	if w.isSchedulingOnly(t) {
+		ns.Start(suite.Pod("probe", node, suite.Container("main", "exec fabric-probe check", "group")))
+		require.Contains(t, ns.Report("probe").Message, "scheduling only")
+		t.Skip("this node cannot make device nodes, so fake mode is for scheduling only")
+	}
 	ns.Start(
 		suite.Pod("claim", node, suite.Container("main", suite.Look, "group")),
 		suite.WithHostFolder(suite.Pod("mount", node, suite.Container("main", suite.Look)), "/dev/fabric-dra/infiniband", "/dev/infiniband"),
@@ -211,7 +220,11 @@ func (w *world) fakeHardwareBreaks(t *testing.T) {
 func (w *world) anUnchangedPodGetsTheFakeGroup(t *testing.T) {
 	ns := w.Namespace(t, suite.Restricted)
 	ns.Start(asForADevicePlugin("old", w.nodes[0].Name, suite.Look))
-	assert.Len(t, refusedWith(ns.Sight("old", "main"), suite.ENXIO), 8)
+	sight := ns.Sight("old", "main")
+	assert.Len(t, sight.Granted, 8)
+	if !w.isSchedulingOnly(t) {
+		assert.Len(t, refusedWith(sight, suite.ENXIO), 8)
+	}
 }
 
 func (w *world) capacityLastsUntilUninstall(t *testing.T) {

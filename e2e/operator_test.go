@@ -140,6 +140,7 @@ func (w *world) membersAndEnginesTransfer(t *testing.T) {
 	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
 	reading("with access Required: %s", ns.AwaitModel("chat", v1alpha1.ConditionFabricReady, "Proven").Message)
 	w.overVerbs(t, receiver, w.complete(t, ns, "chat"))
+	reading("by the kernel's count: %s", ns.AwaitModel("chat", v1alpha1.ConditionFabricInUse, "InUse").Message)
 
 	refusal := ns.TryApply(model("deaf", "vLLM", boundToPool, role("Both", "None", sender)))
 	require.ErrorContains(t, refusal, `backend "pool" uses RDMA, but role "both" does not ask for the fabric; set spec.roles[0].fabric.access to Required`)

@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // The kinds of the two configuration documents.
 const (
@@ -18,6 +22,8 @@ type DriverConfig struct {
 	Groups []Group `json:"groups,omitempty"`
 	// Ceiling bounds every grant, whichever class it comes from.
 	Ceiling Ceiling `json:"ceiling,omitzero"`
+	// EvictOnFailure taints an inactive device NoExecute, which deletes the Pods that hold it.
+	EvictOnFailure bool `json:"evictOnFailure,omitempty"`
 }
 
 // AdapterRule says how the adapters that it selects are offered.
@@ -30,6 +36,8 @@ type AdapterRule struct {
 	Exclusive bool `json:"exclusive,omitempty"`
 	// MaxHolders is how many claims can hold the adapter directly; 1 by default.
 	MaxHolders *int `json:"maxHolders,omitempty"`
+	// MultusResourceName lets Multus find the adapter for a network with this resourceName annotation.
+	MultusResourceName string `json:"multusResourceName,omitempty"`
 }
 
 // Group is a set of adapters of one link type that are granted together.
@@ -43,11 +51,24 @@ type Group struct {
 	MaxHolders *int `json:"maxHolders,omitempty"`
 	// MinActive is how many members must be active for the group to be; all by default.
 	MinActive *int `json:"minActive,omitempty"`
+	// MultusResourceName is as in an AdapterRule.
+	MultusResourceName string `json:"multusResourceName,omitempty"`
 }
 
 // Ceiling is the most that any grant on a node may have.
 type Ceiling struct {
 	Memlock Memlock `json:"memlock,omitempty"`
+	Limits  Limits  `json:"limits,omitzero"`
+	// DeviceMajors are those that cgroup rules may open, as in "c 238", "c binder" or "c *". None by default.
+	DeviceMajors []string `json:"deviceMajors,omitempty"`
+}
+
+// Limits bound what one container may hold on each of its adapters.
+type Limits struct {
+	// Handles are open verbs contexts.
+	Handles *int32 `json:"handles,omitempty"`
+	// Objects are queue pairs, completion queues, memory regions and the like.
+	Objects *int32 `json:"objects,omitempty"`
 }
 
 // GrantConfig is the opaque configuration of a DeviceClass or a claim.
@@ -62,7 +83,43 @@ type GrantConfig struct {
 	ExportEnv []Library `json:"exportEnv,omitzero"`
 	// Management adds the adapters' management nodes. Only a class may set it.
 	Management []ManagementNode `json:"management,omitzero"`
+	// Limits are set in the container's rdma cgroup.
+	Limits Limits `json:"limits,omitzero"`
+	// CgroupRules are more device cgroup rules, such as "c 238:* rwm". Only a class may set them.
+	CgroupRules []string `json:"cgroupRules,omitzero"`
+	// Network gives the Pod an interface for each adapter. Only a class may set it.
+	Network *Network `json:"network,omitempty"`
 }
+
+// Network says how a Pod gets the netdevs of its adapters.
+type Network struct {
+	Mode NetworkMode `json:"mode"`
+	// IPAM is the ipam object of a CNI configuration, for adapters that no rail matches.
+	IPAM json.RawMessage `json:"ipam,omitempty"`
+	// Rails give adapters their own IPAM; the first that matches applies.
+	Rails []Rail `json:"rails,omitempty"`
+}
+
+// Rail matches adapters by the names of their netdev and node. An empty name matches any.
+type Rail struct {
+	Netdev string          `json:"netdev,omitempty"`
+	Node   string          `json:"node,omitempty"`
+	IPAM   json.RawMessage `json:"ipam"`
+}
+
+// NetworkMode is a way to give a Pod an interface.
+type NetworkMode string
+
+const (
+	// NetworkNone leaves the Pod's network alone.
+	NetworkNone NetworkMode = "none"
+	// NetworkMove hands over the netdev of an exclusive adapter.
+	NetworkMove NetworkMode = "move"
+	// NetworkMacvlan makes a child with a MAC address of its own.
+	NetworkMacvlan NetworkMode = "macvlan"
+	// NetworkIPVlan makes a child with its parent's MAC address.
+	NetworkIPVlan NetworkMode = "ipvlan"
+)
 
 // Library is a communication library that takes its devices from environment variables.
 type Library string

@@ -14,6 +14,12 @@ const (
 // LabelAllowManagement is "true" on the namespaces that may use the classes that grant management nodes.
 const LabelAllowManagement = DriverName + "/allow-management"
 
+// LabelAllowCgroupRules is "true" on the namespaces that may use the classes that have cgroup rules.
+const LabelAllowCgroupRules = DriverName + "/allow-cgroup-rules"
+
+// LabelAllowNetwork is "true" on the namespaces that may use the classes that give a Pod interfaces.
+const LabelAllowNetwork = DriverName + "/allow-network"
+
 // LabelAllowFabric is "true" on the namespaces that may use any class, where the chart restricts them.
 const LabelAllowFabric = DriverName + "/allow-fabric"
 

@@ -17,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Fabric,type=string,JSONPath=`.status.conditions[?(@.type=="FabricReady")].reason`
+// +kubebuilder:printcolumn:name=InUse,type=string,JSONPath=`.status.conditions[?(@.type=="FabricInUse")].status`
 // +kubebuilder:printcolumn:name=Leader,type=string,JSONPath=`.status.leaderAddress`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type KVCacheBackend struct {

@@ -18,6 +18,7 @@ const AnnotationBackendGeneration = DriverName + "/backend-generation"
 // +kubebuilder:printcolumn:name=Engine,type=string,JSONPath=`.spec.engine.type`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Fabric,type=string,JSONPath=`.status.conditions[?(@.type=="FabricReady")].reason`
+// +kubebuilder:printcolumn:name=InUse,type=string,JSONPath=`.status.conditions[?(@.type=="FabricInUse")].status`
 // +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.status.url`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type ModelDeployment struct {

@@ -82,4 +82,6 @@ const (
 	ConditionReady = "Ready"
 	// ConditionFabricReady is True when every Pod that needs the fabric holds a claim, and its probe has moved bytes.
 	ConditionFabricReady = "FabricReady"
+	// ConditionFabricInUse is False when a member or engine has been Ready for a while, and holds no verbs object.
+	ConditionFabricInUse = "FabricInUse"
 )

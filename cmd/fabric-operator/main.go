@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -40,6 +41,7 @@ func main() {
 	flags.StringArrayVar(&options.ProbePullSecrets, "probe-pull-secret", nil, "a Secret, in each Pod's own namespace, to pull the probe's image with")
 	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "act only while holding the Lease")
+	flags.DurationVar(&options.InUseGrace, "in-use-grace", 2*time.Minute, "how long a Ready Pod may hold no verbs object before FabricInUse is False")
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logFlags)
 	flags.AddGoFlag(logFlags.Lookup("v"))

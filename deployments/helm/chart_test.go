@@ -108,7 +108,7 @@ func driverPod(t *testing.T, values string) corev1.PodSpec {
 }
 
 func TestTheDriverHasNoPrivilegeButItsFolders(t *testing.T) {
-	pod := driverPod(t, `paths: {kubelet: "/data/k8s: $(x)/", cdi: /etc/cdi, hook: ""}`)
+	pod := driverPod(t, `paths: {kubelet: "/data/k8s: $(x)/", cdi: /etc/cdi, hook: "", nri: ""}`)
 	assert.False(t, pod.HostNetwork || pod.HostPID || pod.HostIPC)
 	security := pod.Containers[0].SecurityContext
 	assert.Nil(t, security.Privileged)
@@ -163,4 +163,12 @@ func TestTheDriverReadsARenderedProfile(t *testing.T) {
 		require.NoError(t, driver.PrintInventory(&out, io.Discard, driver.Options{Fake: driver.FakeOptions{Profile: "own", ProfileDir: dir}}, "table"))
 		assert.Contains(t, out.String(), "own0")
 	}
+}
+
+func TestOnlyANetworkClassWidensTheDriver(t *testing.T) {
+	assert.False(t, driverPod(t, "classes: {rdma: {config: {network: {mode: none}}}}").HostPID)
+	pod := driverPod(t, "classes: {rdma: {config: {network: {mode: move}}}}")
+	assert.True(t, pod.HostPID)
+	assert.Contains(t, pod.Containers[0].Args, "--network")
+	assert.Equal(t, []corev1.Capability{"NET_ADMIN", "SYS_ADMIN", "SYS_CHROOT", "SYS_PTRACE"}, pod.Containers[0].SecurityContext.Capabilities.Add)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -32,6 +31,7 @@ func TestPolicies(t *testing.T) {
 	_, err := helm(t, example(t)+"admission: {managementClasses: [own.example.com]}", "install", "release", "--create-namespace", "--kubeconfig", server.Kubeconfig)
 	require.NoError(t, err)
 	t.Run("slices", func(t *testing.T) { aDriverWritesOnlyItsOwnSlices(t, server) })
+	t.Run("claims", func(t *testing.T) { aDriverWritesOnlyItsOwnDevicesStatus(t, server) })
 	t.Run("management", func(t *testing.T) { managementClassesNeedTheLabel(t, server) })
 	t.Run("capacity", func(t *testing.T) { onlyFakeModePatchesItsOwnNode(t, server) })
 }
@@ -87,9 +87,35 @@ func aDriverWritesOnlyItsOwnSlices(t *testing.T, server apiserver.Server) {
 	require.ErrorContains(t, err, refusal)
 	require.ErrorContains(t, b.ResourceV1().ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{}), refusal)
 	require.NoError(t, a.ResourceV1().ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{}))
+}
 
-	_, err = a.ResourceV1().ResourceClaims("default").UpdateStatus(ctx, &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: "any"}}, metav1.UpdateOptions{})
-	assert.True(t, apierrors.IsForbidden(err), "whoever writes a claim's status can forge a class's config: %v", err)
+func aDriverWritesOnlyItsOwnDevicesStatus(t *testing.T, server apiserver.Server) {
+	claims := server.Client.ResourceV1().ResourceClaims("default")
+	claim, err := claims.Create(t.Context(), &resourceapi.ResourceClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: "held"},
+		Spec:       resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("r", deviceclass.RDMA)}}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	patch := func(from, status string) error {
+		_, err := driverOn(server, from).ResourceV1().ResourceClaims("default").Patch(t.Context(), "held", types.MergePatchType,
+			[]byte(`{"status": `+status+`}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
+		return err
+	}
+	const frozen = "may not change a claim's allocation or its consumers"
+	awaitRefusal(t, frozen, func() error {
+		return patch("a", `{"allocation": {"devices": {"results": [{"request": "r", "driver": "fabric-dra.io", "pool": "a", "device": "d"}]}}}`)
+	})
+
+	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: []resourceapi.DeviceRequestAllocationResult{
+		{Request: "r", Driver: v1alpha1.DriverName, Pool: "a", Device: "d"}, {Request: "r", Driver: "gpu.example.com", Pool: "a", Device: "d"},
+	}}}
+	_, err = claims.UpdateStatus(t.Context(), claim, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	const own = `{"devices": [{"driver": "fabric-dra.io", "pool": "a", "device": "d"}]}`
+	require.NoError(t, patch("a", own))
+	require.ErrorContains(t, patch("b", own), "allocated on its own node")
+	require.ErrorContains(t, patch("a", `{"devices": [{"driver": "gpu.example.com", "pool": "a", "device": "d"}]}`), "other drivers' devices")
+	require.ErrorContains(t, patch("a", `{"reservedFor": [{"resource": "pods", "name": "x", "uid": "x"}]}`), frozen)
 }
 
 func managementClassesNeedTheLabel(t *testing.T, server apiserver.Server) {

@@ -44,14 +44,27 @@ func firstDevice(allowed string) string {
 		}
 	}
 	slices.Sort(devices)
+	if len(devices) > 0 {
+		holdObjects(devices[0])
+	}
 	return cmp.Or(devices...)
+}
+
+// holdObjects keeps a queue pair and a memory region for as long as the container lives, as the
+// real programs do. This server makes them before it waits for a client, which never comes.
+func holdObjects(device string) {
+	server := exec.CommandContext(context.Background(), "ibv_rc_pingpong", "--ib-dev="+device, "--gid-idx=0", fmt.Sprint("--port=", 19000+rand.IntN(1000)))
+	if err := server.Start(); err != nil {
+		log.Fatal(err)
+	}
 }
 
 // mooncakeTransport falls back to TCP without a word, as Mooncake does unless it is told not to.
 func mooncakeTransport(protocol, named string) (transport, error) {
 	_, forceTCP := os.LookupEnv("MC_FORCE_TCP")
 	_, forceHCA := os.LookupEnv("MC_FORCE_HCA")
-	if protocol == "tcp" || forceTCP {
+	// STANDIN_FALL_BACK plays a build that ignores what it is told.
+	if protocol == "tcp" || forceTCP || os.Getenv("STANDIN_FALL_BACK") != "" {
 		return transport{}, nil
 	}
 	if protocol != "rdma" {

@@ -24,9 +24,12 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
+	step(path)
 	_, err = file.Write(data)
 	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+		step(path)
 		err = os.Rename(temporary, path)
+		step(path)
 	}
 	if err != nil {
 		_ = os.Remove(temporary)
@@ -43,9 +46,11 @@ func Remove(path string) error {
 		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
+		step(path)
 		if err := os.Remove(name); err != nil {
 			return err
 		}
+		step(path)
 		removed = true
 	}
 	if !removed {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"unsafe"
 )
@@ -17,13 +18,16 @@ const SelfTestFlag = "--self-test"
 // RLIMIT_MEMLOCK on amd64 and arm64; package syscall lacks it.
 const rlimitMemlock = 8
 
-// Run sets the limit on the process named by the OCI container state in stdin.
+// Run does what args ask for the container that is described by the OCI container state in stdin.
 func Run(args []string, stdin io.Reader) error {
 	if len(args) == 1 && args[0] == SelfTestFlag {
 		return nil
 	}
-	own, err := parseArgs(args)
-	if err != nil {
+	own := Parse([][]string{append([]string{Name}, args...)})
+	if len(own.Delivered) > 0 {
+		return nil
+	}
+	if _, err := parseArgs(args); err != nil && len(own.Needed) == 0 {
 		return err
 	}
 	var state struct {
@@ -36,26 +40,37 @@ func Run(args []string, stdin io.Reader) error {
 	if state.PID <= 0 {
 		return errors.New("the container's state names no process; this must run as a createRuntime hook")
 	}
-	grants := append(grantsInBundle(state.Bundle), own)
-
-	var limit syscall.Rlimit
-	if err := prlimit(state.PID, nil, &limit); err != nil {
-		return fmt.Errorf("read the memlock limit of process %d: %w", state.PID, err)
+	all := Parse(hooksInBundle(state.Bundle))
+	if len(own.Needed) == 0 {
+		return setMemlock(state.PID, append(all.Memlocks, own.Memlocks...))
 	}
-	limit = syscall.Rlimit{Cur: combine(limit.Cur, grants), Max: combine(limit.Max, grants)}
-	if err = prlimit(state.PID, &limit, nil); errors.Is(err, syscall.EPERM) {
-		err = fmt.Errorf("%w; the container runtime lacks CAP_SYS_RESOURCE, as on some nested nodes: "+
-			"give it that, or set memlock to inherit in the GrantConfig", err)
-	}
-	if err != nil {
-		return fmt.Errorf("set the memlock limit of process %d to %s: %w", state.PID, formatBytes(limit.Max), err)
+	if !slices.Contains(all.Delivered, own.Needed[0]) {
+		return fmt.Errorf("request %s of the claim with UID %s needs the driver's NRI plugin, which is not connected to the container runtime; "+
+			"check that the driver runs on this node, and that the runtime has NRI on", own.Needed[0].Request, own.Needed[0].Claim)
 	}
 	return nil
 }
 
-// grantsInBundle returns what all of the container's hooks ask for. Without a readable
-// bundle, each hook knows only its own grant.
-func grantsInBundle(bundle string) []Memlock {
+func setMemlock(pid int, grants []Memlock) error {
+	var limit syscall.Rlimit
+	if err := prlimit(pid, nil, &limit); err != nil {
+		return fmt.Errorf("read the memlock limit of process %d: %w", pid, err)
+	}
+	limit = syscall.Rlimit{Cur: combine(limit.Cur, grants), Max: combine(limit.Max, grants)}
+	err := prlimit(pid, &limit, nil)
+	if errors.Is(err, syscall.EPERM) {
+		err = fmt.Errorf("%w; the container runtime lacks CAP_SYS_RESOURCE, as on some nested nodes: "+
+			"give it that, or set memlock to inherit in the GrantConfig", err)
+	}
+	if err != nil {
+		return fmt.Errorf("set the memlock limit of process %d to %s: %w", pid, formatBytes(limit.Max), err)
+	}
+	return nil
+}
+
+// hooksInBundle returns the command lines of all of the container's hooks. Without a readable
+// bundle, each hook knows only its own.
+func hooksInBundle(bundle string) (lines [][]string) {
 	var config struct {
 		Hooks struct {
 			CreateRuntime []struct {
@@ -67,17 +82,10 @@ func grantsInBundle(bundle string) []Memlock {
 	if err != nil || json.Unmarshal(data, &config) != nil {
 		return nil
 	}
-	var grants []Memlock
 	for _, h := range config.Hooks.CreateRuntime {
-		if len(h.Args) == 0 || h.Args[0] != Name {
-			continue
-		}
-		// A hook with bad arguments fails the container when its own turn comes.
-		if m, err := parseArgs(h.Args[1:]); err == nil {
-			grants = append(grants, m)
-		}
+		lines = append(lines, h.Args)
 	}
-	return grants
+	return lines
 }
 
 func prlimit(pid int, set, get *syscall.Rlimit) error {

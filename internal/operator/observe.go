@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,7 @@ type workload struct {
 }
 
 func (o *operator) observe(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object) (seen observed, err error) {
+	seen.Grace, seen.Now = o.grace, time.Now()
 	var pods corev1.PodList
 	namespace := cmp.Or(owner.GetNamespace(), o.options.BackendNamespace)
 	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)}, client.InNamespace(namespace)); err != nil {

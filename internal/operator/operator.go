@@ -38,6 +38,8 @@ type Options struct {
 	HealthAddress string
 	// LeaderElection uses a Lease in the BackendNamespace.
 	LeaderElection bool
+	// InUseGrace is how long a Pod may be Ready and hold no verbs object before FabricInUse is False.
+	InUseGrace time.Duration
 }
 
 // operator is what the two reconcilers share.
@@ -49,6 +51,7 @@ type operator struct {
 	checker  *admission.Checker
 	options  render.Options
 	topology *topology
+	grace    time.Duration
 }
 
 // Run reconciles until ctx ends.
@@ -81,7 +84,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), checker, options.Options, new(topology)}
+	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), checker, options.Options, new(topology), options.InUseGrace}
 	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err

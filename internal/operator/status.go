@@ -45,11 +45,11 @@ func falseCondition(kind string, refusal *admission.Refusal) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: refusal.Reason, Message: fmt.Sprintf("%.2000s", refusal.Message)}
 }
 
-// conditions returns Accepted, Ready and FabricReady, in that order.
+// conditions returns Accepted, Ready, FabricReady and FabricInUse, in that order.
 func conditions(seen observed, refusal *admission.Refusal) []metav1.Condition {
 	all := []metav1.Condition{
 		{Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionTrue, Reason: "Applied", Message: "the spec is applied"},
-		seen.Ready(), seen.FabricReady(),
+		seen.Ready(), seen.FabricReady(), seen.FabricInUse(),
 	}
 	if refusal != nil {
 		all[0], all[1] = falseCondition(v1alpha1.ConditionAccepted, refusal), falseCondition(v1alpha1.ConditionReady, refusal)
@@ -97,5 +97,5 @@ func next(seen observed, refusal *admission.Refusal) reconcile.Result {
 	if seen.poll || refusal != nil && (refusal.Reason == reasonApplyFailed || refusal.Reason == reasonNameTaken) {
 		return reconcile.Result{RequeueAfter: 10 * time.Second}
 	}
-	return reconcile.Result{}
+	return reconcile.Result{RequeueAfter: seen.GraceLeft()}
 }

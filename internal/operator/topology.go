@@ -2,10 +2,12 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
@@ -26,10 +28,11 @@ func (t *topology) get(ctx context.Context, live client.Reader) (*diagnose.Topol
 	defer t.mu.Unlock()
 	if time.Since(t.listed) > topologyLifetime {
 		var list resourceapi.ResourceSliceList
-		if err := live.List(ctx, &list); err != nil {
+		nodes := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
+		if err := errors.Join(live.List(ctx, &list), live.List(ctx, &nodes)); err != nil {
 			return nil, err
 		}
-		t.listed, t.summary = time.Now(), new(diagnose.TopologyOf(list.Items))
+		t.listed, t.summary = time.Now(), new(diagnose.TopologyOf(list.Items, nodes.Items))
 	}
 	return t.summary, nil
 }

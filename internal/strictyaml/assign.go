@@ -144,7 +144,11 @@ func mismatch(target reflect.Value, value any, path string) error {
 	if path == "" {
 		path = "the document"
 	}
-	return fmt.Errorf("%s: want %s, not %.60q", path, want, fmt.Sprint(value))
+	fix := ""
+	if number := reflect.ValueOf(value); target.Kind() == reflect.String && (number.CanInt() || number.CanFloat()) {
+		fix = "; put it in quotes"
+	}
+	return fmt.Errorf("%s: want %s, not %.60q%s", path, want, fmt.Sprint(value), fix)
 }
 
 func join(path, name string) string {

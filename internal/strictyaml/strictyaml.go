@@ -12,6 +12,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -56,12 +57,36 @@ func Split(data []byte) ([]Document, error) {
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, err
+			return nil, explain(err, data)
 		}
 		if value != nil {
 			documents = append(documents, Document{value})
 		}
 	}
+}
+
+// explain adds the likely cause of a parser's error, where that is something that an editor does not show.
+func explain(err error, data []byte) error {
+	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
+		return err
+	}
+	for i, line := range strings.Split(string(data), "\n") {
+		var cause string
+		switch code, _, _ := strings.Cut(line, "#"); {
+		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
+			cause = "is not UTF-8; save the file as that"
+		case strings.HasPrefix(line, "```"):
+			cause = "is a Markdown fence; remove it"
+		case strings.ContainsRune(code, '\u00a0'):
+			cause = "has a no-break space; replace it with a plain one"
+		case strings.HasPrefix(strings.TrimLeft(code, " "), "\t"):
+			cause = "is indented with a tab; use spaces"
+		default:
+			continue
+		}
+		return fmt.Errorf("%w; line %d %s", err, i+1, cause)
+	}
+	return err
 }
 
 // Into decodes the document into the struct that into points to.

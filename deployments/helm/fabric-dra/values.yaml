@@ -36,6 +36,8 @@ operator:
   # The init container of members and engines; the chart's image if empty. A new one rolls them all,
   # so pin it to upgrade the chart without that.
   probeImage: ""
+  # How long a member or engine may be Ready and hold no verbs object before FabricInUse is False.
+  inUseGrace: 2m
   logVerbosity: 0
   priorityClassName: ""
   nodeSelector:
@@ -56,6 +58,16 @@ paths:
   # Must be writable and not mounted noexec. If it is "", no hook is installed, and
   # containers keep the runtime's memlock limit.
   hook: /opt/fabric-dra/bin
+  # The runtime's NRI socket. If it is "", `kubectl exec` lacks the memlock limit, and classes
+  # with limits, cgroupRules or a network are refused.
+  nri: /var/run/nri/nri.sock
+  # Where the IPAM plugins are.
+  cniPlugins: /opt/cni/bin
+
+network:
+  # Lets the driver enter network namespaces, for which it gets hostPID and four capabilities. A class
+  # below with a network turns it on; set it for other such classes, or the exclusive RDMA namespace mode.
+  enabled: false
 
 # DeviceClasses, named <key>.fabric-dra.io. Each entry can have:
 #   enabled:   false leaves the class out
@@ -94,9 +106,20 @@ admission:
   # Opens all *.fabric-dra.io classes only to namespaces labelled fabric-dra.io/allow-fabric=true,
   # and to the backends' own.
   requireNamespaceLabel: false
-  # Classes made outside this chart that grant management nodes, by their full names.
+  # Classes made outside this chart that grant management nodes, cgroup rules or a network, by their full names.
   # The chart's own are guarded by themselves, and the driver checks every class again.
   managementClasses: []
+  cgroupRuleClasses: []
+  networkClasses: []
+
+monitoring:
+  # These two need the Prometheus operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For all three, such as the label that your Prometheus selects.
+  labels: {}
 
 openshift:
   # Adds a SecurityContextConstraints, and the SELinux type that may write to the host's folders.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
 )
 
@@ -30,6 +32,12 @@ type Driver struct {
 	// Groups is empty for the automatic groups.
 	Groups  []Group
 	Ceiling memlock.Limit
+	// Limits is the ceiling of the rdma cgroup.
+	Limits         Limits
+	DeviceMajors   []devicerule.Major
+	EvictOnFailure bool
+	// WithoutNetwork is not from the document: this driver cannot enter network namespaces.
+	WithoutNetwork bool
 }
 
 // Rule says how the adapters that it selects are offered.
@@ -37,6 +45,7 @@ type Rule struct {
 	Selector           Selector
 	Exclude, Exclusive bool
 	MaxHolders         int
+	Multus             string
 }
 
 // Group is a configured group.
@@ -47,6 +56,7 @@ type Group struct {
 	MaxHolders int
 	// MinActive is 0 for all members.
 	MinActive int
+	Multus    string
 }
 
 // ParseDriver reads a DriverConfig; empty data gives the defaults. Selectors are tried on
@@ -63,7 +73,7 @@ func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 		return Driver{}, fmt.Errorf("groups: %d groups are more than the limit of %d", n, maxGroups)
 	}
 
-	driver := Driver{Ceiling: memlock.Unlimited}
+	driver := Driver{Ceiling: memlock.Unlimited, EvictOnFailure: document.EvictOnFailure}
 	for i, given := range document.Adapters {
 		rule, err := parseRule(given, complete)
 		if err != nil {
@@ -78,17 +88,41 @@ func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 		}
 		driver.Groups = append(driver.Groups, group)
 	}
-	if document.Ceiling.Memlock != "" {
-		var err error
-		if driver.Ceiling, err = memlock.Parse(document.Ceiling.Memlock); err != nil {
-			return Driver{}, fmt.Errorf("ceiling.memlock: %w", err)
-		}
+	if err := driver.setCeiling(document.Ceiling); err != nil {
+		return Driver{}, fmt.Errorf("ceiling.%w", err)
 	}
 	return driver, nil
 }
 
+func (d *Driver) setCeiling(given v1alpha1.Ceiling) (err error) {
+	if given.Memlock != "" {
+		if d.Ceiling, err = memlock.Parse(given.Memlock); err != nil {
+			return fmt.Errorf("memlock: %w", err)
+		}
+	}
+	if n := len(given.DeviceMajors); n > maxCgroupRules {
+		return fmt.Errorf("deviceMajors: %d are more than the limit of %d", n, maxCgroupRules)
+	}
+	for i, text := range given.DeviceMajors {
+		major, err := devicerule.ParseMajor(text)
+		if err != nil {
+			return fmt.Errorf("deviceMajors[%d]: %w", i, err)
+		}
+		d.DeviceMajors = append(d.DeviceMajors, major)
+	}
+	d.Limits, err = parseLimits(given.Limits)
+	return err
+}
+
+func checkMultusName(name string) error {
+	if name != "" && (len(name) > resourceapi.DeviceAttributeMaxValueLength || len(validation.IsQualifiedName(name)) > 0) {
+		return fmt.Errorf("multusResourceName: %.70q is not a name of up to 64 characters such as example.com/rail0", name)
+	}
+	return nil
+}
+
 func parseRule(given v1alpha1.AdapterRule, complete Attributes) (rule Rule, err error) {
-	rule = Rule{Exclude: given.Exclude, Exclusive: given.Exclusive}
+	rule = Rule{Exclude: given.Exclude, Exclusive: given.Exclusive, Multus: given.MultusResourceName}
 	if rule.Selector, err = compileSelector(given.Selector, complete); err != nil {
 		return rule, fmt.Errorf("selector: %w", err)
 	}
@@ -101,11 +135,11 @@ func parseRule(given v1alpha1.AdapterRule, complete Attributes) (rule Rule, err 
 	case given.Exclusive && rule.MaxHolders > 1:
 		return rule, errors.New("maxHolders: an exclusive adapter has one holder; remove maxHolders or exclusive")
 	}
-	return rule, nil
+	return rule, checkMultusName(rule.Multus)
 }
 
 func parseGroup(given v1alpha1.Group, earlier []Group, complete Attributes) (group Group, err error) {
-	group = Group{Name: given.Name, Default: given.Default}
+	group = Group{Name: given.Name, Default: given.Default, Multus: given.MultusResourceName}
 	if err := checkGroupName(given.Name, earlier); err != nil {
 		return group, fmt.Errorf("name: %w", err)
 	}
@@ -116,7 +150,7 @@ func parseGroup(given v1alpha1.Group, earlier []Group, complete Attributes) (gro
 		return group, err
 	}
 	group.MinActive, err = count("minActive", given.MinActive, 0)
-	return group, err
+	return group, cmp.Or(err, checkMultusName(group.Multus))
 }
 
 func checkGroupName(name string, earlier []Group) error {

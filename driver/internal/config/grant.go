@@ -1,20 +1,63 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
 )
 
 // Grant is a checked GrantConfig. A nil field was not set.
 type Grant struct {
-	Memlock    *memlock.Limit
-	ExportEnv  []v1alpha1.Library
-	Management []v1alpha1.ManagementNode
+	Memlock     *memlock.Limit
+	ExportEnv   []v1alpha1.Library
+	Management  []v1alpha1.ManagementNode
+	Limits      Limits
+	CgroupRules []devicerule.Rule
+	Network     *v1alpha1.Network
+}
+
+const maxCgroupRules = 64
+
+// Limits are those of the rdma cgroup; 0 is none. They are stored.
+type Limits struct {
+	Handles int32 `json:"handles,omitempty"`
+	Objects int32 `json:"objects,omitempty"`
+}
+
+// Within lowers the limits to others.
+func (l Limits) Within(bound Limits) Limits {
+	lower := func(a, b int32) int32 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+	return Limits{lower(l.Handles, bound.Handles), lower(l.Objects, bound.Objects)}
+}
+
+func parseLimits(given v1alpha1.Limits) (Limits, error) {
+	if ptr.Deref(given.Handles, 1) < 1 || ptr.Deref(given.Objects, 1) < 1 {
+		return Limits{}, errors.New("limits: handles and objects must be 1 or more; leave one out for no limit")
+	}
+	return Limits{ptr.Deref(given.Handles, 0), ptr.Deref(given.Objects, 0)}, nil
+}
+
+func parseCgroupRules(texts []string) ([]devicerule.Rule, error) {
+	if len(texts) > maxCgroupRules {
+		return nil, fmt.Errorf("cgroupRules: %d are more than the limit of %d", len(texts), maxCgroupRules)
+	}
+	var rules []devicerule.Rule
+	for i, text := range texts {
+		rule, err := devicerule.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("cgroupRules[%d]: %w", i, err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
 }
 
 // ParseGrant reads the opaque parameters of a class or a claim.
@@ -40,6 +83,17 @@ func ParseGrant(data []byte) (Grant, error) {
 		v1alpha1.LibraryNCCL, v1alpha1.LibraryUCX, v1alpha1.LibraryNVSHMEM, v1alpha1.LibraryMooncake, v1alpha1.LibraryLibfabric)
 	if err != nil {
 		return Grant{}, err
+	}
+	if grant.Limits, err = parseLimits(document.Limits); err != nil {
+		return Grant{}, err
+	}
+	if grant.CgroupRules, err = parseCgroupRules(document.CgroupRules); err != nil {
+		return Grant{}, err
+	}
+	if grant.Network = document.Network; grant.Network != nil {
+		if err := checkNetwork(grant.Network); err != nil {
+			return Grant{}, fmt.Errorf("network.%w", err)
+		}
 	}
 	grant.Management, err = setOf("management", document.Management, v1alpha1.ManagementUMAD, v1alpha1.ManagementISSM)
 	return grant, err

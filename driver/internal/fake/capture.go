@@ -53,7 +53,10 @@ func Capture(inv inventory.Inventory, gpus []inventory.GPU) ([]byte, error) {
 		}
 		fmt.Fprintf(&comments, "# Left out: %q: %q\n", device.IBDev, anonymous(err.Error()))
 	}
-	for _, gpu := range gpus {
+	if inv.Doubt != "" {
+		fmt.Fprintln(&comments, "# InfiniBand adapters:", inv.Doubt)
+	}
+	for _, gpu := range gpus[:min(len(gpus), maxGPUs)] {
 		p.GPUs = append(p.GPUs, Place{gpu.PCIAddress, gpu.PCIeRoot, gpu.NUMANode})
 	}
 	if slices.ContainsFunc(inv.Adapters, func(a inventory.Adapter) bool { return a.LinkType() == v1alpha1.LinkInfiniBand }) {

@@ -104,6 +104,9 @@ func (m *Model) normalize(taken occupancy) error {
 			return fmt.Errorf("ports[%d].%w", i, err)
 		}
 	}
+	if m.NVSwitch && m.ports()[0].LinkType != v1alpha1.LinkInfiniBand {
+		return errors.New("nvswitch: such ports are infiniband; change linkType, or remove it")
+	}
 	m.PCIID = strings.ToLower(m.PCIID)
 	err := cmp.Or(optional("pciID", m.PCIID, idFormat, "15b3:1021"), optional("driver", m.Driver, nameFormat, "mlx5_core"),
 		optional("firmware", m.Firmware, labelFormat, "28.41.1000"))
@@ -146,6 +149,10 @@ func (d *Device) normalize(m Model) error {
 
 func (p *Place) normalize() error {
 	p.PCI, p.PCIeRoot = strings.ToLower(p.PCI), strings.ToLower(p.PCIeRoot)
+	// nvidia-smi pads the domain to eight digits.
+	for strings.Index(p.PCI, ":") > 4 && p.PCI[0] == '0' {
+		p.PCI = p.PCI[1:]
+	}
 	if p.NUMANode != nil && *p.NUMANode == -1 {
 		p.NUMANode = nil
 	}

@@ -125,6 +125,7 @@ func TestProfilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF and a BOM":  "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"UTF-16":          string(utf16),
 		"empty documents": "---\n---\n" + text + "---\n# the end",
+		"a long domain":   strings.ReplaceAll(text, `pci: "`, `pci: "0000`),
 		"no quotes":       strings.ReplaceAll(text, `"`, ""),
 		"letter case":     strings.NewReplacer("infiniband", "InfiniBand", "pciID", "pciId", "a2dc", "A2DC", "FakeProfile", "fakeprofile").Replace(text),
 	} {
@@ -137,10 +138,16 @@ func TestProfilesAsPeopleSaveThem(t *testing.T) {
 func TestBadProfilesNameTheCause(t *testing.T) {
 	devices := func(list string) string { return header + "adapters: [{linkType: roce, devices: [" + list + "]}]" }
 	for text, want := range map[string]string{
-		"# nothing":               "it is empty",
-		header + "---\n" + header: "2 documents",
-		header + "gpu: []":        `unknown field "gpu"`,
-		header + "extendedResource: {name: ib, count: 1}":               "not a qualified name",
+		header + "gpus:\u00a0[]\nadapters: []":            "line 3 has a no-break space",
+		"```yaml\n" + header + "```":                      "line 1 is a Markdown fence",
+		header + "gpus:\n\t- {}":                          "line 4 is indented with a tab",
+		header + "# caf\xe9":                              "line 3 is not UTF-8",
+		"k\x00i\x00":                                      "line 1 is not UTF-8",
+		header + "adapters: [{firmware: 1.10}]":           "put it in quotes",
+		"# nothing":                                       "it is empty",
+		header + "---\n" + header:                         "2 documents",
+		header + "gpu: []":                                `unknown field "gpu"`,
+		header + "extendedResource: {name: ib, count: 1}": "not a qualified name",
 		header + "extendedResource: {name: kubernetes.io/ib, count: 1}": "reserved",
 		header + "extendedResource: {name: rdma/ib, count: 0}":          "less than 1",
 		devices("{ibdev: ../../x}"):                                     "adapters[0].devices[0].ibdev",
@@ -159,4 +166,15 @@ func TestALabelCannotLeaveTheLibrary(t *testing.T) {
 	require.NoError(t, err)
 	_, err = Library{Dir: filepath.Join(dir, "inner")}.Named("../own")
 	assert.ErrorContains(t, err, "there is no profile")
+}
+
+func FuzzProfile(f *testing.F) {
+	seed, _ := builtin.ReadFile("profiles/gb300.yaml")
+	f.Add(seed)
+	f.Add([]byte(header + "adapters: [{ports: [{linkType: roce}], devices: [{ibdev: a}]}]"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if p, err := Parse(data); err == nil {
+			require.NoError(t, Render(t.TempDir(), p, Faults{}), "what passes the check can be rendered")
+		}
+	})
 }

@@ -72,3 +72,10 @@ func (m *Machine) Scan() (inventory.Inventory, error) {
 	inv.Machine = m.identity
 	return inv, err
 }
+
+// Pulse is that of the present tree.
+func (m *Machine) Pulse() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.scanner.Pulse()
+}

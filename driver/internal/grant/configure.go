@@ -1,7 +1,7 @@
 package grant
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -34,9 +34,15 @@ func configure(result resourceapi.DeviceRequestAllocationResult, configs []resou
 		}
 		*into = overlay(*into, parsed)
 	}
-	if len(claim.Management) > 0 {
-		return Request{}, errors.New("the GrantConfig of the claim: management: only a DeviceClass may set it; " +
-			"remove it, and ask an administrator for a class that has it")
+	if field := classOnlyField(claim); field != "" {
+		return Request{}, fmt.Errorf("the GrantConfig of the claim: %s: only a DeviceClass may set it; "+
+			"remove it, and ask an administrator for a class that has it", field)
+	}
+	bound := class.Limits.Within(policy.Limits)
+	limits := claim.Limits.Within(bound)
+	if claim.Limits.Handles > limits.Handles || claim.Limits.Objects > limits.Objects {
+		return Request{}, fmt.Errorf("the GrantConfig of the claim: limits: that is more than its DeviceClass or the driver's ceiling allows (%s); "+
+			"ask for less, or leave it out", formatLimits(bound))
 	}
 
 	request := Request{
@@ -44,13 +50,33 @@ func configure(result resourceapi.DeviceRequestAllocationResult, configs []resou
 		AdminAccess: ptr.Deref(result.AdminAccess, false),
 		ExportEnv:   overlay(class, claim).ExportEnv,
 		Management:  class.Management,
+		Limits:      limits,
+		CgroupRules: class.CgroupRules,
+		network:     class.Network,
 	}
 	var err error
 	request.Memlock, request.MemlockAtMost, err = boundMemlock(class.Memlock, claim.Memlock, policy)
 	return request, err
 }
 
+func classOnlyField(g config.Grant) string {
+	switch {
+	case len(g.Management) > 0:
+		return "management"
+	case len(g.CgroupRules) > 0:
+		return "cgroupRules"
+	case g.Network != nil:
+		return "network"
+	}
+	return ""
+}
+
 func overlay(under, over config.Grant) config.Grant {
+	under.Limits = config.Limits{Handles: cmp.Or(over.Limits.Handles, under.Limits.Handles), Objects: cmp.Or(over.Limits.Objects, under.Limits.Objects)}
+	under.Network = cmp.Or(over.Network, under.Network)
+	if over.CgroupRules != nil {
+		under.CgroupRules = over.CgroupRules
+	}
 	if over.Memlock != nil {
 		under.Memlock = over.Memlock
 	}

@@ -39,12 +39,12 @@ func (g Grant) Edits(inv inventory.Inventory) ([]cdi.Device, error) {
 }
 
 func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
-	device := cdi.Device{Name: r.CDIName()}
+	device := cdi.Device{Name: r.CDIName(), NeedsNRI: r.NeedsNRI()}
 	if r.Memlock != memlock.Inherit {
 		device.Memlock = &cdi.Memlock{Bytes: uint64(r.Memlock), AtMost: r.MemlockAtMost}
 	}
 	usesConnectionManager := false
-	for _, name := range r.adapters() {
+	for _, name := range r.Adapters() {
 		adapter, present := inv.Find(name)
 		if !present || adapter.Fake != r.Devices[0].Fake {
 			return device, fmt.Errorf("adapter %s is not on the node; bring it back, or delete the Pod so that it gets another", name)
@@ -75,7 +75,7 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 // WithoutFakeNodes leaves a fake device only its variables, for a runtime that can neither make
 // a device node nor raise a limit.
 func WithoutFakeNodes(device cdi.Device) cdi.Device {
-	bare := cdi.Device{Name: device.Name}
+	bare := cdi.Device{Name: device.Name, NeedsNRI: device.NeedsNRI}
 	isFake := false
 	for _, variable := range device.Env {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, fakedev.EnvPrefix) {
@@ -89,8 +89,8 @@ func WithoutFakeNodes(device cdi.Device) cdi.Device {
 	return device
 }
 
-// adapters merges duplicates: the scheduler can return one shared device twice.
-func (r Request) adapters() []string {
+// Adapters merges duplicates: the scheduler can return one shared device twice.
+func (r Request) Adapters() []string {
 	var names []string
 	for _, d := range r.Devices {
 		names = append(names, d.Adapters...)
@@ -106,7 +106,7 @@ func (g Grant) exportedTo(library v1alpha1.Library, inv inventory.Inventory) []i
 	var names []string
 	for _, r := range g.Requests {
 		if slices.Contains(r.ExportEnv, library) {
-			names = append(names, r.adapters()...)
+			names = append(names, r.Adapters()...)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(inv.Adapters), func(a inventory.Adapter) bool { return a.Gone || !slices.Contains(names, a.Name) })

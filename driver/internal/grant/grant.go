@@ -13,6 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/config"
+	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
 )
@@ -37,6 +39,18 @@ type Request struct {
 	MemlockAtMost bool                      `json:"memlockAtMost,omitempty"`
 	ExportEnv     []v1alpha1.Library        `json:"exportEnv,omitempty"`
 	Management    []v1alpha1.ManagementNode `json:"management,omitempty"`
+
+	Limits config.Limits `json:"limits,omitzero"`
+	// CgroupRules keep their majors' names, whose numbers change with a reboot.
+	CgroupRules []devicerule.Rule `json:"cgroupRules,omitempty"`
+	Interfaces  []Interface       `json:"interfaces,omitempty"`
+	// MovesAdapters means that the RDMA devices themselves go into the Pod's network namespace.
+	MovesAdapters bool `json:"movesAdapters,omitempty"`
+	// OnePod means that a second Pod which names the claim is refused.
+	OnePod bool `json:"onePod,omitempty"`
+
+	// network is the class's setting, until Plan has made Interfaces of it.
+	network *v1alpha1.Network
 }
 
 // Device is an allocated device and the adapters that it stood for.
@@ -57,6 +71,9 @@ type Policy struct {
 	Ceiling memlock.Limit
 	// NoHook means that no limit can be set.
 	NoHook bool
+	Limits config.Limits
+	// NRI means that the driver has an NRI plugin, connected or not.
+	NRI bool
 }
 
 // Plan makes the grant for an allocation. Results of other drivers are not its business.
@@ -93,7 +110,16 @@ func (g *Grant) add(result resourceapi.DeviceRequestAllocationResult, configs []
 	for _, a := range target.Adapters {
 		device.Adapters, device.Fake = append(device.Adapters, a.Name), a.Fake
 	}
-	g.Requests[i].Devices = append(g.Requests[i].Devices, device)
+	request := &g.Requests[i]
+	request.Devices = append(request.Devices, device)
+	if request.AdminAccess {
+		return nil
+	}
+	if err := request.addInterfaces(target, policy.Pool); err != nil {
+		return err
+	}
+	request.MovesAdapters = o.Unshared
+	request.OnePod = request.OnePod || o.Unshared || len(request.Interfaces) > 0 || target.Exclusive && policy.NRI
 	return nil
 }
 
@@ -146,7 +172,29 @@ func (g Grant) Clash(other Grant) (string, bool) {
 	return "", false
 }
 
-// HasManagement tells whether the claim's namespace must be labelled for the grant.
-func (g Grant) HasManagement() bool {
-	return slices.ContainsFunc(g.Requests, func(r Request) bool { return len(r.Management) > 0 })
+// NamespaceLabels maps the labels that the claim's namespace must have to what needs them.
+func (g Grant) NamespaceLabels() map[string]string {
+	labels := map[string]string{}
+	for _, r := range g.Requests {
+		if len(r.Management) > 0 {
+			labels[v1alpha1.LabelAllowManagement] = "management nodes"
+		}
+		if len(r.CgroupRules) > 0 {
+			labels[v1alpha1.LabelAllowCgroupRules] = "cgroup rules"
+		}
+		if len(r.Interfaces) > 0 {
+			labels[v1alpha1.LabelAllowNetwork] = "network interfaces"
+		}
+	}
+	return labels
+}
+
+// NeedsNRI tells whether CDI alone would deliver the request wrongly.
+func (r Request) NeedsNRI() bool {
+	return r.OnePod || len(r.CgroupRules) > 0 || r.Limits != config.Limits{}
+}
+
+// OnePod tells whether any request is for one Pod only.
+func (g Grant) OnePod() bool {
+	return slices.ContainsFunc(g.Requests, func(r Request) bool { return r.OnePod })
 }

@@ -25,7 +25,8 @@ func (s *Scanner) GPUs() []GPU {
 		class := ibsysfs.Text(function, "class")
 		// A server's VGA function is its management controller's, unless NVIDIA or AMD made it.
 		isCard := strings.HasPrefix(class, "0x03") && slices.Contains([]string{"0x10de", "0x1002"}, ibsysfs.Text(function, "vendor"))
-		if pciAddress.MatchString(entry.Name()) && (isCard || strings.HasPrefix(class, "0x0302") || strings.HasPrefix(class, "0x1200")) {
+		isWhole := ibsysfs.LinkName(filepath.Join(function, "physfn")) == ""
+		if pciAddress.MatchString(entry.Name()) && isWhole && (isCard || strings.HasPrefix(class, "0x0302") || strings.HasPrefix(class, "0x1200")) {
 			root, numaNode := s.place(entry.Name(), function)
 			gpus = append(gpus, GPU{entry.Name(), root, numaNode})
 		}

@@ -12,11 +12,18 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 	adapters := slices.Clone(inv.Adapters)
 	for _, earlier := range history {
 		i := slices.IndexFunc(adapters, func(a Adapter) bool { return a.Name == earlier.Name })
+		nodes, isElsewhere := inv.elsewhere[earlier.IBDev]
 		switch {
 		case i >= 0:
 			adapters[i].Ports = mergePorts(adapters[i].Ports, earlier.Ports)
+		case isElsewhere:
+			earlier.Moved, earlier.Verbs, earlier.Management, earlier.Ports = true, nodes.Verbs, nodes.Management, slices.Clone(earlier.Ports)
+			for i := range earlier.Ports {
+				earlier.Ports[i].Active = earlier.Ports[i].WasActive
+			}
+			adapters = append(adapters, earlier)
 		// Virtual functions are made and removed on purpose.
-		case !earlier.VirtualFunction:
+		case !earlier.VirtualFunction && !inv.supersedes(earlier):
 			earlier.Gone = true
 			adapters = append(adapters, earlier)
 		}
@@ -24,6 +31,17 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 	sortByName(adapters)
 	inv.Adapters = adapters
 	return inv
+}
+
+// supersedes tells whether an adapter has vanished without failing: it has become part of a bond
+// on its card, or has turned out to manage NVSwitches.
+func (inv Inventory) supersedes(earlier Adapter) bool {
+	card, _, onPCI := strings.Cut(earlier.PCIAddress, ".")
+	isItsBond := func(a Adapter) bool {
+		return strings.HasPrefix(a.PCIAddress, card+".") && strings.Contains(a.IBDev, "bond")
+	}
+	isItself := func(s Skipped) bool { return s.Adapter.PCIAddress == earlier.PCIAddress && s.Reason == ReasonNVSwitch }
+	return onPCI && (slices.ContainsFunc(inv.Adapters, isItsBond) || slices.ContainsFunc(inv.Skipped, isItself))
 }
 
 // History returns what WithHistory needs after the next scan. It changes only when a port comes up
@@ -35,6 +53,7 @@ func (inv Inventory) History() []Adapter {
 			continue
 		}
 		a.Gone, a.Verbs, a.Management, a.Subfunction, a.Software, a.Ports = false, Node{}, nil, "", false, slices.Clone(a.Ports)
+		a.Pinned, a.Moved = false, false
 		for i := range a.Ports {
 			a.Ports[i].Active = false
 		}

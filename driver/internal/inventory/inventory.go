@@ -16,6 +16,12 @@ type Inventory struct {
 	ConnectionManager *Node
 	// Machine tells one fake machine from another; it is empty for the real one.
 	Machine string
+	// Doubt is what the scan could not tell about the InfiniBand adapters.
+	Doubt string
+	// Unshared means that the RDMA subsystem is in exclusive namespace mode: an adapter works in one network namespace only.
+	Unshared bool
+	// elsewhere holds the nodes of devices that are in another namespace, by ibdev.
+	elsewhere map[string]Adapter
 }
 
 // Skipped is a kernel device that cannot be offered.
@@ -55,6 +61,10 @@ type Adapter struct {
 
 	Ports []Port `json:"ports"`
 
+	// Pinned marks an adapter that the kernel will not move to another namespace, and Moved one
+	// that is in another. The state of its ports cannot be seen, and stands as it last was.
+	Pinned bool `json:"-"`
+	Moved  bool `json:"-"`
 	// Gone marks an adapter that was active earlier in this boot, and is no longer there.
 	Gone       bool                               `json:"-"`
 	Verbs      Node                               `json:"-"`
@@ -99,6 +109,11 @@ func (inv Inventory) Nodes() []Node {
 		}
 	}
 	return nodes
+}
+
+// IsSoftware tells whether the kernel emulates the adapter on its netdev.
+func (a Adapter) IsSoftware() bool {
+	return !a.Fake && (a.Software || a.PCIAddress == "" && a.Driver == "")
 }
 
 // Active tells whether a port of the adapter's link type can carry traffic.

@@ -94,3 +94,47 @@ func TestFilesThatFailToRead(t *testing.T) {
 	assert.True(t, inv.Adapters[0].Active())
 	assert.Nil(t, inv.Adapters[0].NUMANode)
 }
+
+func TestAnAdapterThatJoinsABondHasNotFailed(t *testing.T) {
+	first, second, other := sysfstree.RoCE(0), sysfstree.RoCE(1), sysfstree.RoCE(2)
+	second.PCI = "pci0000:10/0000:10:00.1"
+	history := scan(t, sysfstree.New(t, first, second, other)).History()
+	first.IBDev = "mlx5_bond_0"
+	inv := scan(t, sysfstree.New(t, first)).WithHistory(history)
+	require.Len(t, inv.Adapters, 2)
+	assert.Equal(t, "mlx5_bond_0", inv.Adapters[0].IBDev)
+	assert.True(t, inv.Adapters[1].IBDev == other.IBDev && inv.Adapters[1].Gone)
+}
+
+func TestAMovedAdapterIsNotAnUnpluggedOne(t *testing.T) {
+	tree := sysfstree.New(t, sysfstree.RoCE(0), sysfstree.RoCE(1), sysfstree.EFA(2))
+	tree.Write("module/ib_core/parameters/netns_mode", "N")
+	history := scan(t, tree).History()
+	tree.Remove("class/infiniband/mlx5_0")
+	tree.Unplug(sysfstree.RoCE(1))
+	inv := scan(t, tree).WithHistory(history)
+	moved, unplugged := inv.Adapters[0], inv.Adapters[1]
+	assert.True(t, moved.Moved && moved.Active() && !moved.Gone && !moved.Pinned)
+	assert.Equal(t, Node{"uverbs0", 231, 192}, moved.Verbs)
+	assert.True(t, unplugged.Gone && !unplugged.Moved)
+	assert.True(t, inv.Adapters[2].Pinned)
+}
+
+func FuzzSysfsValues(f *testing.F) {
+	f.Add("4: ACTIVE", "2.5 Gb/sec (1X SDR)", "231:192", "-1")
+	f.Add(": ", "1e99 Gb/sec", "231:-1", "\x00")
+	f.Fuzz(func(t *testing.T, state, rate, dev, other string) {
+		a := sysfstree.InfiniBand(0)
+		a.Files = map[string]string{
+			"ports/1/state": state, "ports/1/rate": rate, "device/infiniband_verbs/uverbs0/dev": dev,
+			"node_guid": other, "node_type": other, "device/numa_node": other, "device/sfnum": other,
+		}
+		tree := sysfstree.New(t, a)
+		tree.Write("class/infiniband_verbs/uverbs0/dev", dev)
+		inv := scan(t, tree)
+		require.Equal(t, 1, len(inv.Adapters)+len(inv.Skipped))
+		for _, found := range inv.Adapters {
+			require.GreaterOrEqual(t, min(found.RateMbps(), found.Verbs.Major, found.Verbs.Minor), int64(0))
+		}
+	})
+}

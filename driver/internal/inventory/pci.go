@@ -2,6 +2,8 @@ package inventory
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -75,6 +77,7 @@ func (s *Scanner) hasNVSwitchMark(function string) bool {
 		if err == nil {
 			s.managesNVSwitch[function] = marked
 		}
+		s.vpdDenied = s.vpdDenied || errors.Is(err, fs.ErrPermission)
 	}
 	return marked
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -18,6 +19,9 @@ type Scanner struct {
 	root string
 	// Reading a function's VPD takes the firmware many milliseconds, and it does not change.
 	managesNVSwitch map[string]bool
+	vpdDenied       bool
+	// stateFiles are those of the ports that the last scan found.
+	stateFiles []string
 }
 
 // NewScanner returns a scanner of the tree at root, the folder that holds class/.
@@ -41,6 +45,7 @@ func (s *Scanner) Scan() (Inventory, error) {
 	}
 	nodes := indexNodes(filepath.Join(s.root, "class"))
 	var found []Adapter
+	s.stateFiles = nil
 	for _, entry := range entries {
 		if a, err := s.read(entry.Name(), nodes); err != nil {
 			inv.Skipped = append(inv.Skipped, Skipped{a, err.Error()})
@@ -51,6 +56,10 @@ func (s *Scanner) Scan() (Inventory, error) {
 	named, unnamed := assignNames(found)
 	inv.Adapters, inv.Skipped = named, append(inv.Skipped, unnamed...)
 	sortByName(inv.Adapters)
+	s.readNamespaces(&inv, nodes)
+	if s.vpdDenied {
+		inv.Doubt = "their vpd files cannot be read, so NVSwitch management ports would pass for adapters; run this as root"
+	}
 	return inv, nil
 }
 
@@ -79,6 +88,9 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 		a.NodeGUID = guid
 	}
 	isRepresentor := readNetdev(&a, device)
+	for _, port := range a.Ports {
+		s.stateFiles = append(s.stateFiles, device.Path("ports", strconv.Itoa(port.Number), "state"))
+	}
 	function := s.readPCI(&a, device)
 
 	if len(nodes[ibdev]) == 0 {

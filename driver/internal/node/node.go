@@ -3,6 +3,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 )
@@ -22,7 +24,8 @@ import (
 type Node struct {
 	Name   string
 	BootID string
-	Config config.Driver
+	// Config returns the present one.
+	Config func() config.Driver
 	// Scan is never called concurrently.
 	Scan  func() (inventory.Inventory, error)
 	Store store.Store
@@ -31,7 +34,16 @@ type Node struct {
 	SchedulingOnly bool
 	// NamespaceLabels is asked only about claims whose class needs a label.
 	NamespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
+	// NRI tells why a grant that needs it cannot be delivered now. It is nil if there is no plugin.
+	NRI func(hasCgroupRules bool) error
+	// Network is nil if the driver cannot enter network namespaces.
+	Network       *network.Host
+	HasRDMACgroup bool
+	// Changed is called when a Pod has got or lost its interfaces.
+	Changed func()
 
+	// pinned names the adapters that the kernel has refused to move.
+	pinned      sync.Map
 	mu          sync.Mutex
 	scanStarted time.Time
 	scanned     inventory.Inventory
@@ -50,6 +62,10 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 	inv, err := n.Scan()
 	if err != nil {
 		return inv, err
+	}
+	for i, a := range inv.Adapters {
+		_, refused := n.pinned.Load(a.Name)
+		inv.Adapters[i].Pinned = a.Pinned || refused
 	}
 	// Another profile is another machine, with no past.
 	boot := n.BootID + inv.Machine
@@ -70,19 +86,20 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 // Offer returns what the node should publish for an inventory.
 func (n *Node) Offer(inv inventory.Inventory) offer.Offer {
 	records, _ := n.Store.List(store.Exclusive)
-	if slices.ContainsFunc(n.Config.Rules, func(r config.Rule) bool { return r.Exclusive }) {
-		records = n.Records()
+	cfg := n.Config()
+	if slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.Exclusive }) {
+		records, _ = n.Records()
 	}
-	o := offer.Build(inv, n.Config, holdsOf(records))
+	o := offer.Build(inv, cfg, holdsOf(records))
 	o.SchedulingOnly = n.SchedulingOnly
 	return o
 }
 
-// Records returns the readable records. SyncSpecs reports the others, and Prepare guards against them.
-func (n *Node) Records() []store.Record {
-	exclusive, _ := n.Store.List(store.Exclusive)
-	shared, _ := n.Store.List(store.Shared)
-	return append(exclusive, shared...)
+// Records returns the readable records, and an error for the others.
+func (n *Node) Records() ([]store.Record, error) {
+	exclusive, exclusiveErr := n.Store.List(store.Exclusive)
+	shared, sharedErr := n.Store.List(store.Shared)
+	return append(exclusive, shared...), errors.Join(exclusiveErr, sharedErr)
 }
 
 func holdsOf(records []store.Record) offer.Holds {

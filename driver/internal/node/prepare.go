@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
@@ -33,7 +34,7 @@ func (n *Node) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim) (g
 }
 
 func (n *Node) prepare(ctx context.Context, claim *resourceapi.ResourceClaim, inv inventory.Inventory) (grant.Grant, error) {
-	record, err := n.currentRecord(ctx, claim)
+	record, err := n.currentRecord(ctx, claim, inv)
 	if err != nil {
 		return grant.Grant{}, err
 	}
@@ -42,6 +43,11 @@ func (n *Node) prepare(ctx context.Context, claim *resourceapi.ResourceClaim, in
 		record = &store.Record{UID: claim.UID, Namespace: claim.Namespace, Name: claim.Name}
 		if record.Grant, err = n.plan(claim, inv); err != nil || len(record.Requests) == 0 {
 			return record.Grant, err
+		}
+		for _, r := range record.Requests {
+			if err := n.checkDeliverable(r, inv); err != nil {
+				return record.Grant, fmt.Errorf("request %s: %w", r.Name, err)
+			}
 		}
 	}
 	if err := n.checkNamespace(ctx, *record); err != nil {
@@ -57,45 +63,60 @@ func (n *Node) prepare(ctx context.Context, claim *resourceapi.ResourceClaim, in
 	if isNew {
 		err = n.admit(ctx, *record)
 	}
+	if err == nil && record.OnePod() {
+		err = n.openTenancy(ctx, claim)
+	}
 	if err == nil {
 		err = n.Specs.Write(string(claim.UID), devices)
 	}
 	if err != nil && isNew {
-		err = errors.Join(err, n.forget(claim.UID))
+		err = errors.Join(err, n.forget(ctx, claim.UID))
 	}
 	return record.Grant, err
 }
 
 // currentRecord returns the record of the claim's present allocation, and clears any other.
-func (n *Node) currentRecord(ctx context.Context, claim *resourceapi.ResourceClaim) (*store.Record, error) {
+func (n *Node) currentRecord(ctx context.Context, claim *resourceapi.ResourceClaim, inv inventory.Inventory) (*store.Record, error) {
 	record, err := n.Store.Get(claim.UID)
 	switch {
 	case errors.Is(err, store.ErrDamaged):
 		klog.FromContext(ctx).Error(err, "Making the record again from the claim", "claim", klog.KObj(claim))
+		g, err := n.plan(claim, inv)
+		if err == nil {
+			err = n.rebuild(claim, g)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return n.Store.Get(claim.UID)
 	case err != nil || record == nil || record.Allocation == grant.Fingerprint(claim.Status.Allocation.Devices):
 		return record, err
 	}
-	return nil, n.forget(claim.UID)
+	return nil, n.forget(ctx, claim.UID)
 }
 
 func (n *Node) plan(claim *resourceapi.ResourceClaim, inv inventory.Inventory) (grant.Grant, error) {
 	// Shared holders are left to admit, which can name them.
 	exclusive, _ := n.Store.List(store.Exclusive)
-	policy := grant.Policy{Pool: n.Name, Ceiling: n.Config.Ceiling, NoHook: n.Specs.HookPath == ""}
-	return grant.Plan(claim.Status.Allocation.Devices, offer.Build(inv, n.Config, holdsOf(exclusive)), policy)
+	cfg := n.Config()
+	policy := grant.Policy{Pool: n.Name, Ceiling: cfg.Ceiling, NoHook: n.Specs.HookPath == "", Limits: cfg.Limits, NRI: n.NRI != nil}
+	return grant.Plan(claim.Status.Allocation.Devices, offer.Build(inv, cfg, holdsOf(exclusive)), policy)
 }
 
 func (n *Node) checkNamespace(ctx context.Context, record store.Record) error {
-	if !record.HasManagement() {
+	needed := record.NamespaceLabels()
+	if len(needed) == 0 {
 		return nil
 	}
 	labels, err := n.NamespaceLabels(ctx, record.Namespace)
 	if err != nil {
 		return fmt.Errorf("read the labels of namespace %s: %w", record.Namespace, err)
 	}
-	if labels[v1alpha1.LabelAllowManagement] != "true" {
-		return fmt.Errorf("its class grants management nodes, and namespace %s is not labelled %s=true; "+
-			"ask an administrator for the label, or use another class", record.Namespace, v1alpha1.LabelAllowManagement)
+	for _, label := range slices.Sorted(maps.Keys(needed)) {
+		if labels[label] != "true" {
+			return fmt.Errorf("its class grants %s, and namespace %s is not labelled %s=true; "+
+				"ask an administrator for the label, or use another class", needed[label], record.Namespace, label)
+		}
 	}
 	return nil
 }
@@ -139,11 +160,14 @@ func (n *Node) Unprepare(ctx context.Context, uid types.UID) error {
 	if _, err := n.Store.Get(uid); err != nil && !errors.Is(err, store.ErrDamaged) {
 		return err
 	}
-	return n.forget(uid)
+	return n.forget(ctx, uid)
 }
 
-func (n *Node) forget(uid types.UID) error {
+func (n *Node) forget(ctx context.Context, uid types.UID) error {
 	if err := n.Specs.Remove(string(uid)); err != nil {
+		return err
+	}
+	if err := n.closeTenancy(ctx, uid); err != nil {
 		return err
 	}
 	return n.Store.Delete(uid)

@@ -1,6 +1,7 @@
 package offer
 
 import (
+	"cmp"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -43,9 +44,9 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 			}
 		}
 	}
-	for _, device := range slices.Concat(adapters, groups) {
-		if o.SchedulingOnly && *device.Attributes[v1alpha1.AttributeFake].BoolValue {
-			device.Attributes[v1alpha1.AttributeSchedulingOnly] = resourceapi.DeviceAttribute{BoolValue: new(true)}
+	for _, devices := range [][]resourceapi.Device{adapters, groups} {
+		for i := range devices {
+			o.mark(&devices[i])
 		}
 	}
 	// The lower of the API's two limits, which applies as soon as a device is tainted.
@@ -53,9 +54,19 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 	return slices.AppendSeq(slices.Collect(slices.Chunk(adapters, size)), slices.Chunk(groups, size))
 }
 
-// SharedSample returns a device that an API server keeps whole only if it has consumable capacity.
-func SharedSample() resourceapi.Device {
-	return shared(resourceapi.Device{Name: "sample"}, config.DefaultGroupHolders)
+func (o Offer) mark(device *resourceapi.Device) {
+	if o.SchedulingOnly && *device.Attributes[v1alpha1.AttributeFake].BoolValue {
+		device.Attributes[v1alpha1.AttributeSchedulingOnly] = resourceapi.DeviceAttribute{BoolValue: new(true)}
+	}
+	if o.Taint != "" && !*device.Attributes[v1alpha1.AttributeActive].BoolValue {
+		device.Taints = []resourceapi.DeviceTaint{{Key: v1alpha1.TaintInactive, Effect: o.Taint}}
+	}
+}
+
+// Sample returns a device that an API server keeps whole only if it has consumable capacity and device taints.
+func Sample() resourceapi.Device {
+	taints := []resourceapi.DeviceTaint{{Key: v1alpha1.TaintInactive, Effect: resourceapi.DeviceTaintEffectNoSchedule}}
+	return shared(resourceapi.Device{Name: "sample", Taints: taints}, config.DefaultGroupHolders)
 }
 
 // shared lets a claim take exactly one place. Without the policy, a request that names no
@@ -105,6 +116,15 @@ func (a Adapter) attributes() config.Attributes {
 	if a.NUMANode != nil {
 		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: a.NUMANode}
 	}
+	return forMultus(attributes, a.Multus, cmp.Or(a.PCIAddress, a.Name))
+}
+
+// forMultus adds what Multus needs to hand a device to a CNI plugin. It passes over devices without it.
+func forMultus(attributes config.Attributes, resourceName, deviceID string) config.Attributes {
+	if resourceName != "" {
+		attributes["k8s.cni.cncf.io/resourceName"] = resourceapi.DeviceAttribute{StringValue: &resourceName}
+		attributes["k8s.cni.cncf.io/deviceID"] = resourceapi.DeviceAttribute{StringValue: &deviceID}
+	}
 	return attributes
 }
 
@@ -122,7 +142,7 @@ func (g Group) attributes() config.Attributes {
 	if pcieRoot != "" {
 		attributes[deviceattribute.StandardDeviceAttributePCIeRoot] = resourceapi.DeviceAttribute{StringValue: &pcieRoot}
 	}
-	return attributes
+	return forMultus(attributes, g.Multus, g.DeviceName())
 }
 
 // place returns where a part of a group sits; a node group sits nowhere in particular.

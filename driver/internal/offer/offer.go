@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
@@ -25,6 +26,10 @@ type Offer struct {
 	Notes []Note
 	// SchedulingOnly says that claims on fake devices get no device node.
 	SchedulingOnly bool
+	// Unshared means that an adapter must move into its holder's network namespace.
+	Unshared bool
+	// Taint is the effect that inactive devices are tainted with; none if empty.
+	Taint resourceapi.DeviceTaintEffect
 }
 
 // Adapter is an adapter that can be claimed by itself.
@@ -33,6 +38,7 @@ type Adapter struct {
 
 	Exclusive  bool
 	MaxHolders int
+	Multus     string
 }
 
 // Note is a remark for the administrator.
@@ -46,13 +52,19 @@ func (n Note) String() string { return n.Subject + ": " + n.Message }
 
 // Build applies the driver's config to an inventory.
 func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
-	var o Offer
+	o := Offer{Unshared: inv.Unshared}
+	if inv.Doubt != "" {
+		o.Notes = append(o.Notes, Note{"InfiniBand adapters", inv.Doubt})
+	}
 	for _, skipped := range inv.Skipped {
 		o.withhold(skipped.Adapter, skipped.Reason)
 	}
 	var groupable []inventory.Adapter
 	for _, found := range inv.Adapters {
 		adapter, reason := applyRules(found, cfg.Rules, holds)
+		if reason == "" && inv.Unshared {
+			adapter.Exclusive, adapter.MaxHolders, reason = true, 1, whyNotMovable(found, cfg, holds)
+		}
 		if reason != "" {
 			o.withhold(found, reason)
 			continue
@@ -65,6 +77,9 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 		} else {
 			o.Adapters = append(o.Adapters, adapter)
 		}
+	}
+	if inv.Unshared && len(inv.Adapters) > 0 {
+		o.Notes = append(o.Notes, Note{"groups and sharing", "not offered: " + unshared + ", so each adapter has one holder"})
 	}
 	o.addGroups(groupable, cfg.Groups)
 	return o
@@ -85,7 +100,7 @@ func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adap
 		if rule.Exclude {
 			return adapter, fmt.Sprintf("excluded by adapters[%d] of the DriverConfig", i)
 		}
-		adapter.Exclusive, adapter.MaxHolders = rule.Exclusive, rule.MaxHolders
+		adapter.Exclusive, adapter.MaxHolders, adapter.Multus = rule.Exclusive, rule.MaxHolders, rule.Multus
 		break
 	}
 	switch {
@@ -95,6 +110,20 @@ func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adap
 		return adapter, "it has become exclusive, and waits for its earlier holders to leave"
 	}
 	return adapter, ""
+}
+
+const unshared = "the RDMA namespace mode is exclusive (`rdma system show`)"
+
+func whyNotMovable(a inventory.Adapter, cfg config.Driver, holds Holds) string {
+	switch {
+	case a.Moved && !holds.Exclusive.Has(a.Name):
+		return "something else has moved it into another network namespace"
+	case a.Pinned:
+		return unshared + ", and the kernel cannot move this kind of adapter; set the mode to shared"
+	case cfg.WithoutNetwork:
+		return unshared + ", and this driver cannot move adapters; set the mode to shared, or the chart's network.enabled"
+	}
+	return ""
 }
 
 const guardHint = "test attributes that an adapter may lack with has()"
@@ -130,6 +159,30 @@ func (o Offer) Resolve(device string) (Target, error) {
 	}
 	return Target{}, fmt.Errorf("the node no longer offers device %s (the driver's log says why); "+
 		"bring it back, or delete the Pod so that it gets another", device)
+}
+
+// Members maps each adapter and group to the adapters that it stands for.
+func (o Offer) Members() map[string][]string {
+	members := map[string][]string{}
+	for _, a := range o.Adapters {
+		members[a.Name] = []string{a.Name}
+	}
+	for _, g := range o.Groups {
+		for _, a := range g.Members {
+			members[g.DeviceName()] = append(members[g.DeviceName()], a.Name)
+		}
+	}
+	return members
+}
+
+// MinActive returns how many of the adapters that a holder of a device has must be active.
+func (o Offer) MinActive(device string, held int) int {
+	for _, g := range o.Groups {
+		if g.DeviceName() == device || g.hasTicket(device) {
+			return min(g.MinActive, held)
+		}
+	}
+	return held
 }
 
 // ParseConfig reads a DriverConfig, and tries its selectors on the attributes that adapters have.

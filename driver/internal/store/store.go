@@ -42,6 +42,9 @@ type Shelf string
 const (
 	Shared    Shelf = "shared"
 	Exclusive Shelf = "exclusive"
+
+	tenancies Shelf = "tenancies"
+	damaged   Shelf = "damaged"
 )
 
 // Store is the folder.
@@ -50,7 +53,8 @@ type Store struct{ dir string }
 // Open makes the folder if need be.
 func Open(dir string) (Store, error) {
 	s := Store{dir}
-	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700))
+	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700),
+		os.MkdirAll(s.shelf(tenancies), 0o700), os.MkdirAll(s.shelf(damaged), 0o700))
 }
 
 func (s Store) shelf(shelf Shelf) string { return filepath.Join(s.dir, "claims", string(shelf)) }
@@ -87,11 +91,8 @@ func (s Store) read(shelf Shelf, uid types.UID) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	var header struct {
-		Format int `json:"format"`
-	}
-	if json.Unmarshal(data, &header) == nil && header.Format > format {
-		return nil, fmt.Errorf("record %s has format %d, and this driver reads up to %d; run the newer driver again", path, header.Format, format)
+	if err := checkFormat(path, data); err != nil {
+		return nil, err
 	}
 	var record Record
 	if err := json.Unmarshal(data, &record); err != nil {
@@ -103,7 +104,17 @@ func (s Store) read(shelf Shelf, uid types.UID) (*Record, error) {
 	return &record, nil
 }
 
-// Put stores the record of a claim that has none. The caller holds the claim's lock.
+func checkFormat(path string, data []byte) error {
+	var header struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(data, &header) == nil && header.Format > format {
+		return fmt.Errorf("record %s has format %d, and this driver reads up to %d; run the newer driver again", path, header.Format, format)
+	}
+	return nil
+}
+
+// Put stores the record of a claim that has none, or a damaged one. The caller holds the claim's lock.
 func (s Store) Put(record Record) error {
 	if err := checkUID(record.UID); err != nil {
 		return err
@@ -113,14 +124,26 @@ func (s Store) Put(record Record) error {
 	if err != nil {
 		return err
 	}
-	shelf := Shared
+	shelf, other := Shared, Exclusive
 	if record.Exclusive() {
-		shelf = Exclusive
+		shelf, other = other, shelf
 	}
 	if err := atomicfile.Write(s.file(shelf, record.UID), data, 0o600); err != nil {
 		return fmt.Errorf("write record: %w", err)
 	}
-	return nil
+	return atomicfile.Remove(s.file(other, record.UID))
+}
+
+// SetAside keeps a copy of a damaged record until the claim is deleted. The caller holds the claim's lock.
+func (s Store) SetAside(uid types.UID) error {
+	data, err := os.ReadFile(s.file(Shared, uid))
+	if errors.Is(err, fs.ErrNotExist) {
+		data, err = os.ReadFile(s.file(Exclusive, uid))
+	}
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.file(damaged, uid), data, 0o600)
 }
 
 // Delete removes a claim's record, if it has one. The caller holds the claim's lock.
@@ -128,7 +151,7 @@ func (s Store) Delete(uid types.UID) error {
 	if err := checkUID(uid); err != nil {
 		return err
 	}
-	return errors.Join(atomicfile.Remove(s.file(Shared, uid)), atomicfile.Remove(s.file(Exclusive, uid)))
+	return errors.Join(atomicfile.Remove(s.file(damaged, uid)), atomicfile.Remove(s.file(Shared, uid)), atomicfile.Remove(s.file(Exclusive, uid)))
 }
 
 // Claims lists the claims that have a record on a shelf, readable or not.

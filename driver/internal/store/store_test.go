@@ -27,8 +27,13 @@ func TestFormat1OpensWhole(t *testing.T) {
 	for _, shelf := range []Shelf{Shared, Exclusive} {
 		records, err := old.List(shelf)
 		require.NoError(t, err)
-		require.Len(t, records, 1)
-		require.NoError(t, fresh.Put(records[0]))
+		for _, record := range records {
+			require.NoError(t, fresh.Put(record))
+			tenancy, err := old.Tenancy(record.UID)
+			if require.NoError(t, err); tenancy != nil {
+				require.NoError(t, fresh.PutTenancy(record.UID, *tenancy))
+			}
+		}
 	}
 	require.NoError(t, fresh.PutHistory(t.Context(), "boot-1", old.History("boot-1")))
 
@@ -75,4 +80,24 @@ func TestLocks(t *testing.T) {
 	assert.True(t, free(map[string]bool{"other": true, "shared": false}))
 	unlock()
 	assert.True(t, free(map[string]bool{"shared": true, "sole": true}))
+}
+
+func FuzzStoredFiles(f *testing.F) {
+	const uid = "c0ffee00-1111-4222-8333-444455556666"
+	for _, shelf := range []Shelf{Exclusive, tenancies} {
+		seed, _ := os.ReadFile(Store{"testdata/format1"}.file(shelf, uid))
+		f.Add(seed)
+		f.Add(seed[:100])
+	}
+	f.Add([]byte(`{"format":1,"uid":"` + uid + `","requests":[{}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s := open(t)
+		require.NoError(t, errors.Join(os.WriteFile(s.file(Shared, uid), data, 0o600), os.WriteFile(s.file(tenancies, uid), data, 0o600)))
+		if tenancy, err := s.Tenancy(uid); err == nil {
+			require.True(t, tenancy.Sandbox != nil || len(tenancy.Links)+len(tenancy.MovedDevices) == 0)
+		}
+		if record, err := s.Get(uid); err == nil {
+			require.NoError(t, s.Put(*record), "what opens can be stored again")
+		}
+	})
 }

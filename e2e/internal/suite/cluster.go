@@ -93,6 +93,12 @@ func (c *Cluster) Apply(t *testing.T, values string) {
 func (c *Cluster) Install(t *testing.T, values string) {
 	t.Helper()
 	c.Apply(t, values)
+	c.AwaitDriver(t)
+}
+
+// AwaitDriver waits until only the newest driver runs on every node.
+func (c *Cluster) AwaitDriver(t *testing.T) {
+	t.Helper()
 	Await(t, "the driver to be ready", func(ctx context.Context) error {
 		set, err := c.Client.AppsV1().DaemonSets(DriverNamespace).Get(ctx, "fabric-dra-driver", metav1.GetOptions{})
 		if err != nil {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,12 +15,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
+
+	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
-// OnHost runs a shell script in a node's own mount and network namespaces, through a
-// privileged Pod, and returns its output. It also works in a cleanup.
+// Lab runs the lab's own program.
+func (c *Cluster) Lab(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := tools.Command(context.Background(), os.Getenv("FABRIC_E2E_LAB"), args...).CombinedOutput()
+	require.NoError(t, err, "lab %q: %s", args, out)
+	return strings.TrimSpace(string(out))
+}
+
+// OnHost runs a shell script in a node's own mount and network namespaces, and returns its output.
+// Outside the lab it needs a privileged Pod. It also works in a cleanup.
 func (c *Cluster) OnHost(t *testing.T, node, script string) string {
 	t.Helper()
+	if os.Getenv("FABRIC_E2E_LAB") != "" {
+		return c.Lab(t, "exec", node, "set -e\n"+script)
+	}
 	ctx := context.Background()
 	name := fmt.Sprintf("host-%.6x", sha256.Sum256([]byte(node)))
 	shell := Container("shell", "exec sleep infinity")
@@ -49,4 +64,27 @@ func (c *Cluster) DriverPods(ctx context.Context) ([]corev1.Pod, error) {
 		return nil, err
 	}
 	return list.Items, nil
+}
+
+// StopDriver keeps the driver off every node until start is called, or the test ends.
+func (c *Cluster) StopDriver(t *testing.T) (start func()) {
+	t.Helper()
+	selector := func(value string) {
+		c.MustKubectl(t, "patch", "daemonset", "fabric-dra-driver", "--namespace", DriverNamespace, "--type=merge",
+			"--patch", `{"spec": {"template": {"spec": {"nodeSelector": {"fabric-dra.io/nowhere": `+value+`}}}}}`)
+	}
+	start = sync.OnceFunc(func() {
+		selector("null")
+		c.AwaitDriver(t)
+	})
+	t.Cleanup(start)
+	selector(`"true"`)
+	Await(t, "the driver to stop", func(ctx context.Context) error {
+		pods, err := c.DriverPods(ctx)
+		if len(pods) > 0 {
+			err = fmt.Errorf("%d Pods are left", len(pods))
+		}
+		return err
+	})
+	return start
 }

@@ -11,6 +11,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fabric-dra/fabric-dra/deviceclass"
 )
 
 const podSecurityLabel = "pod-security.kubernetes.io/enforce"
@@ -111,4 +113,21 @@ func (ns *Namespace) DeletePods(names ...string) {
 // Within looks at another namespace, for the same test.
 func (ns *Namespace) Within(name string) *Namespace {
 	return &Namespace{Cluster: ns.Cluster, Name: name, t: ns.t}
+}
+
+// NamedClaim creates a ResourceClaim.
+func (ns *Namespace) NamedClaim(name string, devices resourceapi.DeviceClaim) {
+	ns.t.Helper()
+	_, err := ns.Client.ResourceV1().ResourceClaims(ns.Name).Create(ns.t.Context(),
+		&resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: resourceapi.ResourceClaimSpec{Devices: devices}}, metav1.CreateOptions{})
+	require.NoError(ns.t, err)
+}
+
+// Allow gives the namespace a label, and then a template that has the name of a class which needs it.
+func (ns *Namespace) Allow(label, class string) {
+	ns.t.Helper()
+	ns.MustKubectl(ns.t, "label", "--overwrite", "namespace", ns.Name, label+"=true")
+	Await(ns.t, "the label to count", func(context.Context) error {
+		return ns.TryTemplate(class, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class+".fabric-dra.io")}})
+	})
 }

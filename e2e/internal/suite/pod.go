@@ -186,3 +186,45 @@ func (ns *Namespace) Claim(pod string) *resourceapi.ResourceClaim {
 	require.NoError(ns.t, err)
 	return claim
 }
+
+// Exec runs a shell script in a Pod's first container, through `kubectl exec`.
+func (ns *Namespace) Exec(pod, script string) string {
+	ns.t.Helper()
+	return strings.TrimSpace(ns.MustKubectl(ns.t, "exec", "--namespace", ns.Name, "--quiet", pod, "--", "bash", "-c", script))
+}
+
+// AwaitClaim waits until the status of the first device of a Pod's claim satisfies a condition, and returns it.
+func (ns *Namespace) AwaitClaim(pod, what string, satisfied func(resourceapi.AllocatedDeviceStatus) bool) (status resourceapi.AllocatedDeviceStatus) {
+	ns.t.Helper()
+	Await(ns.t, "the claim of "+pod+" to "+what, func(context.Context) error {
+		devices := ns.Claim(pod).Status.Devices
+		if len(devices) == 0 || !satisfied(devices[0]) {
+			return fmt.Errorf("it has %+v", devices)
+		}
+		status = devices[0]
+		return nil
+	})
+	return status
+}
+
+// WithClaim makes the Pod use a claim of its template's name, which other Pods can name too.
+func WithClaim(pod *corev1.Pod) *corev1.Pod {
+	claim := &pod.Spec.ResourceClaims[0]
+	claim.ResourceClaimName, claim.ResourceClaimTemplateName = claim.ResourceClaimTemplateName, nil
+	return pod
+}
+
+// Restarting makes the Pod's containers restart.
+func Restarting(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	return pod
+}
+
+// Restarted waits until a Pod's first container runs again.
+func (ns *Namespace) Restarted(name string) {
+	ns.t.Helper()
+	ns.AwaitPod(name, "restart", func(pod *corev1.Pod) bool {
+		status := pod.Status.ContainerStatuses[0]
+		return status.RestartCount > 0 && status.State.Running != nil
+	})
+}

@@ -6,7 +6,7 @@ import (
 )
 
 // Look is a script that prints what its container has been given. It must be the container's
-// first process, since `kubectl exec` does not get the memlock limit.
+// first process, so that the memlock limit is the hook's even without NRI.
 const Look = `
 for path in /dev/null /dev/infiniband/* /host-devices/*; do
   [ -c "$path" ] || continue

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,6 +19,9 @@ type Workloads struct {
 	MissingClasses []string
 	// Behind describes each workload that lacks up-to-date, ready Pods.
 	Behind []string
+	// Grace is how long before Now a Pod must have turned Ready for its holding nothing to count.
+	Grace time.Duration
+	Now   time.Time
 }
 
 // Findings returns the problems of the Pods, in their order.

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
@@ -118,6 +119,12 @@ func (e Evidence) Problem() *Finding {
 		reason, message := probeFailure(ended)
 		return found(reason, message, true)
 	}
+	if failed := e.deviceCondition(v1alpha1.ConditionHealthy, metav1.ConditionFalse); failed != nil && conditionReason.MatchString(failed.Reason) {
+		return found(failed.Reason, failed.Message, true)
+	}
+	if message := nriRefusal(e.Pod); message != "" {
+		return found(ReasonGrantRefused, message, true)
+	}
 	if NeedsEvents(e.Pod) {
 		if message := latest(e.Events, eventNoClaim); message != "" && ClaimName(e.Pod) == "" {
 			return found(ReasonClaimRefused, message, true)
@@ -163,9 +170,24 @@ func whyUnscheduled(pod *corev1.Pod) (reason, message string, ofFabric bool) {
 	return "", "", false
 }
 
+// nriRefusal returns why the driver's NRI plugin keeps a container from being created, or "".
+func nriRefusal(pod *corev1.Pod) string {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := status.State.Waiting; waiting != nil && !strings.Contains(waiting.Message, "next try") {
+			if _, message, found := strings.Cut(waiting.Message, "fabric-dra: "); found {
+				return message
+			}
+		}
+	}
+	return ""
+}
+
 func probeFailure(ended *corev1.ContainerStateTerminated) (reason, message string) {
 	if report, ok := parseReport(ended); ok {
 		return string(report.Reason), report.Message
+	}
+	if strings.Contains(ended.Message, "NRI plugin") {
+		return ReasonGrantRefused, ended.Message
 	}
 	if strings.Contains(ended.Message, hook.Name) {
 		return string(v1alpha1.ReasonMemlockTooLow), ended.Message

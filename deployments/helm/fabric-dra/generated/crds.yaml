@@ -37,6 +37,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="FabricReady")].reason
       name: Fabric
       type: string
+    - jsonPath: .status.conditions[?(@.type=="FabricInUse")].status
+      name: InUse
+      type: string
     - jsonPath: .status.leaderAddress
       name: Leader
       priority: 1
@@ -956,6 +959,9 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="FabricReady")].reason
       name: Fabric
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="FabricInUse")].status
+      name: InUse
       type: string
     - jsonPath: .status.url
       name: URL

@@ -74,7 +74,42 @@ app.kubernetes.io/component: driver
   {{- if kindIs "map" $profile }}
     {{- $profile = merge (deepCopy $profile) (dict "apiVersion" "fabric-dra.io/v1alpha1" "kind" "FakeProfile") | toYaml }}
   {{- end }}
+  {{- if regexMatch "\\x00|\\x{FFFD}" $profile }}
+    {{- fail (printf "fake.profiles.%s is not UTF-8; save the file as that" $name) }}
+  {{- end }}
   {{- $_ := set $annotations (print "profile.fabric-dra.io/" $name) $profile }}
 {{- end }}
 {{- toJson $annotations }}
+{{- end }}
+
+{{/* The classes that need a namespace label, as JSON: a map from the label to their full names. */}}
+{{- define "fabric-dra.guardedClasses" -}}
+{{- $outside := .Values.admission }}
+{{- $guarded := dict "allow-management" ($outside.managementClasses | default list) "allow-cgroup-rules" ($outside.cgroupRuleClasses | default list) "allow-network" ($outside.networkClasses | default list) }}
+{{- range $name, $class := include "fabric-dra.classes" . | fromJson }}
+  {{- $hasNetwork := ne (dig "network" "mode" "none" $class.config) "none" }}
+  {{- range $label, $needed := dict "allow-management" $class.config.management "allow-cgroup-rules" $class.config.cgroupRules "allow-network" $hasNetwork }}
+    {{- if $needed }}
+      {{- $_ := set $guarded $label (append (get $guarded $label) $name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $guarded }}
+{{- end }}
+
+{{/* Not empty if the driver enters network namespaces. */}}
+{{- define "fabric-dra.hasNetwork" -}}
+{{- if or .Values.network.enabled (get (include "fabric-dra.guardedClasses" . | fromJson) "allow-network") }}true{{ end }}
+{{- end }}
+
+{{/* The driver's capabilities, as JSON. */}}
+{{- define "fabric-dra.capabilities" -}}
+{{- $capabilities := list }}
+{{- if and .Values.fake.profile (not .Values.fake.schedulingOnly) }}
+  {{- $capabilities = list "MKNOD" }}
+{{- end }}
+{{- if include "fabric-dra.hasNetwork" . }}
+  {{- $capabilities = concat $capabilities (list "NET_ADMIN" "SYS_ADMIN" "SYS_CHROOT" "SYS_PTRACE") }}
+{{- end }}
+{{- toJson $capabilities }}
 {{- end }}

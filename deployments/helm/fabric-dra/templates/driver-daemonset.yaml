@@ -4,6 +4,8 @@
 {{- $fake := .Values.fake }}
 {{- $fakeNodes := and $fake.profile (not $fake.schedulingOnly) }}
 {{- $profiles := include "fabric-dra.profiles" . | fromJson }}
+{{- $network := include "fabric-dra.hasNetwork" . }}
+{{- $nri := .Values.paths.nri }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -33,6 +35,10 @@ spec:
     spec:
       serviceAccountName: fabric-dra-driver
       enableServiceLinks: false
+      {{- if $network }}
+      # The way to the host's network and CNI plugins. With hostNetwork, two drivers could not overlap.
+      hostPID: true
+      {{- end }}
       {{- include "fabric-dra.placement" (merge (pick .Values "imagePullSecrets") .Values.driver) | nindent 6 }}
       containers:
         - name: driver
@@ -46,7 +52,13 @@ spec:
             - --hook-mount=/host/hook
             - {{ include "fabric-dra.arg" (print "--hook-dir=" .Values.paths.hook) }}
             - {{ include "fabric-dra.arg" (print "--kubelet-dir=" $kubelet) }}
+            - {{ include "fabric-dra.arg" (print "--nri-socket=" (empty $nri | ternary "" (print "/host/nri/" (base $nri)))) }}
             - --health-address=:8081
+            {{- if $network }}
+            - --network
+            - --node-ips=$(NODE_IPS)
+            - {{ include "fabric-dra.arg" (print "--cni-plugin-dirs=" .Values.paths.cniPlugins) }}
+            {{- end }}
             {{- if $fake.profile }}
             - --fake-profile={{ $fake.profile }}
             - --fake-profile-dir=/etc/fabric-dra/profiles
@@ -57,6 +69,8 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: NODE_IPS
+              valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           ports:
@@ -81,12 +95,17 @@ spec:
           securityContext:
             runAsUser: 0
             runAsGroup: 0
+            {{- if $network }}
+            # The default profile forbids opening the namespaces of the host's processes.
+            appArmorProfile: {type: Unconfined}
+            {{- else }}
             allowPrivilegeEscalation: false
+            {{- end }}
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              {{- if $fakeNodes }}
-              add: [MKNOD]
+              {{- with include "fabric-dra.capabilities" . | fromJsonArray }}
+              add: {{ toJson . }}
               {{- end }}
             seccompProfile: {type: RuntimeDefault}
             {{- if .Values.openshift.enabled }}
@@ -101,6 +120,9 @@ spec:
             # The kubelet is told these paths, so they are the host's.
             - {name: plugin, mountPath: {{ toJson $pluginDir }}}
             - {name: registry, mountPath: {{ toJson $registryDir }}}
+            {{- if $nri }}
+            - {name: nri, mountPath: /host/nri, readOnly: true}
+            {{- end }}
             {{- if .Values.paths.hook }}
             - {name: hook, mountPath: /host/hook}
             {{- end }}
@@ -129,6 +151,11 @@ spec:
         # Never created: if it is missing, paths.kubelet is wrong, and the Pod's events say so.
         - name: registry
           hostPath: {path: {{ toJson $registryDir }}, type: Directory}
+        {{- if $nri }}
+        # The folder, since a runtime that restarts makes its socket anew.
+        - name: nri
+          hostPath: {path: {{ dir $nri | toJson }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- with .Values.paths.hook }}
         - name: hook
           hostPath: {path: {{ toJson . }}, type: DirectoryOrCreate}

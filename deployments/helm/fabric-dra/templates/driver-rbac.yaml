@@ -17,13 +17,14 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [get, list, watch, create, update, delete]
-  - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims]
-    verbs: [get]
-  # The Node owns the slices; a namespace's labels open the management classes.
-  - apiGroups: [""]
-    resources: [nodes, namespaces]
-    verbs: [get]
+  # The list finds the claim of a damaged record.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list]}
+  # The policy fabric-dra-own-claims confines this to the devices of one node, as 1.36 does by the second rule.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/driver], resourceNames: [fabric-dra.io], verbs: ["associated-node:patch"]}
+  # The Node owns the slices; a namespace's labels open the guarded classes; a Pod tells which containers are init containers.
+  - {apiGroups: [""], resources: [nodes, namespaces, pods], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.fake.profile }}
   # Fake mode follows its Node and the classes. The policy fabric-dra-own-capacity confines the patch.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

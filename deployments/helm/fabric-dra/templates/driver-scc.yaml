@@ -8,14 +8,12 @@ metadata:
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: false
+allowHostPID: {{ include "fabric-dra.hasNetwork" . | default false }}
 allowHostPorts: false
-allowPrivilegeEscalation: false
+allowPrivilegeEscalation: {{ include "fabric-dra.hasNetwork" . | default false }}
 allowPrivilegedContainer: false
 readOnlyRootFilesystem: true
-{{- if .Values.fake.profile }}
-allowedCapabilities: [MKNOD]
-{{- end }}
+allowedCapabilities: {{ include "fabric-dra.capabilities" . }}
 requiredDropCapabilities: [ALL]
 runAsUser: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}

@@ -36,6 +36,7 @@ spec:
             {{- range .Values.imagePullSecrets }}
             - {{ include "fabric-dra.arg" (print "--probe-pull-secret=" .name) }}
             {{- end }}
+            - --in-use-grace={{ .Values.operator.inUseGrace | default "2m" }}
             - --health-address=:8081
             - --v={{ .Values.operator.logVerbosity | int }}
           ports:

@@ -1,14 +1,10 @@
-{{- $managed := .Values.admission.managementClasses | default list }}
-{{- range $name, $class := include "fabric-dra.classes" . | fromJson }}
-  {{- if $class.config.management }}
-    {{- $managed = append $managed $name }}
-  {{- end }}
-{{- end }}
-
 {{- /* For each label: which classes need it, and why. */}}
 {{- $policies := dict }}
-{{- if $managed }}
-  {{- $_ := set $policies "allow-management" (dict "needs" (print "class in " (toJson $managed)) "why" "grants management nodes") }}
+{{- $grants := dict "allow-management" "management nodes" "allow-cgroup-rules" "cgroup rules" "allow-network" "network interfaces" }}
+{{- range $label, $classes := include "fabric-dra.guardedClasses" . | fromJson }}
+  {{- if $classes }}
+    {{- $_ := set $policies $label (dict "needs" (print "class in " (toJson $classes)) "why" (print "grants " (get $grants $label))) }}
+  {{- end }}
 {{- end }}
 {{- if .Values.admission.requireNamespaceLabel }}
   {{- $needs := "class.endsWith(\".fabric-dra.io\")" }}

@@ -1,8 +1,12 @@
 #!/bin/bash
 # The first process of a lab node. The host shares this node's settings at /lab, and the kernel
-# command line sets NODE, NODE_ADDRESS, RAIL_ADDRESSES and ROUTER.
+# command line sets NODE, NODE_ADDRESS, RAIL_ADDRESSES, ROUTER and VARIANT.
 set -eu
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin
+case $VARIANT in
+  exclusive) modprobe ib_core netns_mode=0 ;;
+  old-runtime) PATH=/usr/bin:$PATH ;;
+esac
 
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mkdir -p /dev/shm /lab /var/log/lab
@@ -28,8 +32,11 @@ for address in ${RAIL_ADDRESSES//,/ }; do
   ip address add "$address" dev "rail$rail"
   # Larger packets mean fewer of them to emulate.
   ip link set "rail$rail" mtu 9000 up
-  rdma link add "rxe$rail" type rxe netdev "rail$rail"
   rail=$((rail + 1))
+done
+# A test writes this file to have the verbs nodes numbered otherwise after a reboot.
+for rail in $(cat /etc/rail-order 2>/dev/null || seq 0 $((rail - 1))); do
+  rdma link add "rxe$rail" type rxe netdev "rail$rail"
 done
 
 # keep runs a service again whenever it ends, so that a test can restart it with a signal.
@@ -46,7 +53,7 @@ keep agent qemu-ga --path "/dev/$(basename /sys/class/virtio-ports/vport*)" --st
 keep containerd containerd --config /lab/containerd.toml
 until ctr --namespace k8s.io images import --local /lab/images.tar; do sleep 1; done
 keep kubelet kubelet --config /lab/kubelet.json --kubeconfig /lab/kubeconfig \
-  --housekeeping-interval 60s --node-labels fabric-dra.io/lab=true
+  --housekeeping-interval 60s --node-labels "fabric-dra.io/lab=true,fabric-dra.io/lab-variant=$VARIANT"
 # Masquerading brings a reply from a Pod on the same bridge back through the node.
 keep kube-proxy kube-proxy --kubeconfig /lab/kube-proxy.kubeconfig --proxy-mode nftables --masquerade-all \
   --conntrack-max-per-core 0 --nodeport-addresses primary

@@ -20,12 +20,17 @@ type Guest struct {
 }
 
 // BuildGuest returns a Debian system with Soft-RoCE, containerd, the kubelet and kube-proxy.
-func BuildGuest(ctx context.Context, cache *tools.Cache) (Guest, error) {
-	root, err := debianRoot(ctx, cache, "guest-root", "trixie",
-		[]string{
-			"linux-image-amd64", "initramfs-tools", "kmod", "iproute2", "nftables", "procps", "qemu-guest-agent", "zstd",
-			"ibverbs-providers", "ibverbs-utils", "perftest", "containernetworking-plugins", "runc",
-		},
+// With variants, it has a newer kernel, and Debian's older containerd too.
+func BuildGuest(ctx context.Context, cache *tools.Cache, variants bool) (Guest, error) {
+	packages := []string{
+		"initramfs-tools", "kmod", "iproute2", "nftables", "procps", "qemu-guest-agent", "zstd",
+		"ibverbs-providers", "ibverbs-utils", "perftest", "containernetworking-plugins", "runc", "crun",
+	}
+	kernel, suites := []string{"linux-image-amd64"}, []string{"trixie"}
+	if variants {
+		kernel, suites = []string{"linux-image-amd64/trixie-backports", "linux-base/trixie-backports", "containerd"}, append(suites, "trixie-backports")
+	}
+	root, err := debianRoot(ctx, cache, "guest-root", suites, append(kernel, packages...),
 		// The default initramfs holds every storage driver, which is slow to unpack under emulation.
 		`--setup-hook=mkdir -p "$1/etc/initramfs-tools/conf.d"`,
 		`--setup-hook=printf 'MODULES=list\nCOMPRESS=zstd\n' >"$1/etc/initramfs-tools/conf.d/lab"`,

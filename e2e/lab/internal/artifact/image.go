@@ -61,7 +61,7 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 	if err != nil {
 		return err
 	}
-	root, err := debianRoot(ctx, cache, "image-root", r.suite, r.packages)
+	root, err := debianRoot(ctx, cache, "image-root", []string{r.suite}, r.packages)
 	if err != nil {
 		return err
 	}

@@ -27,13 +27,13 @@ func guestProcess(dir stateDir, p plan, n node) process {
 		rails = append(rails, n.address(network)+"/24")
 	}
 	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 fsck.mode=skip "+
-		"mitigations=off cryptomgr.notests NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s",
-		n.name(), n.address(0), strings.Join(rails, ","), routerAddress)
+		"mitigations=off cryptomgr.notests NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
+		n.name(), n.address(0), strings.Join(rails, ","), routerAddress, p.variant(n))
 	// In QEMU's options a comma is written twice.
 	escape := strings.NewReplacer(",", ",,").Replace
 	line := []string{
 		"qemu-system-x86_64", "-accel", accelerator, "-cpu", cpu, "-machine", "q35", "-smp", cores, "-m", "3G",
-		"-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+		"-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", p.Guest.Kernel, "-initrd", p.Guest.Initrd, "-append", kernelLine,
 		"-drive", "if=virtio,format=raw,snapshot=on,file=" + escape(p.Guest.Disk),
 		"-virtfs", "local,mount_tag=lab,security_model=none,readonly=on,path=" + escape(dir.path(n.name())),
@@ -48,13 +48,36 @@ func guestProcess(dir stateDir, p plan, n node) process {
 	return process{n.name(), line}
 }
 
-// CDI and NRI are left at containerd's defaults, as users have them.
-const containerdConfig = `version = 3
-[plugins.'io.containerd.cri.v1.images'.pinned_images]
-sandbox = '` + artifact.PauseImage + `'
-[plugins.'io.containerd.cri.v1.runtime'.cni]
-bin_dirs = ['/usr/lib/cni']
-conf_dir = '/lab/cni'
+// The ways in which a node can differ from the usual one.
+const (
+	usual      = "usual"
+	exclusive  = "exclusive"
+	oldRuntime = "old-runtime"
+)
+
+func (p plan) variant(n node) string {
+	if !p.Variants {
+		return usual
+	}
+	return []string{exclusive, oldRuntime}[n-1]
+}
+
+// Version 2 is what containerd 1.7 reads too. It has CDI and NRI off by default; from 2.0 they are on.
+// An emulated CPU needs more than the usual 2 seconds to answer NRI.
+const containerdConfig = `version = 2
+[plugins.'io.containerd.grpc.v1.cri']
+sandbox_image = '` + artifact.PauseImage + `'
+enable_cdi = true
+cni = {bin_dir = '/usr/lib/cni', conf_dir = '/lab/cni'}
+[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc]
+runtime_type = 'io.containerd.runc.v2'
+[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.crun]
+runtime_type = 'io.containerd.runc.v2'
+options = {BinaryName = '/usr/bin/crun'}
+[plugins.'io.containerd.nri.v1.nri']
+disable = false
+plugin_registration_timeout = '30s'
+plugin_request_timeout = '30s'
 `
 
 const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [

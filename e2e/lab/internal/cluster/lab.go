@@ -49,6 +49,7 @@ type plan struct {
 	Programs map[string]string
 	KVM      bool
 	Gates    bool
+	Variants bool
 }
 
 // Options are the choices for a new lab.
@@ -58,6 +59,8 @@ type Options struct {
 	KVM bool
 	// Gates turns on the optional DRA feature gates.
 	Gates bool
+	// Variants gives both nodes a newer kernel, the first the exclusive RDMA namespace mode, and the second containerd 1.7.
+	Variants bool
 	// Detach lets the lab outlive this process.
 	Detach bool
 }
@@ -112,7 +115,7 @@ func (l *Lab) Up(ctx context.Context, options Options) (err error) {
 }
 
 func (l *Lab) build(ctx context.Context, options Options) (plan, error) {
-	p := plan{KVM: options.KVM, Gates: options.Gates, Programs: map[string]string{}}
+	p := plan{KVM: options.KVM, Gates: options.Gates, Variants: options.Variants, Programs: map[string]string{}}
 	err := artifact.InstallHostPackages(ctx, l.cache)
 	if err != nil {
 		return p, err
@@ -125,7 +128,7 @@ func (l *Lab) build(ctx context.Context, options Options) (plan, error) {
 			return p, err
 		}
 	}
-	if p.Guest, err = artifact.BuildGuest(ctx, l.cache); err != nil {
+	if p.Guest, err = artifact.BuildGuest(ctx, l.cache, options.Variants); err != nil {
 		return p, err
 	}
 	return p, artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar"))

@@ -28,7 +28,11 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig(), "FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_STANDIN="+artifact.StandInImage, "FABRIC_E2E_LOGS="+logDir)
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd.Env = append(os.Environ(), "FABRIC_E2E_LAB="+self, "KUBECONFIG="+l.Kubeconfig(), "FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_STANDIN="+artifact.StandInImage, "FABRIC_E2E_LOGS="+logDir)
 	if err = cmd.Run(); err != nil && ctx.Err() == nil {
 		return errors.Join(fmt.Errorf("%s: %w; the logs are in %s", command[0], err, logDir), l.SaveLogs(ctx, logDir))
 	}

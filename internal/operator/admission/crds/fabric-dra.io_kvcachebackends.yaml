@@ -35,6 +35,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="FabricReady")].reason
       name: Fabric
       type: string
+    - jsonPath: .status.conditions[?(@.type=="FabricInUse")].status
+      name: InUse
+      type: string
     - jsonPath: .status.leaderAddress
       name: Leader
       priority: 1

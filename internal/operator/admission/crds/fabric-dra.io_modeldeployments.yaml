@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="FabricReady")].reason
       name: Fabric
       type: string
+    - jsonPath: .status.conditions[?(@.type=="FabricInUse")].status
+      name: InUse
+      type: string
     - jsonPath: .status.url
       name: URL
       priority: 1

@@ -1,0 +1,40 @@
+{{- define "fabric-dra.monitoringMetadata" -}}
+name: fabric-dra
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- merge (dict) (.Values.monitoring.labels | default dict) (include "fabric-dra.labels" . | fromYaml) | toYaml | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.podMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "fabric-dra.monitoringMetadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "fabric-dra.driverSelector" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: health
+      relabelings:
+        - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+{{- end }}
+{{- if .Values.monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "fabric-dra.monitoringMetadata" . | nindent 2 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "fabric-dra.monitoringMetadata" . | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  fabric-dra.json: {{ .Files.Get "files/dashboard.json" | toJson }}
+{{- end }}

@@ -1,0 +1,61 @@
+package driver
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/health"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+)
+
+// The kubelet forgets a report after 30 seconds.
+const healthInterval = 10 * time.Second
+
+// WatchHealthStatus fills the allocatedResourcesStatus of Pods.
+func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
+	for {
+		changed := p.publisher.nextView()
+		if view := p.publisher.view.Load(); view != nil {
+			records, _ := p.node.Records()
+			select {
+			case reports <- healthReport(*view, records):
+			case <-ctx.Done():
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		case <-time.After(healthInterval):
+		}
+	}
+}
+
+// healthReport covers what is held, even if it is no longer published, and what could be next.
+func healthReport(view health.View, records []store.Record) (report kubeletplugin.DeviceHealthReport) {
+	adapters := view.Offer.Members()
+	held := map[string][]string{}
+	for _, record := range records {
+		for _, request := range record.Requests {
+			for _, d := range request.Devices {
+				held[d.Name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held[d.Name], d.Adapters))))
+			}
+		}
+	}
+	maps.Copy(adapters, held)
+	statuses := map[metav1.ConditionStatus]kubeletplugin.HealthStatus{
+		metav1.ConditionTrue: kubeletplugin.HealthStatusHealthy, metav1.ConditionFalse: kubeletplugin.HealthStatusUnhealthy,
+	}
+	for device, members := range adapters {
+		verdict := view.Of(device, members)
+		report.Devices = append(report.Devices, kubeletplugin.DeviceHealth{
+			PoolName: view.Node, DeviceName: device, Health: statuses[verdict.Status], Message: verdict.Message, LastUpdated: time.Now(),
+		})
+	}
+	return report
+}

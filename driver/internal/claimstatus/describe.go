@@ -1,0 +1,54 @@
+package claimstatus
+
+import (
+	"encoding/json"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+)
+
+// describe returns a claim's entries of status.devices, without times.
+func describe(record store.Record, facts Facts, inUse func(grant.Device) metav1.Condition) (devices []resourceapi.AllocatedDeviceStatus) {
+	for _, request := range record.Requests {
+		for _, d := range request.Devices {
+			status := resourceapi.AllocatedDeviceStatus{Driver: v1alpha1.DriverName, Pool: d.Pool, Device: d.Name, ShareID: (*string)(d.ShareID)}
+			if indexOf(devices, status) < 0 {
+				status.Conditions = []metav1.Condition{facts.Of(d.Name, d.Adapters), inUse(d)}
+				addInterfaces(&status, d, facts.Tenancies[record.UID])
+				devices = append(devices, status)
+			}
+		}
+	}
+	return devices
+}
+
+func addInterfaces(status *resourceapi.AllocatedDeviceStatus, d grant.Device, t store.Tenancy) {
+	var data v1alpha1.DeviceData
+	for _, link := range t.Links {
+		if t.Complete && slices.Contains(d.Adapters, link.Adapter) {
+			data.Interfaces = append(data.Interfaces, link.Interface)
+		}
+	}
+	if len(data.Interfaces) == 0 {
+		return
+	}
+	first := data.Interfaces[0]
+	const maxIPs = resourceapi.NetworkDeviceDataMaxIPs
+	status.NetworkData = &resourceapi.NetworkDeviceData{InterfaceName: first.Name, HardwareAddress: first.HardwareAddress, IPs: first.IPs[:min(len(first.IPs), maxIPs)]}
+	if raw, err := json.Marshal(data); err == nil && len(raw) <= resourceapi.AllocatedDeviceStatusDataMaxLength {
+		status.Data = &runtime.RawExtension{Raw: raw}
+	}
+}
+
+func indexOf(devices []resourceapi.AllocatedDeviceStatus, wanted resourceapi.AllocatedDeviceStatus) int {
+	return slices.IndexFunc(devices, func(d resourceapi.AllocatedDeviceStatus) bool {
+		return d.Driver == wanted.Driver && d.Pool == wanted.Pool && d.Device == wanted.Device && ptr.Equal(d.ShareID, wanted.ShareID)
+	})
+}

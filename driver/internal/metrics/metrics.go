@@ -1,0 +1,146 @@
+// Package metrics is what the driver tells Prometheus.
+package metrics
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
+	"github.com/fabric-dra/fabric-dra/driver/internal/health"
+)
+
+const prefix = "fabric_dra_"
+
+// The operations that are timed.
+const (
+	Prepare   = "prepare"
+	Unprepare = "unprepare"
+)
+
+// State is the driver's at the time of a scrape.
+type State struct {
+	health.View
+
+	Holders                   []claimstatus.Holder
+	UnreadableRecords         int
+	ConfigValid, NRIConnected bool
+}
+
+// Metrics serves them over HTTP.
+type Metrics struct {
+	http.Handler
+
+	duration *prometheus.HistogramVec
+	failures *prometheus.CounterVec
+}
+
+// New reads the state, and the ports' counters below sysfsRoot, at each scrape.
+func New(sysfsRoot string, state func() State) *Metrics {
+	registry := prometheus.NewRegistry()
+	m := &Metrics{
+		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: prefix + "claim_operation_duration_seconds", Help: "Time to prepare or unprepare one claim.", Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
+		}, []string{"operation"}),
+		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "claim_operation_errors_total", Help: "Claims that could not be prepared or unprepared.",
+		}, []string{"operation"}),
+	}
+	m.failures.WithLabelValues(Prepare)
+	m.failures.WithLabelValues(Unprepare)
+	registry.MustRegister(m.duration, m.failures, collector{sysfsRoot, state},
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Observe records an operation that has just ended.
+func (m *Metrics) Observe(operation string, started time.Time, err error) {
+	m.duration.WithLabelValues(operation).Observe(time.Since(started).Seconds())
+	if err != nil {
+		m.failures.WithLabelValues(operation).Inc()
+	}
+}
+
+type collector struct {
+	sysfsRoot string
+	state     func() State
+}
+
+// Describe says nothing, since the series depend on the hardware.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+type sink chan<- prometheus.Metric
+
+// add takes labels as names and values in turn.
+func (s sink) add(kind prometheus.ValueType, name, help string, value float64, labels ...string) {
+	var names, values []string
+	for i := 0; i < len(labels); i += 2 {
+		names, values = append(names, labels[i]), append(values, labels[i+1])
+	}
+	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc(prefix+name, help, names, nil), kind, value, values...); err == nil {
+		s <- metric
+	}
+}
+
+func (s sink) gauge(name, help string, value int, labels ...string) {
+	s.add(prometheus.GaugeValue, name, help, float64(value), labels...)
+}
+
+func number(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	s, state := sink(out), c.state()
+	s.gauge("config_valid", "0 while the DriverConfig file is wrong, and an earlier one applies.", number(state.ConfigValid))
+	s.gauge("nri_connected", "1 while the NRI plugin is connected to the container runtime.", number(state.NRIConnected))
+	s.gauge("unreadable_records", "Records of claims that are damaged, or of a newer format.", state.UnreadableRecords)
+
+	var adapters, groups [2]int
+	for _, a := range state.Offer.Adapters {
+		adapters[number(a.Active())]++
+	}
+	for _, g := range state.Offer.Groups {
+		groups[number(g.Active())]++
+	}
+	for i, name := range []string{"inactive", "active"} {
+		s.gauge("devices", "Published devices.", adapters[i], "type", string(v1alpha1.TypeAdapter), "state", name)
+		s.gauge("devices", "Published devices.", groups[i], "type", string(v1alpha1.TypeGroup), "state", name)
+	}
+	for _, a := range state.Inventory.Adapters {
+		if a.WasActive() {
+			s.gauge("adapter_active", "0 for an adapter that was active in this boot, and is down or gone.", number(a.Active()), "adapter", a.Name, "ibdev", a.IBDev)
+		}
+		if !a.Gone && !a.Fake {
+			s.addCounters(c.sysfsRoot, a)
+		}
+	}
+	s.addHolders(state.Holders)
+}
+
+func (s sink) addHolders(holders []claimstatus.Holder) {
+	byUse, seen := map[metav1.ConditionStatus]int{}, map[[4]string]bool{}
+	for _, h := range holders {
+		byUse[h.InUse]++
+		for adapter := range h.Holds() {
+			for _, pod := range h.Pods {
+				seen[[4]string{adapter, h.Namespace, h.Name, pod}] = true
+			}
+		}
+	}
+	for key := range seen {
+		s.gauge("adapter_holder", "1 for each Pod that is granted an adapter.", 1, "adapter", key[0], "holder_namespace", key[1], "holder_claim", key[2], "holder_pod", key[3])
+	}
+	for status, use := range map[metav1.ConditionStatus]string{metav1.ConditionTrue: "used", metav1.ConditionFalse: "unused", metav1.ConditionUnknown: "unknown"} {
+		s.gauge("claims", "Prepared claims, by whether their Pods hold verbs objects.", byUse[status], "use", use)
+	}
+}

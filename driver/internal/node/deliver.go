@@ -1,0 +1,113 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/config"
+	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/network"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/internal/hook"
+)
+
+// Delivery is the part of a container's grants that CDI cannot express.
+type Delivery struct {
+	Rules   []devicerule.Rule
+	RDMAMax string
+}
+
+// Deliver completes a container's grants from their records. It makes no API call.
+func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []hook.Grant) (Delivery, error) {
+	inv, err := n.Inventory(ctx)
+	if err != nil {
+		return Delivery{}, err
+	}
+	var requests []grant.Request
+	rules := map[string][]devicerule.Rule{}
+	for _, g := range grants {
+		record, request, err := n.lookUp(g)
+		if err != nil {
+			return Delivery{}, fmt.Errorf("the claim with UID %s: %w", g.Claim, err)
+		}
+		owner := fmt.Sprintf("claim %s/%s (request %s)", record.Namespace, record.Name, request.Name)
+		if rules[owner], _, err = resolveRules(request, inv); err == nil {
+			err = n.NRI(len(request.CgroupRules) > 0)
+		}
+		if err == nil && request.OnePod {
+			var moved bool
+			if moved, err = n.occupy(ctx, record, sandbox); moved && err == nil {
+				err = errors.New("its adapters have just moved into the Pod; the container starts at the kubelet's next try")
+			}
+		}
+		if err != nil {
+			return Delivery{}, fmt.Errorf("%s: %w", owner, err)
+		}
+		requests = append(requests, request)
+	}
+	merged, err := devicerule.Merge(rules)
+	return Delivery{merged, grant.RDMAMax(requests, inv)}, err
+}
+
+func (n *Node) lookUp(g hook.Grant) (store.Record, grant.Request, error) {
+	record, err := n.Store.Get(types.UID(g.Claim))
+	if err != nil {
+		return store.Record{}, grant.Request{}, err
+	}
+	if record != nil {
+		if i := slices.IndexFunc(record.Requests, func(r grant.Request) bool { return r.CDIName() == g.Request }); i >= 0 {
+			return *record, record.Requests[i], nil
+		}
+	}
+	return store.Record{}, grant.Request{}, errors.New("it is not prepared; delete the Pod")
+}
+
+// resolveRules reads the majors afresh, since a module that is loaded again can get another.
+func resolveRules(r grant.Request, inv inventory.Inventory) ([]devicerule.Rule, devicerule.Table, error) {
+	if len(r.CgroupRules) == 0 {
+		return nil, nil, nil
+	}
+	text, err := os.ReadFile("/proc/devices")
+	if err != nil {
+		return nil, nil, err
+	}
+	var reserved []devicerule.Rule
+	for _, node := range inv.Nodes() {
+		reserved = append(reserved, devicerule.Rule{Major: devicerule.Major{Type: "c", Number: node.Major}, Minor: node.Minor})
+	}
+	table := devicerule.ParseTable(string(text))
+	rules, err := table.Resolve(r.CgroupRules, reserved)
+	return rules, table, err
+}
+
+// checkDeliverable refuses a new grant that Deliver could not complete, while the kubelet still retries.
+func (n *Node) checkDeliverable(r grant.Request, inv inventory.Inventory) error {
+	if !r.NeedsNRI() {
+		return nil
+	}
+	if n.NRI == nil {
+		return errors.New("its limits, cgroup rules or network need NRI and the hook, and this driver runs without; set the chart's paths.nri and paths.hook")
+	}
+	rules, table, err := resolveRules(r, inv)
+	if err == nil {
+		_, conflict := devicerule.Merge(map[string][]devicerule.Rule{"its DeviceClass": rules})
+		err = errors.Join(conflict, table.Permit(rules, n.Config().DeviceMajors), n.NRI(len(rules) > 0))
+	}
+	if err == nil && r.Limits != (config.Limits{}) && !n.HasRDMACgroup {
+		err = errors.New("its limits need cgroup v2 with the rdma controller, which this node lacks; use a class without them")
+	}
+	for _, wanted := range r.Interfaces {
+		if n.Network == nil {
+			return errNoNetwork
+		}
+		err = errors.Join(err, n.Network.Check(linkFor(wanted, inv)))
+	}
+	return err
+}

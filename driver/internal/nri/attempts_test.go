@@ -1,0 +1,31 @@
+package nri
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+)
+
+func TestARetryCollectsASlowResult(t *testing.T) {
+	var as attempts
+	key, release, refusal, runs := attemptKey{"pod", "main"}, make(chan struct{}), errors.New("no lease"), 0
+	work := func() (node.Delivery, error) {
+		<-release
+		runs++
+		return node.Delivery{}, refusal
+	}
+	for range 2 {
+		_, err := as.await(key, time.Millisecond, work)
+		require.ErrorIs(t, err, errSlow)
+	}
+	close(release)
+	for want := range 2 {
+		_, err := as.await(key, time.Hour, work)
+		require.ErrorIs(t, err, refusal)
+		require.Equal(t, want+1, runs)
+	}
+}

@@ -1,0 +1,167 @@
+package nri
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/containerd/nri/pkg/api"
+	"github.com/containerd/nri/pkg/stub"
+	"k8s.io/klog/v2"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
+	"github.com/fabric-dra/fabric-dra/driver/internal/network"
+	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/internal/hook"
+)
+
+const (
+	rlimitMemlock = "RLIMIT_MEMLOCK"
+	rdmaMax       = "rdma.max"
+	workTimeout   = 2 * time.Minute
+)
+
+// handler answers the runtime on one connection. It returns errors for our own containers only.
+type handler struct {
+	*Plugin
+
+	background   context.Context
+	stub         stub.Stub
+	runtime      string
+	synchronized chan struct{}
+}
+
+// patience is a good part of the time that the runtime gives a request.
+func (h *handler) patience() time.Duration {
+	return cmp.Or(h.stub.RequestTimeout(), api.DefaultPluginRequestTimeout) / 2
+}
+
+// inBackground starts work, and returns a channel that is closed when it ends.
+func (h *handler) inBackground(work func(context.Context)) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(h.background, workTimeout)
+		defer cancel()
+		work(ctx)
+	}()
+	return done
+}
+
+func (h *handler) briefly(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(h.patience()):
+	}
+}
+
+func (h *handler) Configure(_ context.Context, _, runtime, version string) (api.EventMask, error) {
+	h.runtime = runtime + " " + version
+	return 0, nil
+}
+
+// Synchronize catches up with the Pods that ended while we were away.
+func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, _ []*api.Container) ([]*api.ContainerUpdate, error) {
+	ended := func(id string) bool {
+		return !slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetId() == id })
+	}
+	h.attempts.forget(func(key attemptKey) bool { return ended(key.sandbox) })
+	for _, t := range h.node.Tenancies() {
+		if t.Sandbox != nil && ended(t.Sandbox.ID) {
+			h.leave(t.Sandbox.ID)
+		}
+	}
+	close(h.synchronized)
+	return nil, nil
+}
+
+func sandboxOf(pod *api.PodSandbox) network.Sandbox {
+	sandbox := network.Sandbox{ID: pod.GetId(), PodUID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName()}
+	for _, namespace := range pod.GetLinux().GetNamespaces() {
+		if namespace.GetType() == "network" {
+			sandbox.NetNS = namespace.GetPath()
+		}
+	}
+	return sandbox
+}
+
+// RunPodSandbox leaves failures to CreateContainer, which tries again and has the cause in its error.
+func (h *handler) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
+	h.briefly(h.inBackground(func(ctx context.Context) {
+		if err := h.node.Enter(ctx, sandboxOf(pod)); err != nil {
+			klog.FromContext(ctx).V(1).Info("Cannot set the Pod up yet", "pod", klog.KRef(pod.GetNamespace(), pod.GetName()), "err", err)
+		}
+	}))
+	return nil
+}
+
+func (h *handler) StopPodSandbox(_ context.Context, pod *api.PodSandbox) error {
+	h.attempts.forget(func(key attemptKey) bool { return key.sandbox == pod.GetId() })
+	h.briefly(h.leave(pod.GetId()))
+	return nil
+}
+
+func (h *handler) RemovePodSandbox(ctx context.Context, pod *api.PodSandbox) error {
+	return h.StopPodSandbox(ctx, pod)
+}
+
+func (h *handler) leave(sandboxID string) <-chan struct{} {
+	return h.inBackground(func(ctx context.Context) {
+		if err := h.node.Leave(ctx, sandboxID); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot take back a Pod's network; Unprepare will try again", "sandbox", sandboxID)
+		}
+	})
+}
+
+func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+	var lines [][]string
+	for _, given := range container.GetHooks().GetCreateRuntime() {
+		lines = append(lines, given.GetArgs())
+	}
+	hooks, adjustment := hook.Parse(lines), new(api.ContainerAdjustment)
+	// Two plugins that set one limit fail the container.
+	isSet := slices.ContainsFunc(container.GetRlimits(), func(limit *api.POSIXRlimit) bool { return limit.GetType() == rlimitMemlock })
+	if bytes, known := hooks.Memlock(); known && !isSet {
+		adjustment.AddRlimit(rlimitMemlock, bytes, bytes)
+	}
+	grants := hooks.Undelivered()
+	if len(grants) == 0 {
+		return adjustment, nil, nil
+	}
+	delivery, err := h.attempts.await(attemptKey{pod.GetId(), container.GetName()}, h.patience(), func() (node.Delivery, error) {
+		ctx, cancel := context.WithTimeout(h.background, workTimeout)
+		defer cancel()
+		return h.node.Deliver(ctx, sandboxOf(pod), grants)
+	})
+	if _, taken := container.GetLinux().GetResources().GetUnified()[rdmaMax]; err == nil && taken && delivery.RDMAMax != "" {
+		err = errors.New("another NRI plugin sets " + rdmaMax + ", so the grant's limits cannot hold; remove one of the two")
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("fabric-dra: %w", err)
+	}
+	apply(delivery, adjustment)
+	for _, g := range grants {
+		adjustment.AddHooks(&api.Hooks{CreateRuntime: []*api.Hook{{Path: h.node.Specs.HookPath, Args: g.Receipt()}}})
+	}
+	return adjustment, nil, nil
+}
+
+func apply(delivery node.Delivery, adjustment *api.ContainerAdjustment) {
+	adjustment.Linux = &api.LinuxContainerAdjustment{Resources: new(api.LinuxResources)}
+	if delivery.RDMAMax != "" {
+		adjustment.AddLinuxUnified(rdmaMax, delivery.RDMAMax)
+	}
+	number := func(n int64) *api.OptionalInt64 {
+		if n == devicerule.Any {
+			return nil
+		}
+		return api.Int64(n)
+	}
+	for _, rule := range delivery.Rules {
+		adjustment.Linux.Resources.Devices = append(adjustment.Linux.Resources.Devices,
+			&api.LinuxDeviceCgroup{Allow: true, Type: rule.Type, Major: number(rule.Number), Minor: number(rule.Minor), Access: rule.Access})
+	}
+}

@@ -1,0 +1,113 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+
+	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
+	"github.com/fabric-dra/fabric-dra/driver/internal/health"
+	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
+	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/usage"
+)
+
+// reporter keeps the claims' status current. It has a loop of its own, so that a slow API server
+// does not hold up the specs, nor many claims the slices.
+type reporter struct {
+	node      *node.Node
+	client    kubernetes.Interface
+	publisher *publisher
+	sysfsRoot string
+	woken     bell
+
+	// These belong to the goroutine that calls run.
+	lastRepair time.Time
+
+	mu         sync.Mutex
+	holders    []claimstatus.Holder
+	unreadable int
+}
+
+const (
+	usageInterval = 10 * time.Second
+	// A repair lists every claim of the cluster.
+	repairInterval = 10 * time.Minute
+)
+
+func (r *reporter) run(ctx context.Context, interval time.Duration) {
+	statuses := claimstatus.Reporter{Client: r.client}
+	var ofStatus, ofRecords complaint
+	for ctx.Err() == nil {
+		changed := r.publisher.nextView()
+		if view := r.publisher.view.Load(); view != nil {
+			records, unreadable := r.node.Records()
+			facts := claimstatus.Facts{View: *view, Records: records, Tenancies: r.node.Tenancies()}
+			if len(records) > 0 {
+				facts.Cgroups = usage.Find(r.sysfsRoot)
+			}
+			limited, cancel := context.WithTimeout(ctx, time.Minute)
+			count := 0
+			if unreadable != nil {
+				damaged, others := r.node.Unreadable()
+				count, unreadable = len(damaged)+others, errors.Join(unreadable, r.repair(limited, damaged))
+			}
+			holders, err := statuses.Report(limited, facts)
+			cancel()
+			ofRecords.update(ctx, unreadable, "Some records cannot be read")
+			ofStatus.update(ctx, err, "Cannot write the status of some claims; trying again")
+			r.mu.Lock()
+			r.holders, r.unreadable = holders, count
+			r.mu.Unlock()
+		}
+		select {
+		case <-ctx.Done():
+		case <-r.woken:
+		case <-changed:
+		case <-time.After(min(interval, usageInterval)):
+		}
+	}
+}
+
+// repair has only the UIDs to go by, since the names were in the records.
+func (r *reporter) repair(ctx context.Context, damaged []types.UID) (failures error) {
+	if len(damaged) == 0 || time.Since(r.lastRepair) < repairInterval {
+		return nil
+	}
+	for options := (metav1.ListOptions{Limit: 500}); ; {
+		page, err := r.client.ResourceV1().ResourceClaims("").List(ctx, options)
+		if err != nil {
+			return fmt.Errorf("list the claims: %w", err)
+		}
+		for _, claim := range page.Items {
+			if slices.Contains(damaged, claim.UID) {
+				failures = errors.Join(failures, r.node.Repair(ctx, &claim))
+			}
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			break
+		}
+	}
+	if left, _ := r.node.Unreadable(); len(left) > 0 {
+		r.lastRepair = time.Now()
+	}
+	r.publisher.woken.ring()
+	return failures
+}
+
+func (r *reporter) state() metrics.State {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return metrics.State{
+		View: ptr.Deref(r.publisher.view.Load(), health.View{}), Holders: r.holders, UnreadableRecords: r.unreadable,
+		ConfigValid: !r.publisher.config.invalid.Load(), NRIConnected: r.node.NRI != nil && r.node.NRI(false) == nil,
+	}
+}
