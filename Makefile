@@ -48,8 +48,8 @@ e2e-long: bin/lab bin/e2e.test ## Run the e2e tests of NRI, networks, faults and
 	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=90m -test.run='TestNRI|TestNetwork|TestFaults'
 	bin/lab run --variants $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=30m -test.run=TestVariants
 
-soak: ## Run the model test for SOAK, and fail if memory, goroutines or descriptors grow
-	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -run=TestModel ./driver/internal/node
+soak: ## Run the model test and then the real driver for SOAK each, and fail if memory, goroutines or descriptors grow
+	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/node ./driver
 
 e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
 	IMAGE='$(IMAGE)' hack/kind.sh e2e $(KIND_TEST_FLAGS)

@@ -88,6 +88,30 @@ func (d Dir) Write(claim string, devices []Device) error {
 	return nil
 }
 
+// Read returns the names, nodes and variables of the devices in a claim's spec.
+func (d Dir) Read(claim string) ([]Device, error) {
+	path, err := d.file(claim)
+	if err != nil {
+		return nil, err
+	}
+	var spec specs.Spec
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &spec)
+	}
+	var devices []Device
+	for _, stored := range spec.Devices {
+		device := Device{Name: strings.TrimPrefix(stored.Name, deviceName(claim, "")), Env: stored.ContainerEdits.Env}
+		for _, node := range stored.ContainerEdits.DeviceNodes {
+			if node != nil {
+				device.Nodes = append(device.Nodes, Node{Path: node.Path, Major: node.Major, Minor: node.Minor})
+			}
+		}
+		devices = append(devices, device)
+	}
+	return devices, err
+}
+
 // Remove deletes a claim's spec, if it has one.
 func (d Dir) Remove(claim string) error {
 	path, err := d.file(claim)

@@ -28,6 +28,7 @@ func TestDriver(t *testing.T) {
 		"fake capacity":              fakeCapacityConverges,
 		"foreign capacity":           foreignCapacityIsLeftAlone,
 		"scheduling only":            schedulingOnlyGrantsNoNode,
+		"a repair":                   aRepairKeepsTheGrant,
 		"NRI":                        nriCompletesAGrantOrItFailsClosed,
 		"one Pod":                    anExclusiveAdapterIsForOnePod,
 		"kill -9":                    aKillAtEachStep,

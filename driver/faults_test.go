@@ -60,18 +60,22 @@ func aFullOrReadOnlyDisk(t *testing.T, c cluster) {
 		m := c.twoAdapters(t)
 		disk := filepath.Join(m.dir, folder)
 		require.NoError(t, os.MkdirAll(disk, 0o700))
-		if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=64k"); err != nil {
+		if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=16m"); err != nil {
 			t.Skip("cannot mount a small disk:", err)
 		}
 		t.Cleanup(func() { assert.NoError(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+		require.NoError(t, os.Mkdir(disk+"/.hook", 0o700))
+		require.NoError(t, os.Symlink(disk+"/.hook", m.dir+"/hook"))
 		p, running, later := m.start(""), m.claim([]string{first}), m.claim([]string{second})
 		prepared, files := p.mustPrepare(running), m.claimFiles()
 		refused := func(cause string) {
+			p.kill()
+			p = m.start("")
 			assert.Contains(t, p.prepare(later)[0].GetError(), cause)
 			assert.Equal(t, onlyFirst, m.allowed(prepared, ""))
 		}
 		filler := filepath.Join(disk, ".filler")
-		require.Error(t, os.WriteFile(filler, make([]byte, 1<<20), 0o600))
+		require.Error(t, os.WriteFile(filler, make([]byte, 16<<20), 0o600))
 		refused("no space left")
 		require.NoError(t, os.Remove(filler))
 		require.NoError(t, unix.Mount("", disk, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))

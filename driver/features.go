@@ -54,16 +54,6 @@ func (f *features) learn(ctx context.Context, client kubernetes.Interface, nodeN
 	return nil
 }
 
-func (f *features) taint(evict bool) resourceapi.DeviceTaintEffect {
-	switch {
-	case !f.taints:
-		return ""
-	case evict:
-		return resourceapi.DeviceTaintEffectNoExecute
-	}
-	return resourceapi.DeviceTaintEffectNoSchedule
-}
-
 // observe takes the errors of the helper's slice controller: API servers can disagree, as during an upgrade.
 func (f *features) observe(err error) {
 	if dropped, ok := errors.AsType[*resourceslice.DroppedFieldsError](err); ok {

@@ -146,16 +146,21 @@ func onlyAWorkloadsObjectsAreUse(t *testing.T, c cluster) {
 func aChangedConfigTakesEffect(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
 	p, claim := m.start(firstIsExclusive), m.claim([]string{group})
-	prepared := p.mustPrepare(claim)
+	p.mustPrepare(claim)
 	file := p.cmd.Args[slices.Index(p.cmd.Args, "--config")+1]
 	change := func(config string) {
 		require.NoError(t, os.WriteFile(file, []byte("apiVersion: fabric-dra.io/v1alpha1\nkind: DriverConfig\n"+config), 0o600))
 	}
-	change("groups: [{name: all, selector: true}, {name: infiniband2, selector: true}]")
+	change("")
+	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) {
+		assert.Equal(t, new(int64(2)), devices[group].Attributes["adapters"].IntValue)
+	})
+	assert.Equal(t, onlySecond, m.allowed(p.mustPrepare(claim), ""), "it is not widened")
+	change("groups: [{name: all, selector: true}]")
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) {
 		assert.Contains(t, devices, "node-all")
 	})
-	assert.Equal(t, onlySecond, m.allowed(prepared, ""), "neither widened, nor harmed by its group's end")
+	assert.Equal(t, onlySecond, m.allowed(p.mustPrepare(claim), ""), "nor harmed by its group's end")
 
 	change("groups: wrong")
 	p.awaitLog("The last good config stays")

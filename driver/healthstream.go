@@ -36,9 +36,7 @@ func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletpl
 	}
 }
 
-// healthReport covers what is held, even if it is no longer published, and what could be next.
-func healthReport(view health.View, records []store.Record) (report kubeletplugin.DeviceHealthReport) {
-	adapters := view.Offer.Members()
+func heldAdapters(records []store.Record) map[string][]string {
 	held := map[string][]string{}
 	for _, record := range records {
 		for _, request := range record.Requests {
@@ -47,7 +45,23 @@ func healthReport(view health.View, records []store.Record) (report kubeletplugi
 			}
 		}
 	}
-	maps.Copy(adapters, held)
+	return held
+}
+
+// failedForHolders leaves out a group that is inactive only because a new config has added a member that is down.
+func failedForHolders(view health.View, records []store.Record) (devices []string) {
+	for device, adapters := range heldAdapters(records) {
+		if view.Of(device, adapters).Status == metav1.ConditionFalse {
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+// healthReport covers what is held, even if it is no longer published, and what could be next.
+func healthReport(view health.View, records []store.Record) (report kubeletplugin.DeviceHealthReport) {
+	adapters := view.Offer.Members()
+	maps.Copy(adapters, heldAdapters(records))
 	statuses := map[metav1.ConditionStatus]kubeletplugin.HealthStatus{
 		metav1.ConditionTrue: kubeletplugin.HealthStatusHealthy, metav1.ConditionFalse: kubeletplugin.HealthStatusUnhealthy,
 	}

@@ -140,13 +140,10 @@ func unreadableRecords(t *testing.T, c cluster) {
 
 	// While the adapter is away, the record cannot be made again.
 	m.sysfs.Unplug(sysfstree.InfiniBand(0))
-	const allExclusive = "adapters: [{selector: true, exclusive: true}]"
-	p = m.start(allExclusive)
-	assert.Contains(t, p.prepare(m.claim([]string{second}))[0].GetError(), "cannot tell whether its exclusive adapters are free")
-	p.stop()
+	p = m.start("adapters: [{selector: true, exclusive: true}]")
+	assert.Contains(t, p.prepare(m.claim([]string{second}))[0].GetError(), "cannot tell whether its adapters are free")
+	p.awaitLog("make its damaged record again")
 	m.sysfs.Add(sysfstree.InfiniBand(0))
-
-	p = m.start(firstIsExclusive)
 	require.Eventually(t, func() bool {
 		return strings.Contains(p.prepare(m.claim([]string{first}))[0].GetError(), string(damaged.UID)+" still holds it")
 	}, patience, tick, "it is made again with no Prepare of its own")
@@ -279,4 +276,20 @@ func preparedClaimsSurviveChangesToTheHook(t *testing.T, c cluster) {
 	spec, err := m.container(prepared, "")
 	require.NoError(t, err)
 	assert.Nil(t, spec.Hooks)
+}
+
+func aRepairKeepsTheGrant(t *testing.T, c cluster) {
+	m := c.twoAdapters(t)
+	p, alone, grouped := m.start(firstIsExclusive), m.claim([]string{first}), m.claim([]string{group})
+	p.mustPrepare(alone)
+	p.mustPrepare(grouped)
+	p.stop()
+	for _, record := range m.records() {
+		require.NoError(t, os.Truncate(record, 0))
+	}
+	m.sysfs.Add(sysfstree.InfiniBand(2))
+	p = m.start("")
+	assert.Equal(t, onlySecond, m.allowed(p.mustPrepare(grouped), ""))
+	assert.Equal(t, onlyFirst, m.allowed(p.mustPrepare(alone), ""))
+	assert.Contains(t, p.prepare(m.claim([]string{first}))[0].GetError(), "is exclusive")
 }

@@ -251,11 +251,11 @@ func (m *machine) glob(pattern string) []string {
 	return paths
 }
 
-func (m *machine) records() []string { return m.glob("plugins/fabric-dra.io/claims/*/*") }
+func (m *machine) records() []string { return m.glob("plugins/fabric-dra.io/claims/[^.]*/*") }
 
 // claimFiles lists records, specs and metadata.
 func (m *machine) claimFiles() []string {
-	return slices.Concat(m.records(), m.glob("cdi/*"), m.glob("plugins/fabric-dra.io/dra-device-metadata/*"))
+	return slices.Concat(m.records(), m.glob("cdi/[^.]*"), m.glob("plugins/fabric-dra.io/dra-device-metadata/*"))
 }
 
 // awaitDevices waits until the node's slices hold devices that pass check.

@@ -133,11 +133,11 @@ func (p *publisher) publish(ctx context.Context, helper *kubeletplugin.Helper) (
 	if !reflect.DeepEqual(p.view.Swap(view), view) {
 		close(*p.viewEnded.Swap(new(make(chan struct{}))))
 	}
-	return again, p.publishSlices(ctx, helper, view.Offer)
+	return again, p.publishSlices(ctx, helper, *view)
 }
 
-func (p *publisher) publishSlices(ctx context.Context, helper *kubeletplugin.Helper, o offer.Offer) error {
-	logger := klog.FromContext(ctx)
+func (p *publisher) publishSlices(ctx context.Context, helper *kubeletplugin.Helper, view health.View) error {
+	logger, o := klog.FromContext(ctx), view.Offer
 	for _, note := range o.Notes {
 		if !slices.Contains(p.notes, note) {
 			logger.Info(note.String())
@@ -150,7 +150,10 @@ func (p *publisher) publishSlices(ctx context.Context, helper *kubeletplugin.Hel
 		if err := p.features.learn(ctx, p.client, p.node.Name); err != nil {
 			return err
 		}
-		o.Taint = p.features.taint(p.config.get().EvictOnFailure)
+		if o.Taints = p.features.taints; p.config.get().EvictOnFailure {
+			records, _ := p.node.Records()
+			o.Evicting = failedForHolders(view, records)
+		}
 		var pool resourceslice.Pool
 		for _, devices := range o.Slices(p.features.sharing) {
 			pool.Slices = append(pool.Slices, resourceslice.Slice{Devices: devices})

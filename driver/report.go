@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -30,7 +31,9 @@ type reporter struct {
 	woken     bell
 
 	// These belong to the goroutine that calls run.
-	lastRepair time.Time
+	listed time.Time
+	// toRepair has the claim of each damaged record; nil for one that was not found.
+	toRepair map[types.UID]*resourceapi.ResourceClaim
 
 	mu         sync.Mutex
 	holders    []claimstatus.Holder
@@ -39,7 +42,7 @@ type reporter struct {
 
 const (
 	usageInterval = 10 * time.Second
-	// A repair lists every claim of the cluster.
+	// The search for a damaged record's claim lists every claim of the cluster.
 	repairInterval = 10 * time.Minute
 )
 
@@ -77,30 +80,49 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	}
 }
 
-// repair has only the UIDs to go by, since the names were in the records.
-func (r *reporter) repair(ctx context.Context, damaged []types.UID) (failures error) {
-	if len(damaged) == 0 || time.Since(r.lastRepair) < repairInterval {
-		return nil
+func (r *reporter) repair(ctx context.Context, damaged []types.UID) (err error) {
+	if slices.ContainsFunc(damaged, func(uid types.UID) bool {
+		claim, sought := r.toRepair[uid]
+		return !sought || claim == nil && time.Since(r.listed) > repairInterval
+	}) {
+		if r.toRepair, err = r.find(ctx, damaged); err != nil {
+			return err
+		}
+		r.listed = time.Now()
+	}
+	for _, uid := range damaged {
+		if claim := r.toRepair[uid]; claim == nil {
+			continue
+		} else if repairErr := r.node.Repair(ctx, claim); repairErr != nil {
+			err = errors.Join(err, repairErr)
+		} else {
+			delete(r.toRepair, uid)
+			r.publisher.woken.ring()
+		}
+	}
+	return err
+}
+
+// find has only the UIDs to go by, since the names were in the records.
+func (r *reporter) find(ctx context.Context, uids []types.UID) (map[types.UID]*resourceapi.ResourceClaim, error) {
+	found := map[types.UID]*resourceapi.ResourceClaim{}
+	for _, uid := range uids {
+		found[uid] = nil
 	}
 	for options := (metav1.ListOptions{Limit: 500}); ; {
 		page, err := r.client.ResourceV1().ResourceClaims("").List(ctx, options)
 		if err != nil {
-			return fmt.Errorf("list the claims: %w", err)
+			return nil, fmt.Errorf("list the claims: %w", err)
 		}
 		for _, claim := range page.Items {
-			if slices.Contains(damaged, claim.UID) {
-				failures = errors.Join(failures, r.node.Repair(ctx, &claim))
+			if slices.Contains(uids, claim.UID) {
+				found[claim.UID] = &claim
 			}
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
-			break
+			return found, nil
 		}
 	}
-	if left, _ := r.node.Unreadable(); len(left) > 0 {
-		r.lastRepair = time.Now()
-	}
-	r.publisher.woken.ring()
-	return failures
 }
 
 func (r *reporter) state() metrics.State {

@@ -118,7 +118,8 @@ func (r *Reporter) get(ctx context.Context, record store.Record, k *known) (*res
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	k.fresh, k.pods = true, nil
+	// A deallocation empties the status, and the next allocation can be the same.
+	k.fresh, k.pods, k.written = true, nil, nil
 	if err != nil || claim.UID != record.UID || claim.Status.Allocation == nil || grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
 		return nil, nil
 	}

@@ -72,6 +72,27 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 	return device, nil
 }
 
+// AdaptersOf returns the adapters that the variables of CDI devices name.
+func AdaptersOf(devices ...cdi.Device) (adapters []string) {
+	for _, device := range devices {
+		for _, variable := range device.Env {
+			name, _, _ := strings.Cut(variable, "=")
+			if identifier, found := strings.CutPrefix(name, v1alpha1.DeviceEnvPrefix); found {
+				adapters = append(adapters, inventory.Label(identifier))
+			}
+		}
+	}
+	return adapters
+}
+
+// IsStale tells whether a CDI device lacks the present verbs node of one of its adapters.
+func IsStale(device cdi.Device, inv inventory.Inventory) bool {
+	return slices.ContainsFunc(AdaptersOf(device), func(name string) bool {
+		a, _ := inv.Find(name)
+		return !slices.ContainsFunc(device.Nodes, func(node cdi.Node) bool { return node.Major == a.Verbs.Major && node.Minor == a.Verbs.Minor })
+	})
+}
+
 // WithoutFakeNodes leaves a fake device only its variables, for a runtime that can neither make
 // a device node nor raise a limit.
 func WithoutFakeNodes(device cdi.Device) cdi.Device {

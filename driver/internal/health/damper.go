@@ -18,11 +18,30 @@ const (
 // Damper shows a failure at once, and a recovery once it has lasted. The zero value is ready.
 type Damper struct{ adapters map[string]*track }
 
+// state is ordered from worst to best.
+type state int
+
+const (
+	gone state = iota
+	down
+	up
+)
+
+func stateOf(a inventory.Adapter) state {
+	switch {
+	case a.Gone:
+		return gone
+	case !a.Active():
+		return down
+	}
+	return up
+}
+
 type track struct {
-	// failed is the adapter as it was when it failed; nil while it is shown as it is.
-	failed *inventory.Adapter
-	hold   time.Duration
-	// since is when it last became active; zero while it is not.
+	shown inventory.Adapter
+	hold  time.Duration
+	// state is the true one, which it has had from since.
+	state state
 	since time.Time
 }
 
@@ -33,40 +52,30 @@ func (d *Damper) Apply(inv inventory.Inventory, now time.Time) (damped inventory
 	for i, a := range inv.Adapters {
 		t := earlier[a.Name]
 		if t == nil {
-			t = new(track)
+			t = &track{shown: a, state: stateOf(a), since: now}
 		}
-		d.adapters[a.Name] = t
-		t.observe(a, now)
-		switch {
-		case t.failed == nil:
-		// An unplugging is news even for an adapter that is down, but can happen only once in a hold.
-		case a.Gone:
-			t.failed = &a
-		case a.Active() || t.failed.Gone && t.hold > 0:
-			inv.Adapters[i] = *t.failed
-		}
-		if due := t.since.Add(t.hold); t.failed != nil && a.Active() && (again.IsZero() || due.Before(again)) {
+		if due := t.observe(a, now); !due.IsZero() && (again.IsZero() || due.Before(again)) {
 			again = due
 		}
+		d.adapters[a.Name], inv.Adapters[i] = t, t.shown
 	}
 	return inv, again
 }
 
-func (t *track) observe(a inventory.Adapter, now time.Time) {
-	if !a.Active() {
-		if t.failed == nil && a.WasActive() {
-			t.failed = &a
-		}
-		if !t.since.IsZero() && now.Sub(t.since) > forgiveAfter {
+// observe returns when a change for the better will have lasted; zero if none is held back.
+func (t *track) observe(a inventory.Adapter, now time.Time) time.Time {
+	if state := stateOf(a); state != t.state {
+		if t.state == up && now.Sub(t.since) > forgiveAfter {
 			t.hold = 0
 		}
-		t.since = time.Time{}
-		return
+		t.state, t.since = state, now
 	}
-	if t.since.IsZero() {
-		t.since = now
+	if t.state > stateOf(t.shown) && t.shown.WasActive() {
+		if due := t.since.Add(t.hold); now.Before(due) {
+			return due
+		}
+		t.hold = min(max(2*t.hold, firstHold), longestHold)
 	}
-	if t.failed != nil && now.Sub(t.since) >= t.hold {
-		t.failed, t.hold = nil, min(max(2*t.hold, firstHold), longestHold)
-	}
+	t.shown = a
+	return time.Time{}
 }

@@ -57,9 +57,9 @@ func TestVerdicts(t *testing.T) {
 	view := View{Node: "n", Inventory: inventory.Inventory{Adapters: []inventory.Adapter{
 		adapter("up", "up"), adapter("down", "down"), adapter("gone", "gone"), adapter("moved", "moved"),
 	}}}
-	view.Offer.Groups = []offer.Group{{Name: "lenient", Scope: "node", MinActive: 1}}
+	view.Offer.Groups = []offer.Group{{Name: "lenient", Scope: "node", MinActive: 1, Lenient: true}, {Name: "shrunk", Scope: "node", MinActive: 1}}
 	for want, held := range map[string][]string{
-		"True Active": {"x", "up"}, "False PortDown": {"x", "up", "down"}, "False DeviceMissing": {"x", "never-seen"},
+		"True Active": {"x", "up"}, "False PortDown": {"x", "up", "down"}, "False DeviceMissing": {"node-shrunk", "up", "never-seen"},
 		"Unknown Moved": {"x", "moved"}, "True Degraded": {"ticket-3-lenient", "up", "gone"},
 	} {
 		verdict := view.Of(held[0], held[1:])

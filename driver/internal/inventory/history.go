@@ -23,7 +23,8 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 			}
 			adapters = append(adapters, earlier)
 		// Virtual functions are made and removed on purpose.
-		case !earlier.VirtualFunction && !inv.supersedes(earlier):
+		// But one that is moving to another namespace is nowhere for a moment.
+		case (!earlier.VirtualFunction || inv.Unshared) && !inv.supersedes(earlier):
 			earlier.Gone = true
 			adapters = append(adapters, earlier)
 		}

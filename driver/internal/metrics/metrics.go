@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -117,7 +118,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.gauge("devices", "Published devices.", groups[i], "type", string(v1alpha1.TypeGroup), "state", name)
 	}
 	for _, a := range state.Inventory.Adapters {
-		if a.WasActive() {
+		if a.WasActive() && !slices.Contains(state.Offer.Excluded, a.Name) {
 			s.gauge("adapter_active", "0 for an adapter that was active in this boot, and is down or gone.", number(a.Active()), "adapter", a.Name, "ibdev", a.IBDev)
 		}
 		if !a.Gone && !a.Fake {
@@ -130,7 +131,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 func (s sink) addHolders(holders []claimstatus.Holder) {
 	byUse, seen := map[metav1.ConditionStatus]int{}, map[[4]string]bool{}
 	for _, h := range holders {
-		byUse[h.InUse]++
+		if len(h.Holds()) > 0 { // Admin access is for watching.
+			byUse[h.InUse]++
+		}
 		for adapter := range h.Holds() {
 			for _, pod := range h.Pods {
 				seen[[4]string{adapter, h.Namespace, h.Name, pod}] = true

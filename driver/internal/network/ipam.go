@@ -21,7 +21,6 @@ import (
 	"github.com/containernetworking/cni/pkg/version"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
-	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 )
 
 // Within the 45 seconds that the kubelet gives Unprepare.
@@ -33,13 +32,13 @@ func (h Host) ipam(ctx context.Context, sandbox Sandbox, link Link, call func(co
 	if err != nil {
 		return err
 	}
-	// Named after the netdev, so that classes on one rail share their leases. Every plugin speaks this version.
+	// One name, since host-local keeps leases by it, and rails or classes can share a subnet. Every plugin speaks this version.
 	document, err := json.Marshal(struct {
 		Version string          `json:"cniVersion"`
 		Name    string          `json:"name"`
 		Type    string          `json:"type"`
 		IPAM    json.RawMessage `json:"ipam"`
-	}{"0.4.0", "fabric-dra-" + inventory.Label(link.Parent), plugin, link.IPAM})
+	}{"0.4.0", "fabric-dra", plugin, link.IPAM})
 	conf, confErr := libcni.NetworkPluginConfFromBytes(document)
 	if err = cmp.Or(err, confErr); err == nil {
 		ctx, cancel := context.WithTimeout(ctx, pluginTimeout)

@@ -21,13 +21,15 @@ import (
 // original is what the kernel drops, or a Pod can change, when a netdev moves.
 type original struct {
 	// Mark is the netdev's alias while it is lent. By it we find the netdev again, whatever it is then called.
-	Mark      string    `json:"mark"`
-	Alias     string    `json:"alias,omitempty"`
-	MAC       string    `json:"mac,omitempty"`
-	MTU       int       `json:"mtu"`
-	Up        bool      `json:"up"`
-	Addresses []address `json:"addresses,omitempty"`
-	Routes    []route   `json:"routes,omitempty"`
+	Mark  string `json:"mark"`
+	Alias string `json:"alias,omitempty"`
+	MAC   string `json:"mac,omitempty"`
+	// PermanentMAC is the hardware's own, which no Pod can give to another link.
+	PermanentMAC string    `json:"permanentMAC,omitempty"`
+	MTU          int       `json:"mtu"`
+	Up           bool      `json:"up"`
+	Addresses    []address `json:"addresses,omitempty"`
+	Routes       []route   `json:"routes,omitempty"`
 }
 
 type address struct {
@@ -46,14 +48,19 @@ func (h Host) checkMovable(link netlink.Link) error {
 	links, linksErr := netlink.LinkList()
 	addresses, addressesErr := netlink.AddrList(link, netlink.FAMILY_ALL)
 	routes, routesErr := netlink.RouteList(nil, netlink.FAMILY_ALL)
+	everyRoute, tablesErr := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
 	var why string
-	switch err := errors.Join(linksErr, addressesErr, routesErr); {
+	switch err := errors.Join(linksErr, addressesErr, routesErr, tablesErr); {
 	case err != nil:
 		return err
 	case slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return slices.Contains(h.Addresses, toAddr(a.IP)) }):
 		why = "has the node's own address"
 	case carriesDefaultRoute(attrs.Index, routes):
 		why = "carries the node's default route"
+	case slices.ContainsFunc(everyRoute, func(r netlink.Route) bool {
+		return slices.ContainsFunc(r.MultiPath, func(hop *netlink.NexthopInfo) bool { return hop.LinkIndex == attrs.Index })
+	}):
+		why = "is in a multipath route, which the other netdevs would lose"
 	case attrs.MasterIndex != 0:
 		why = "is a member of a bond, bridge or VRF"
 	case slices.ContainsFunc(links, func(l netlink.Link) bool {
@@ -72,8 +79,7 @@ func (h Host) checkMovable(link netlink.Link) error {
 func carriesDefaultRoute(index int, routes []netlink.Route) bool {
 	defaults := slices.DeleteFunc(routes, func(r netlink.Route) bool { return r.Dst != nil && toPrefix(r.Dst).Bits() > 0 })
 	return slices.ContainsFunc(defaults, func(r netlink.Route) bool {
-		uses := r.LinkIndex == index || slices.ContainsFunc(r.MultiPath, func(hop *netlink.NexthopInfo) bool { return hop.LinkIndex == index })
-		return uses && !slices.ContainsFunc(defaults, func(other netlink.Route) bool { return other.Family == r.Family && other.Priority < r.Priority })
+		return r.LinkIndex == index && !slices.ContainsFunc(defaults, func(other netlink.Route) bool { return other.Family == r.Family && other.Priority < r.Priority })
 	})
 }
 
@@ -81,7 +87,7 @@ func describe(link netlink.Link, sandbox Sandbox) (*original, error) {
 	attrs := link.Attrs()
 	o := &original{
 		Mark:  fmt.Sprintf("%s/%s/%s", v1alpha1.DriverName, sandbox.PodUID, attrs.Name),
-		Alias: attrs.Alias, MAC: attrs.HardwareAddr.String(), MTU: attrs.MTU, Up: attrs.Flags&net.FlagUp != 0,
+		Alias: attrs.Alias, MAC: attrs.HardwareAddr.String(), PermanentMAC: attrs.PermHWAddr.String(), MTU: attrs.MTU, Up: attrs.Flags&net.FlagUp != 0,
 	}
 	addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 	for _, a := range addresses {
@@ -132,11 +138,14 @@ func (o *original) find() (netlink.Link, error) {
 	links, err := netlink.LinkList()
 	for _, matches := range []func(*netlink.LinkAttrs) bool{
 		func(a *netlink.LinkAttrs) bool { return a.Alias == o.Mark },
+		func(*netlink.LinkAttrs) bool { return o.PermanentMAC != "" },
 		func(a *netlink.LinkAttrs) bool {
 			return o.MAC != "" && a.HardwareAddr.String() == o.MAC && a.ParentIndex == 0
 		},
 	} {
-		if i := slices.IndexFunc(links, func(l netlink.Link) bool { return matches(l.Attrs()) }); i >= 0 {
+		if i := slices.IndexFunc(links, func(l netlink.Link) bool {
+			return matches(l.Attrs()) && l.Attrs().PermHWAddr.String() == o.PermanentMAC
+		}); i >= 0 {
 			return links[i], nil
 		}
 	}

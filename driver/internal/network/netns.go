@@ -42,6 +42,11 @@ func (h Host) openPod(sandbox Sandbox) (netns.NsHandle, error) {
 	return ns, err
 }
 
+// HasEnded tells whether a sandbox had a network namespace of its own, which is gone.
+func (h Host) HasEnded(sandbox Sandbox) bool {
+	return sandbox.NetNS != "" && errors.Is(h.inPod(sandbox, func() error { return nil }), errNamespaceGone)
+}
+
 func (h Host) onHost(work func() error) error {
 	ns, err := h.openHost()
 	if err != nil {

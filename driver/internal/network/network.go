@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 
@@ -92,8 +93,11 @@ func (h Host) Plan(sandbox Sandbox, link Link) (Link, error) {
 		for n := 0; link.Name == "" || taken[link.Name]; n++ {
 			link.Name = fmt.Sprint("fabric", n)
 		}
-		link.Table = firstTable + len(present)
-		return err
+		rules, rulesErr := netlink.RuleList(netlink.FAMILY_ALL)
+		for link.Table = firstTable; slices.ContainsFunc(rules, func(r netlink.Rule) bool { return r.Table == link.Table }); {
+			link.Table++
+		}
+		return errors.Join(err, rulesErr)
 	})
 	return link, err
 }

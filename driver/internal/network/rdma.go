@@ -19,6 +19,22 @@ func (h Host) MoveDevice(sandbox Sandbox, ibdev string) error {
 	return h.onHost(func() error { return moveDevice(ibdev, pod) })
 }
 
+// CheckIPoIB guards the netdev of an InfiniBand adapter that is to move: the kernel deletes it, and makes a bare one.
+func (h Host) CheckIPoIB(netdev string) error {
+	return h.onHost(func() error {
+		links, err := netlink.LinkList()
+		i := slices.IndexFunc(links, func(l netlink.Link) bool { return l.Attrs().Name == netdev })
+		if i < 0 {
+			return err
+		}
+		addresses, err := netlink.AddrList(links[i], netlink.FAMILY_ALL)
+		if links[i].Attrs().MasterIndex != 0 || slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return a.IP.IsGlobalUnicast() }) {
+			return fmt.Errorf("moving its adapter would delete %s, which the host uses; exclude the adapter, or set the RDMA namespace mode to shared", netdev)
+		}
+		return err
+	})
+}
+
 // ReturnDevice brings it back. The kernel does so by itself when the namespace ends.
 func (h Host) ReturnDevice(sandbox Sandbox, ibdev string) error {
 	host, err := h.openHost()

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
@@ -22,6 +23,8 @@ import (
 type Delivery struct {
 	Rules   []devicerule.Rule
 	RDMAMax string
+	// Moved are the verbs nodes of adapters that have moved, which the kernel may have numbered anew.
+	Moved []inventory.Node
 }
 
 // Deliver completes a container's grants from their records. It makes no API call.
@@ -42,10 +45,7 @@ func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []ho
 			err = n.NRI(len(request.CgroupRules) > 0)
 		}
 		if err == nil && request.OnePod {
-			var moved bool
-			if moved, err = n.occupy(ctx, record, sandbox); moved && err == nil {
-				err = errors.New("its adapters have just moved into the Pod; the container starts at the kubelet's next try")
-			}
+			err = n.occupy(ctx, record, sandbox)
 		}
 		if err != nil {
 			return Delivery{}, fmt.Errorf("%s: %w", owner, err)
@@ -53,7 +53,25 @@ func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []ho
 		requests = append(requests, request)
 	}
 	merged, err := devicerule.Merge(rules)
-	return Delivery{merged, grant.RDMAMax(requests, inv)}, err
+	moved, movedErr := n.movedNodes(ctx, requests)
+	return Delivery{merged, grant.RDMAMax(requests, inv), moved}, errors.Join(err, movedErr)
+}
+
+func (n *Node) movedNodes(ctx context.Context, requests []grant.Request) (nodes []inventory.Node, err error) {
+	for _, r := range requests {
+		if !r.MovesAdapters {
+			continue
+		}
+		inv, err := n.Inventory(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range r.Adapters() {
+			adapter, _ := inv.Find(name)
+			nodes = append(nodes, adapter.Verbs)
+		}
+	}
+	return nodes, nil
 }
 
 func (n *Node) lookUp(g hook.Grant) (store.Record, grant.Request, error) {
@@ -103,10 +121,22 @@ func (n *Node) checkDeliverable(r grant.Request, inv inventory.Inventory) error 
 	if err == nil && r.Limits != (config.Limits{}) && !n.HasRDMACgroup {
 		err = errors.New("its limits need cgroup v2 with the rdma controller, which this node lacks; use a class without them")
 	}
-	for _, wanted := range r.Interfaces {
-		if n.Network == nil {
-			return errNoNetwork
+	return errors.Join(err, n.checkNetwork(r, inv))
+}
+
+func (n *Node) checkNetwork(r grant.Request, inv inventory.Inventory) (err error) {
+	if n.Network == nil && (r.MovesAdapters || len(r.Interfaces) > 0) {
+		return errNoNetwork
+	}
+	for _, name := range r.Adapters() {
+		if a, _ := inv.Find(name); r.MovesAdapters && a.LinkType() == v1alpha1.LinkInfiniBand {
+			if len(r.Interfaces) > 0 {
+				return fmt.Errorf("adapter %s moves into the Pod, which deletes its IPoIB netdev; use a class without a network", a.IBDev)
+			}
+			err = errors.Join(err, n.Network.CheckIPoIB(a.Netdev))
 		}
+	}
+	for _, wanted := range r.Interfaces {
 		err = errors.Join(err, n.Network.Check(linkFor(wanted, inv)))
 	}
 	return err

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -26,6 +27,10 @@ func (n *Node) InstallHook(ctx context.Context, source, dir string) error {
 
 	const fix = "choose a host folder that is writable and not mounted noexec (--hook-dir; the chart's paths.hook)"
 	path := filepath.Join(dir, hook.Name)
+	// A restart must not need room on the disk.
+	if installed, _ := os.ReadFile(path); bytes.Equal(installed, program) && exec.CommandContext(ctx, path, hook.SelfTestFlag).Run() == nil {
+		return nil
+	}
 	trial := path + ".new"
 	defer os.Remove(trial)
 	if err = os.MkdirAll(dir, 0o755); err == nil {

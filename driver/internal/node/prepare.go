@@ -80,15 +80,7 @@ func (n *Node) currentRecord(ctx context.Context, claim *resourceapi.ResourceCla
 	record, err := n.Store.Get(claim.UID)
 	switch {
 	case errors.Is(err, store.ErrDamaged):
-		klog.FromContext(ctx).Error(err, "Making the record again from the claim", "claim", klog.KObj(claim))
-		g, err := n.plan(claim, inv)
-		if err == nil {
-			err = n.rebuild(claim, g)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return n.Store.Get(claim.UID)
+		return n.rebuild(ctx, claim, inv)
 	case err != nil || record == nil || record.Allocation == grant.Fingerprint(claim.Status.Allocation.Devices):
 		return record, err
 	}
@@ -130,13 +122,18 @@ func (n *Node) admit(ctx context.Context, record store.Record) error {
 	}
 	defer unlock()
 
-	others, unreadable := n.Store.List(store.Exclusive)
+	shelves := []store.Shelf{store.Exclusive}
 	if record.Exclusive() {
-		if unreadable != nil {
-			return fmt.Errorf("cannot tell whether its exclusive adapters are free: %w; delete that claim's Pods", unreadable)
+		shelves = append(shelves, store.Shared)
+	}
+	var others []store.Record
+	for _, shelf := range shelves {
+		readable, unreadable := n.Store.List(shelf)
+		if others = append(others, readable...); unreadable != nil {
+			if err := n.unreadableRival(shelf, record.Holds()); err != nil {
+				return err
+			}
 		}
-		shared, _ := n.Store.List(store.Shared)
-		others = append(others, shared...)
 	}
 	for _, other := range others {
 		if adapter, clash := record.Clash(other.Grant); clash {

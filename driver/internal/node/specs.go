@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -41,8 +42,12 @@ func (n *Node) syncSpec(ctx context.Context, uid types.UID, inv inventory.Invent
 		return err
 	}
 	defer unlock()
+	// No spec is better than one whose numbers may be another adapter's.
 	record, err := n.Store.Get(uid)
 	if err != nil {
+		if spec, _ := n.Specs.Read(string(uid)); slices.ContainsFunc(spec, func(d cdi.Device) bool { return grant.IsStale(d, inv) }) {
+			err = errors.Join(err, n.Specs.Remove(string(uid)))
+		}
 		return err
 	}
 	if record == nil {
@@ -52,7 +57,10 @@ func (n *Node) syncSpec(ctx context.Context, uid types.UID, inv inventory.Invent
 	if len(devices) == 0 {
 		return errors.Join(missing, n.Specs.Remove(string(uid)))
 	}
-	return errors.Join(missing, n.Specs.Write(string(uid), devices))
+	if err := n.Specs.Write(string(uid), devices); err != nil {
+		return errors.Join(missing, err, n.Specs.Remove(string(uid)))
+	}
+	return missing
 }
 
 // edits lets a claim that was prepared before the hook was turned off keep its devices.

@@ -70,14 +70,18 @@ func (n *Node) Tenancies() map[types.UID]store.Tenancy {
 	return all
 }
 
+// HasEnded tells whether the namespace that a tenant's interfaces or devices were in is gone.
+func (n *Node) HasEnded(t store.Tenancy) bool {
+	return n.Network != nil && t.Furnished() && n.Network.HasEnded(*t.Sandbox)
+}
+
 // Enter gives a new Pod its interfaces before any of its containers starts. A Pod that was not
 // known at Prepare gets them with its first container that names the claim.
 func (n *Node) Enter(ctx context.Context, sandbox network.Sandbox) (err error) {
 	for claim, t := range n.Tenancies() {
 		if slices.Contains(t.Candidates, types.UID(sandbox.PodUID)) {
 			if record, _ := n.Store.Get(claim); record != nil {
-				_, occupyErr := n.occupy(ctx, *record, sandbox)
-				err = errors.Join(err, occupyErr)
+				err = errors.Join(err, n.occupy(ctx, *record, sandbox))
 			}
 		}
 	}
@@ -100,24 +104,31 @@ func (n *Node) Leave(ctx context.Context, sandboxID string) (err error) {
 	return err
 }
 
-// occupy makes the sandbox the claim's one tenant. It reports whether it has moved an RDMA device.
-func (n *Node) occupy(ctx context.Context, record store.Record, sandbox network.Sandbox) (moved bool, err error) {
-	err = n.withTenancy(ctx, record.UID, func(t *store.Tenancy) error {
+// occupy makes the sandbox the claim's one tenant.
+func (n *Node) occupy(ctx context.Context, record store.Record, sandbox network.Sandbox) error {
+	moved := false
+	err := n.withTenancy(ctx, record.UID, func(t *store.Tenancy) error {
 		switch {
 		case t == nil:
 			return errors.New("it is not prepared; delete the Pod")
 		case t.Sandbox == nil:
 		case t.Sandbox.ID == sandbox.ID && t.Complete:
 			return nil
-		case t.Sandbox.PodUID != sandbox.PodUID && t.BootID == n.BootID:
+		case t.Sandbox.PodUID != sandbox.PodUID && t.BootID == n.BootID && !n.HasEnded(*t):
 			return fmt.Errorf("it is for one Pod at a time, and Pod %s has it; give each Pod its own claim, with a ResourceClaimTemplate", t.Sandbox.Name)
 		default:
 			if err := n.vacate(ctx, record.UID, t); err != nil {
 				return err
 			}
 		}
+		// The Pod's other claims choose names in the same namespace.
+		unlock, err := n.Store.LockFile(ctx, "sandbox/"+sandbox.ID)
+		if err != nil {
+			return err
+		}
+		defer unlock()
 		t.Sandbox, t.BootID = &sandbox, n.BootID
-		err := n.furnish(ctx, record, t)
+		err = n.furnish(ctx, record, t)
 		if t.Complete, moved = err == nil, len(t.MovedDevices) > 0; err == nil {
 			err = n.Store.PutTenancy(record.UID, *t)
 		}
@@ -135,7 +146,7 @@ func (n *Node) occupy(ctx context.Context, record store.Record, sandbox network.
 			err = n.syncSpec(ctx, record.UID, inv)
 		}
 	}
-	return moved, err
+	return err
 }
 
 func linkFor(wanted grant.Interface, inv inventory.Inventory) network.Link {
@@ -158,12 +169,6 @@ func (n *Node) furnish(ctx context.Context, record store.Record, t *store.Tenanc
 	if n.Network == nil {
 		return errNoNetwork
 	}
-	// The Pod's other claims choose names in the same namespace.
-	unlock, err := n.Store.LockFile(ctx, "sandbox/"+t.Sandbox.ID)
-	if err != nil {
-		return err
-	}
-	defer unlock()
 	inv, err := n.Inventory(ctx)
 	if err != nil {
 		return err
@@ -207,7 +212,7 @@ func (n *Node) vacate(ctx context.Context, claim types.UID, t *store.Tenancy) er
 }
 
 func (n *Node) undo(ctx context.Context, t store.Tenancy) (err error) {
-	if len(t.Links)+len(t.MovedDevices) == 0 {
+	if !t.Furnished() {
 		return nil
 	}
 	if n.Network == nil {

@@ -64,13 +64,17 @@ func (h *handler) Configure(_ context.Context, _, runtime, version string) (api.
 }
 
 // Synchronize catches up with the Pods that ended while we were away.
-func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, _ []*api.Container) ([]*api.ContainerUpdate, error) {
+func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, containers []*api.Container) ([]*api.ContainerUpdate, error) {
 	ended := func(id string) bool {
 		return !slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetId() == id })
 	}
 	h.attempts.forget(func(key attemptKey) bool { return ended(key.sandbox) })
 	for _, t := range h.node.Tenancies() {
-		if t.Sandbox != nil && ended(t.Sandbox.ID) {
+		// Stopped sandboxes are listed too. A Pod that only waits for a restart asks again.
+		idle := t.Sandbox != nil && !t.Furnished() && !slices.ContainsFunc(containers, func(c *api.Container) bool {
+			return c.GetPodSandboxId() == t.Sandbox.ID && c.GetState() != api.ContainerState_CONTAINER_STOPPED
+		})
+		if t.Sandbox != nil && (ended(t.Sandbox.ID) || idle || h.node.HasEnded(t)) {
 			h.leave(t.Sandbox.ID)
 		}
 	}
@@ -80,6 +84,9 @@ func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, _ []*ap
 
 func sandboxOf(pod *api.PodSandbox) network.Sandbox {
 	sandbox := network.Sandbox{ID: pod.GetId(), PodUID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName()}
+	if len(pod.GetLinux().GetNamespaces()) == 0 {
+		sandbox.NetNS = "/unknown" // It must not pass for hostNetwork.
+	}
 	for _, namespace := range pod.GetLinux().GetNamespaces() {
 		if namespace.GetType() == "network" {
 			sandbox.NetNS = namespace.GetPath()
@@ -136,8 +143,8 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 		defer cancel()
 		return h.node.Deliver(ctx, sandboxOf(pod), grants)
 	})
-	if _, taken := container.GetLinux().GetResources().GetUnified()[rdmaMax]; err == nil && taken && delivery.RDMAMax != "" {
-		err = errors.New("another NRI plugin sets " + rdmaMax + ", so the grant's limits cannot hold; remove one of the two")
+	if err == nil {
+		err = fits(delivery, container.GetLinux())
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("fabric-dra: %w", err)
@@ -147,6 +154,18 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 		adjustment.AddHooks(&api.Hooks{CreateRuntime: []*api.Hook{{Path: h.node.Specs.HookPath, Args: g.Receipt()}}})
 	}
 	return adjustment, nil, nil
+}
+
+func fits(delivery node.Delivery, container *api.LinuxContainer) error {
+	if _, taken := container.GetResources().GetUnified()[rdmaMax]; taken && delivery.RDMAMax != "" {
+		return errors.New("another NRI plugin sets " + rdmaMax + ", so the grant's limits cannot hold; remove one of the two")
+	}
+	for _, verbs := range delivery.Moved {
+		if !slices.ContainsFunc(container.GetDevices(), func(d *api.LinuxDevice) bool { return d.GetMajor() == verbs.Major && d.GetMinor() == verbs.Minor }) {
+			return errors.New("an adapter got another node as it moved into the Pod; the container starts at the kubelet's next try")
+		}
+	}
+	return nil
 }
 
 func apply(delivery node.Delivery, adjustment *api.ContainerAdjustment) {

@@ -58,8 +58,11 @@ func (o Offer) mark(device *resourceapi.Device) {
 	if o.SchedulingOnly && *device.Attributes[v1alpha1.AttributeFake].BoolValue {
 		device.Attributes[v1alpha1.AttributeSchedulingOnly] = resourceapi.DeviceAttribute{BoolValue: new(true)}
 	}
-	if o.Taint != "" && !*device.Attributes[v1alpha1.AttributeActive].BoolValue {
-		device.Taints = []resourceapi.DeviceTaint{{Key: v1alpha1.TaintInactive, Effect: o.Taint}}
+	if o.Taints && !*device.Attributes[v1alpha1.AttributeActive].BoolValue {
+		device.Taints = []resourceapi.DeviceTaint{{Key: v1alpha1.TaintInactive, Effect: resourceapi.DeviceTaintEffectNoSchedule}}
+		if slices.Contains(o.Evicting, device.Name) {
+			device.Taints[0].Effect = resourceapi.DeviceTaintEffectNoExecute
+		}
 	}
 }
 

@@ -19,7 +19,9 @@ type Group struct {
 	Members               []inventory.Adapter
 	Default, Preferred    bool
 	MaxHolders, MinActive int
-	Multus                string
+	// Lenient means that the config gives a minActive.
+	Lenient bool
+	Multus  string
 }
 
 // DeviceName starts with the scope, so that no group's name can collide with another's parts.
@@ -105,7 +107,7 @@ func automaticGroups(adapters []inventory.Adapter) []Group {
 }
 
 func (o *Offer) configuredGroup(c config.Group, adapters []inventory.Adapter, earlier []Group) (Group, bool) {
-	g := Group{Name: c.Name, Scope: v1alpha1.ScopeNode, Default: c.Default, MaxHolders: c.MaxHolders, MinActive: c.MinActive, Multus: c.Multus}
+	g := Group{Name: c.Name, Scope: v1alpha1.ScopeNode, Default: c.Default, MaxHolders: c.MaxHolders, MinActive: c.MinActive, Lenient: c.MinActive > 0, Multus: c.Multus}
 	g.Members = filter(adapters, func(a inventory.Adapter) bool {
 		matches, err := c.Selector.Matches(Adapter{Adapter: a}.attributes())
 		if err != nil {

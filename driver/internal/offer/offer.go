@@ -4,8 +4,8 @@ package offer
 import (
 	"fmt"
 	"slices"
+	"strings"
 
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
@@ -28,8 +28,11 @@ type Offer struct {
 	SchedulingOnly bool
 	// Unshared means that an adapter must move into its holder's network namespace.
 	Unshared bool
-	// Taint is the effect that inactive devices are tainted with; none if empty.
-	Taint resourceapi.DeviceTaintEffect
+	// Excluded names the adapters that the config leaves out.
+	Excluded []string
+	// Taints makes inactive devices repel new claims, and those named in Evicting their holders too.
+	Taints   bool
+	Evicting []string
 }
 
 // Adapter is an adapter that can be claimed by itself.
@@ -65,6 +68,9 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 		if reason == "" && inv.Unshared {
 			adapter.Exclusive, adapter.MaxHolders, reason = true, 1, whyNotMovable(found, cfg, holds)
 		}
+		if strings.HasPrefix(reason, excluded) {
+			o.Excluded = append(o.Excluded, found.Name)
+		}
 		if reason != "" {
 			o.withhold(found, reason)
 			continue
@@ -98,7 +104,7 @@ func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adap
 			continue
 		}
 		if rule.Exclude {
-			return adapter, fmt.Sprintf("excluded by adapters[%d] of the DriverConfig", i)
+			return adapter, fmt.Sprintf("%s adapters[%d] of the DriverConfig", excluded, i)
 		}
 		adapter.Exclusive, adapter.MaxHolders, adapter.Multus = rule.Exclusive, rule.MaxHolders, rule.Multus
 		break
@@ -111,6 +117,8 @@ func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adap
 	}
 	return adapter, ""
 }
+
+const excluded = "excluded by"
 
 const unshared = "the RDMA namespace mode is exclusive (`rdma system show`)"
 
@@ -178,7 +186,7 @@ func (o Offer) Members() map[string][]string {
 // MinActive returns how many of the adapters that a holder of a device has must be active.
 func (o Offer) MinActive(device string, held int) int {
 	for _, g := range o.Groups {
-		if g.DeviceName() == device || g.hasTicket(device) {
+		if g.Lenient && (g.DeviceName() == device || g.hasTicket(device)) {
 			return min(g.MinActive, held)
 		}
 	}

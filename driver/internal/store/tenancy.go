@@ -30,6 +30,9 @@ type Tenancy struct {
 	Complete     bool     `json:"complete,omitempty"`
 }
 
+// Furnished tells whether there is anything to take back.
+func (t Tenancy) Furnished() bool { return len(t.Links)+len(t.MovedDevices) > 0 }
+
 // LockTenancy is apart from the claim's lock, since an IPAM plugin can take long. The caller may
 // hold the claim's lock, but must not take it afterwards.
 func (s Store) LockTenancy(ctx context.Context, claim types.UID) (unlock func(), err error) {
@@ -50,7 +53,7 @@ func (s Store) Tenancy(claim types.UID) (*Tenancy, error) {
 		return nil, err
 	}
 	var t Tenancy
-	if json.Unmarshal(data, &t) != nil || t.Format != format || t.Sandbox == nil && len(t.Links)+len(t.MovedDevices) > 0 {
+	if json.Unmarshal(data, &t) != nil || t.Format != format || t.Sandbox == nil && t.Furnished() {
 		return new(Tenancy), fmt.Errorf("%s is %w", path, ErrDamaged)
 	}
 	return &t, nil
