@@ -51,6 +51,6 @@ func TestAlertsAndDashboardNameOnlyOurMetrics(t *testing.T) {
 	source, used := read("../../driver/internal/metrics/*.go"), regexp.MustCompile(`fabric_dra_(\w+)`).FindAllStringSubmatch(read("fabric-dra/files/*"), -1)
 	require.NotEmpty(t, used)
 	for _, name := range used {
-		assert.True(t, strings.Contains(source, `"`+strings.TrimSuffix(name[1], "_bucket")+`"`), name[0])
+		assert.Contains(t, source, `"`+strings.TrimSuffix(name[1], "_bucket")+`"`)
 	}
 }

@@ -120,7 +120,7 @@ func (r *Reporter) get(ctx context.Context, record store.Record, k *known) (*res
 	}
 	// A deallocation empties the status, and the next allocation can be the same.
 	k.fresh, k.pods, k.written = true, nil, nil
-	if err != nil || claim.UID != record.UID || claim.Status.Allocation == nil || grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
+	if apierrors.IsNotFound(err) || claim.UID != record.UID || claim.Status.Allocation == nil || grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
 		return nil, nil
 	}
 	k.pods = slices.DeleteFunc(slices.Clone(claim.Status.ReservedFor), func(c resourceapi.ResourceClaimConsumerReference) bool { return c.Resource != "pods" })

@@ -122,10 +122,15 @@ func (c *Cluster) Ask(t *testing.T, method, namespace, target, path string) (tra
 	return transfers
 }
 
-// MustKubectl is Kubectl, which must succeed. It also works in a cleanup.
-func (c *Cluster) MustKubectl(t *testing.T, args ...string) string {
+// MustKubectl is Kubectl, which must succeed. It tries again if a busy API server has not even
+// taken the connection. It also works in a cleanup.
+func (c *Cluster) MustKubectl(t *testing.T, args ...string) (out string) {
 	t.Helper()
-	out, err := c.Kubectl("", args...)
-	require.NoError(t, err)
+	Await(t, fmt.Sprint("kubectl ", args), func(context.Context) (err error) {
+		if out, err = c.Kubectl("", args...); err != nil && !strings.Contains(out, "TLS handshake timeout") {
+			err = fmt.Errorf("%w, and %w", err, errHopeless)
+		}
+		return err
+	})
 	return out
 }
