@@ -63,10 +63,9 @@ func (w *world) holdersLearnOfALinkDown(t *testing.T) {
 	ns.DeleteLater("kvb/pool")
 	ns.MustApply(backend("pool", "RDMA", "", node))
 	ns.Template("group", claimOf(deviceclass.NodeRDMA))
-	start := func(name string) {
-		ns.Start(suite.Pod(name, node.Name, suite.Container("main", suite.LookAndStay, "group")))
-	}
-	start("holder")
+	// A kubelet of 1.34 shows no health for a claim from a template.
+	ns.NamedClaim("named", claimOf(deviceclass.NodeRDMA))
+	ns.Start(suite.WithClaim(suite.Pod("holder", node.Name, suite.Container("main", suite.LookAndStay, "named"))))
 	ns.AwaitPod("holder", "be healthy", hasHealth(corev1.ResourceHealthStatusHealthy))
 	ns.AwaitBackend("pool", v1alpha1.ConditionFabricReady, "Proven")
 
@@ -81,7 +80,7 @@ func (w *world) holdersLearnOfALinkDown(t *testing.T) {
 	devices, err := w.Devices(t.Context(), node.Name)
 	require.NoError(t, err)
 	require.Len(t, devices["node-roce"].Taints, 1)
-	start("late")
+	ns.Start(suite.Pod("late", node.Name, suite.Container("main", suite.LookAndStay, "group")))
 	ns.AwaitEvent("late", "cannot allocate all claims")
 
 	w.OnHost(t, node.Name, "ip link set rail1 up")

@@ -178,11 +178,17 @@ func (ns *Namespace) Report(name string) (report v1alpha1.ProbeReport) {
 	return report
 }
 
-// Claim returns the claim that was made for a Pod from its first template.
+// Claim returns a Pod's first claim.
 func (ns *Namespace) Claim(pod string) *resourceapi.ResourceClaim {
 	ns.t.Helper()
-	statuses := ns.AwaitPod(pod, "have a claim", func(pod *corev1.Pod) bool { return len(pod.Status.ResourceClaimStatuses) > 0 }).Status.ResourceClaimStatuses
-	claim, err := ns.Client.ResourceV1().ResourceClaims(ns.Name).Get(ns.t.Context(), *statuses[0].ResourceClaimName, metav1.GetOptions{})
+	var name *string
+	ns.AwaitPod(pod, "have a claim", func(pod *corev1.Pod) bool {
+		if name = pod.Spec.ResourceClaims[0].ResourceClaimName; len(pod.Status.ResourceClaimStatuses) > 0 {
+			name = pod.Status.ResourceClaimStatuses[0].ResourceClaimName
+		}
+		return name != nil
+	})
+	claim, err := ns.Client.ResourceV1().ResourceClaims(ns.Name).Get(ns.t.Context(), *name, metav1.GetOptions{})
 	require.NoError(ns.t, err)
 	return claim
 }
