@@ -167,7 +167,7 @@ func (p *publisher) publishSlices(ctx context.Context, helper *kubeletplugin.Hel
 		return err
 	}
 	p.published = &resources
-	var inactive []string
+	inactive := []string{}
 	for _, a := range o.Adapters {
 		if !a.Active() {
 			inactive = append(inactive, a.IBDev)

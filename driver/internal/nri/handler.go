@@ -28,10 +28,10 @@ const (
 type handler struct {
 	*Plugin
 
-	background   context.Context
-	stub         stub.Stub
-	runtime      string
-	synchronized chan struct{}
+	background       context.Context
+	stub             stub.Stub
+	runtime, version string
+	synchronized     chan struct{}
 }
 
 // patience is a good part of the time that the runtime gives a request.
@@ -59,7 +59,7 @@ func (h *handler) briefly(done <-chan struct{}) {
 }
 
 func (h *handler) Configure(_ context.Context, _, runtime, version string) (api.EventMask, error) {
-	h.runtime = runtime + " " + version
+	h.runtime, h.version = runtime, version
 	return 0, nil
 }
 

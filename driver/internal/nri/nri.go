@@ -30,8 +30,17 @@ type Plugin struct {
 
 // state is that of a connection, or why there is none.
 type state struct {
-	err                 error
-	runtime, nriVersion string
+	err                                 error
+	runtime, runtimeVersion, nriVersion string
+}
+
+// appliesCgroupRules also goes by the runtime's own version: most do not tell that of their NRI.
+func (s *state) appliesCgroupRules() bool {
+	atLeast := func(text string, major, minor uint) bool {
+		known, err := version.ParseGeneric(text)
+		return err == nil && known.AtLeast(version.MajorMinor(major, minor))
+	}
+	return atLeast(s.nriVersion, 0, 10) || s.runtime == "containerd" && atLeast(s.runtimeVersion, 2, 2) || s.runtime == "cri-o" && atLeast(s.runtimeVersion, 1, 34)
 }
 
 // New returns a plugin that is not connected. Two that overlap need different names.
@@ -48,8 +57,8 @@ func (p *Plugin) Problem(hasCgroupRules bool) error {
 		return fmt.Errorf("it needs NRI, and the driver is not connected to the container runtime: %w; turn NRI on there, or check the chart's paths.nri", s.err)
 	}
 	// Older runtimes drop the rules without a word.
-	if known, err := version.ParseGeneric(s.nriVersion); hasCgroupRules && (err != nil || known.LessThan(version.MajorMinor(0, 10))) {
-		return fmt.Errorf("its cgroup rules need NRI 0.10, and %s has %s; upgrade to containerd 2.2 or CRI-O 1.34", s.runtime, s.nriVersion)
+	if hasCgroupRules && !s.appliesCgroupRules() {
+		return fmt.Errorf("its cgroup rules need NRI 0.10, which %s %s lacks; upgrade to containerd 2.2 or CRI-O 1.34", s.runtime, s.runtimeVersion)
 	}
 	return nil
 }
@@ -64,7 +73,7 @@ func (p *Plugin) Start(ctx context.Context) {
 		for first := true; ctx.Err() == nil; first = false {
 			err := p.serve(ctx, func(s *state) {
 				p.state.Store(s)
-				logger.Info("Connected to NRI", "runtime", s.runtime)
+				logger.Info("Connected to NRI", "runtime", s.runtime, "version", s.runtimeVersion)
 				settle()
 			})
 			if earlier := p.state.Swap(&state{err: err}); (first || earlier.err == nil) && ctx.Err() == nil {
@@ -99,7 +108,7 @@ func (p *Plugin) serve(ctx context.Context, connected func(*state)) error {
 	go func() { ended <- fmt.Errorf("the connection ended: %w", h.stub.Run(ctx)) }()
 	select {
 	case <-h.synchronized:
-		connected(&state{runtime: h.runtime, nriVersion: h.stub.RuntimeNRIVersion()})
+		connected(&state{runtime: h.runtime, runtimeVersion: h.version, nriVersion: h.stub.RuntimeNRIVersion()})
 		return <-ended
 	case err := <-ended:
 		return err
