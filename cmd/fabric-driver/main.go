@@ -15,6 +15,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/driver"
 	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
+	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 
 func main() {
@@ -31,6 +32,7 @@ func command() *cobra.Command {
 	root := withCluster(&cobra.Command{
 		Use:           "fabric-driver",
 		Short:         "Publish this node's RDMA and EFA adapters, and grant them to claims",
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}, func(ctx context.Context, client kubernetes.Interface) error { return driver.Run(ctx, client, options) })

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
 	"github.com/fabric-dra/fabric-dra/internal/operator"
+	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 
 func main() {
@@ -23,6 +24,7 @@ func main() {
 		Use:           "fabric-operator",
 		Short:         "Run Mooncake stores and inference engines that get the fabric through claims",
 		Args:          cobra.NoArgs,
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		RunE: func(*cobra.Command, []string) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/probe"
+	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 
 func main() {
@@ -48,6 +49,7 @@ func main() {
 	flags.StringVar(&terminationLog, "termination-log", "/dev/termination-log", "also write the report to this file, if it exists")
 
 	root := &cobra.Command{Use: "fabric-probe", Short: "Check an RDMA grant from inside a container", SilenceUsage: true, SilenceErrors: true}
+	root.Version = version.String()
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(check)
 	if err := root.Execute(); err != nil {
