@@ -91,11 +91,12 @@ func (c *Cache) Entry(ctx context.Context, name string, inputs []string, fill fu
 // Step runs work, and tells Progress of its start and its duration.
 func (c *Cache) Step(what string, work func() error) error {
 	start := time.Now()
-	fmt.Fprintf(c.Progress, "lab: %s ...\n", what)
+	program := filepath.Base(os.Args[0])
+	fmt.Fprintf(c.Progress, "%s: %s ...\n", program, what)
 	if err := work(); err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
-	fmt.Fprintf(c.Progress, "lab: %s took %s\n", what, time.Since(start).Round(time.Second))
+	fmt.Fprintf(c.Progress, "%s: %s took %s\n", program, what, time.Since(start).Round(time.Second))
 	return nil
 }
 

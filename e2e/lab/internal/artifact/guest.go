@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
@@ -30,7 +31,7 @@ func BuildGuest(ctx context.Context, cache *tools.Cache, variants bool) (Guest, 
 	if variants {
 		kernel, suites = []string{"linux-image-amd64/trixie-backports", "linux-base/trixie-backports", "containerd"}, append(suites, "trixie-backports")
 	}
-	root, err := debianRoot(ctx, cache, "guest-root", suites, append(kernel, packages...),
+	root, err := image.DebianRoot(ctx, cache, "guest-root", suites, append(kernel, packages...),
 		// The default initramfs holds every storage driver, which is slow to unpack under emulation.
 		`--setup-hook=mkdir -p "$1/etc/initramfs-tools/conf.d"`,
 		`--setup-hook=printf 'MODULES=list\nCOMPRESS=zstd\n' >"$1/etc/initramfs-tools/conf.d/lab"`,

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
-
-const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 // InstallHostPackages installs, through apt, the programs that the host lacks.
 func InstallHostPackages(ctx context.Context, cache *tools.Cache) error {
@@ -52,7 +51,7 @@ func missingPackages() []string {
 			missing = append(missing, need[1])
 		}
 	}
-	if _, err := os.Stat(debianKeyring); err != nil {
+	if _, err := os.Stat(image.DebianKeyring); err != nil {
 		missing = append(missing, "debian-archive-keyring")
 	}
 	return missing

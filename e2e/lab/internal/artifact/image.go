@@ -2,20 +2,16 @@ package artifact
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
@@ -27,41 +23,13 @@ const (
 	StandInImage = "localhost/stand-in:lab"
 )
 
-// recipe is what the Dockerfile puts into the image.
-type recipe struct {
-	suite, user        string
-	packages, programs []string
-}
-
-func readRecipe(checkout string) (recipe, error) {
-	dockerfile, err := os.ReadFile(filepath.Join(checkout, "Dockerfile"))
-	if err != nil {
-		return recipe{}, err
-	}
-	after := func(prefix string) string {
-		match := regexp.MustCompile(`(?m)^` + prefix + `"?([^"\r\n]+)`).FindSubmatch(dockerfile)
-		if match == nil {
-			err = fmt.Errorf("the Dockerfile has no line that starts with %q", prefix)
-			return ""
-		}
-		return string(match[1])
-	}
-	r := recipe{
-		suite:    after("ARG SUITE="),
-		user:     after("USER "),
-		packages: strings.Fields(after("ARG PACKAGES=")),
-		programs: strings.Fields(after("ARG PROGRAMS=")),
-	}
-	return r, err
-}
-
 // WriteImages builds the checkout's programs, and writes the images to one archive.
 func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error {
-	r, err := readRecipe(cache.Checkout)
+	r, err := image.ReadRecipe(cache.Checkout)
 	if err != nil {
 		return err
 	}
-	root, err := debianRoot(ctx, cache, "image-root", []string{r.suite}, r.packages)
+	root, err := r.Root(ctx, cache, "amd64")
 	if err != nil {
 		return err
 	}
@@ -71,7 +39,7 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 			return err
 		}
 		var packages []string
-		for _, program := range r.programs {
+		for _, program := range r.Programs {
 			packages = append(packages, "./cmd/"+program)
 		}
 		programs, err := programsLayer(ctx, cache.Checkout, packages)
@@ -82,21 +50,20 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 		if err != nil {
 			return err
 		}
-		env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-		image, err := assemble(v1.Config{Env: env, User: r.user, Cmd: []string{"fabric-probe", "check"}}, system, programs)
+		product, err := assemble(r.Config, system, programs)
 		if err != nil {
 			return err
 		}
-		pause, err := assemble(v1.Config{Env: env, User: r.user, Entrypoint: []string{"sleep", "infinity"}}, system)
+		pause, err := assemble(v1.Config{Env: r.Config.Env, User: r.Config.User, Entrypoint: []string{"sleep", "infinity"}}, system)
 		if err != nil {
 			return err
 		}
-		standIn, err := assemble(v1.Config{Env: env, User: r.user, Entrypoint: []string{"standin"}}, system, impostor)
+		standIn, err := assemble(v1.Config{Env: r.Config.Env, User: r.Config.User, Entrypoint: []string{"standin"}}, system, impostor)
 		if err != nil {
 			return err
 		}
 		return tarball.MultiRefWriteToFile(archive, map[name.Reference]v1.Image{
-			name.MustParseReference(Image):        image,
+			name.MustParseReference(Image):        product,
 			name.MustParseReference(PauseImage):   pause,
 			name.MustParseReference(StandInImage): standIn,
 		})
@@ -123,15 +90,10 @@ func programsLayer(ctx context.Context, checkout string, packages []string, alia
 }
 
 // assemble leaves the layers uncompressed, since an emulated CPU would have to unpack them.
-func assemble(config v1.Config, layers ...[]byte) (v1.Image, error) {
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: "amd64", Config: config, RootFS: v1.RootFS{Type: "layers"},
-	})
-	for _, layer := range layers {
-		if err != nil {
-			break
-		}
-		image, err = mutate.AppendLayers(image, static.NewLayer(layer, types.DockerUncompressedLayer))
+func assemble(config v1.Config, archives ...[]byte) (v1.Image, error) {
+	var layers []v1.Layer
+	for _, archive := range archives {
+		layers = append(layers, static.NewLayer(archive, types.DockerUncompressedLayer))
 	}
-	return image, err
+	return image.Assemble("amd64", config, layers...)
 }
