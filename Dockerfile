@@ -1,4 +1,4 @@
-# The lab assembles the same image without a container engine; it reads these three lines.
+# The lab and `make dist` assemble this image without a container engine, from these three lines, USER and CMD.
 ARG SUITE=trixie
 ARG PACKAGES="ibverbs-providers ibverbs-utils iproute2 iputils-ping libfabric-bin perftest rdmacm-utils"
 ARG PROGRAMS="fabric-driver fabric-hook fabric-operator fabric-probe"
@@ -6,13 +6,15 @@ ARG PROGRAMS="fabric-driver fabric-hook fabric-operator fabric-probe"
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 ARG PROGRAMS
 ARG TARGETARCH
+ARG VERSION
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 RUN for program in $PROGRAMS; do \
       CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
-        go build -trimpath -ldflags='-s -w' -o /out/ "./cmd/$program" || exit 1; \
+        go build -trimpath -ldflags="-s -w -X github.com/fabric-dra/fabric-dra/internal/version.stamp=$VERSION" \
+        -o /out/ "./cmd/$program" || exit 1; \
     done
 
 FROM debian:${SUITE}-slim

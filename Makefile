@@ -1,8 +1,14 @@
 # Static programs, and one build cache for everything but the race detector.
 export CGO_ENABLED := 0
 
-IMAGE ?= localhost/fabric-dra:0.1.0
+version := $(shell sed -n 's/^appVersion: //p' deployments/helm/fabric-dra/Chart.yaml)
+
+IMAGE ?= localhost/fabric-dra:$(version)
 PLATFORMS ?= linux/amd64,linux/arm64
+# The plugin is built for each of these; the other programs and the image for those of Linux.
+DIST_PLATFORMS ?= $(PLATFORMS),darwin/amd64,darwin/arm64,windows/amd64
+# Where you will serve the files of dist/, for the krew manifest.
+DIST_URL ?=
 # LAB_FLAGS=--kvm is much faster where KVM works; it is never assumed.
 LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
@@ -12,7 +18,7 @@ SOAK ?= 10m
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
-.PHONY: e2e-long soak demo-kind e2e-kind bin/toolpath
+.PHONY: e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -23,13 +29,17 @@ demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and print the read
 demo-kind: bin/e2e.test bin/toolpath ## Print the readings of fake adapters on kind, and leave the cluster running
 	@IMAGE='$(IMAGE)' hack/kind.sh demo $(KIND_TEST_FLAGS)
 
-test: verify lint integration e2e ## Run what CI runs
+test: verify lint vuln integration e2e ## Run what CI runs
 
 lint: ## Run go vet, golangci-lint and shellcheck
 	go vet ./...
 	go tool -modfile=hack/tools/golangci-lint/go.mod golangci-lint run
 	@hack/apt-install.sh shellcheck
 	shellcheck .ci/run $$(find e2e hack -name '*.sh')
+
+vuln: ## Run govulncheck, if its database can be reached
+	@hack/apt-install.sh curl ca-certificates
+	hack/vuln.sh
 
 verify: ## Fail if generated files or go.mod are stale
 	hack/verify.sh
@@ -41,12 +51,18 @@ integration: ## Run the unit tests and those with a real API server, under the r
 	@hack/apt-install.sh gcc libc6-dev
 	CGO_ENABLED=1 go test -race -timeout=20m ./...
 
-e2e: bin/lab bin/e2e.test ## Run the e2e tests of the driver, the operator and fake mode in a fresh lab
-	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v -test.run='TestDriver|TestOperator|TestFake'
+e2e: bin/lab bin/e2e.test ## Run the e2e tests of the driver, the operator, fake mode and the plugin in a fresh lab
+	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v -test.run='TestDriver|TestOperator|TestFake|TestPlugin'
 
 e2e-long: bin/lab bin/e2e.test ## Run the e2e tests of NRI, networks, faults and other runtimes
 	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=90m -test.run='TestNRI|TestNetwork|TestFaults'
 	bin/lab run --variants $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=30m -test.run=TestVariants
+
+e2e-dist: dist go-install bin/lab bin/toolpath ## Install dist/ into a fresh lab, from outside the checkout, and make a transfer
+	bin/lab run $(LAB_FLAGS) -- hack/e2e-dist.sh
+
+go-install: ## Check that `go install` of the plugin works, from a local git repository
+	hack/go-install.sh
 
 soak: ## Run the model test and then the real driver for SOAK each, and fail if memory, goroutines or descriptors grow
 	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/node ./driver
@@ -61,12 +77,17 @@ build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
 
 image: ## Build IMAGE for PLATFORMS with Docker, and push it
-	docker buildx build --platform='$(PLATFORMS)' --tag='$(IMAGE)' --push .
+	docker buildx build --platform='$(PLATFORMS)' --build-arg=VERSION=v$(version) --tag='$(IMAGE)' --push .
+
+dist: ## Build a release of IMAGE for DIST_PLATFORMS into dist/, without a container engine
+	@hack/apt-install.sh mmdebstrap debian-archive-keyring uidmap
+	go run ./hack/dist -image='$(IMAGE)' -platforms='$(DIST_PLATFORMS)' -url='$(DIST_URL)'
 
 generate: ## Rewrite the generated files
 	go tool -modfile=hack/tools/controller-gen/go.mod controller-gen object crd paths=./api/... \
 	  output:crd:dir=internal/operator/admission/crds
 	go run ./hack/genchart
+	go run ./hack/gendocs
 
 lab-up: bin/lab ## Boot the lab and leave it running
 	@bin/lab up $(LAB_FLAGS)

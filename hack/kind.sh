@@ -29,7 +29,7 @@ case $mode in
 esac
 shift
 
-image=${IMAGE:-localhost/fabric-dra:0.1.0}
+image=${IMAGE:-localhost/fabric-dra:$(sed -n 's/^appVersion: //p' deployments/helm/fabric-dra/Chart.yaml)}
 archive=${KIND_IMAGE_ARCHIVE:-}
 # The lab's version of Kubernetes, whatever the default of this kind is.
 node_image=${KIND_NODE_IMAGE:-kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48}

@@ -3,8 +3,8 @@ package version
 
 import "runtime/debug"
 
-// release is the version of this source tree. Chart.yaml repeats it, and a test compares the two.
-const release = "0.1.0"
+// Release is the version of this source tree. Chart.yaml repeats it, and a test compares the two.
+const Release = "0.1.0"
 
 // Set by `make dist` with -ldflags -X.
 var stamp, image string
@@ -26,7 +26,7 @@ func choose(stamped, module string) string {
 	case module != "" && module != "(devel)":
 		return module
 	default:
-		return "v" + release + "-dev"
+		return "v" + Release + "-dev"
 	}
 }
 
@@ -35,5 +35,5 @@ func Image() string {
 	if image != "" {
 		return image
 	}
-	return "localhost/fabric-dra:" + release
+	return "localhost/fabric-dra:" + Release
 }
