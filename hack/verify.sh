@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-generated=(api deployments internal)
+generated=(api deployments docs internal)
 cp -R "${generated[@]}" "$copy"
 make --no-print-directory generate
 

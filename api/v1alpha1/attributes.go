@@ -1,30 +1,53 @@
 package v1alpha1
 
-// The attributes of published devices, in the domain DriverName.
+// Attributes of every device, in the driver's domain.
 const (
-	AttributeType     = "type"
+	// AttributeType is a string: `adapter` or `group`.
+	AttributeType = "type"
+	// AttributeLinkType is a string: `infiniband`, `roce`, `iwarp` or `efa`. With mixed ports, that of the first that has been active.
 	AttributeLinkType = "linkType"
-	AttributeActive   = "active"
+	// AttributeActive is a bool: a port can carry traffic; for a group, `minActive` members can.
+	AttributeActive = "active"
+	// AttributeRateGbps is an int: the sum over the ports that have been active, as last seen active, rounded down.
 	AttributeRateGbps = "rateGbps"
-	AttributeFake     = "fake"
+	// AttributeFake is a bool: the device comes from a profile of fake mode.
+	AttributeFake = "fake"
+)
 
-	// Adapters only. The strings are left out where the machine does not say.
-	AttributeIBDev           = "ibdev"
-	AttributeNetdev          = "netdev"
-	AttributeDriver          = "driver"
-	AttributeVendorID        = "vendorID"
-	AttributeDeviceID        = "deviceID"
-	AttributeNodeGUID        = "nodeGUID"
-	AttributeFirmware        = "firmware"
+// Attributes of adapters, whose strings are left out where the machine does not say.
+const (
+	// AttributeIBDev is a string: the kernel's name, such as `mlx5_0`, which can change with a reboot.
+	AttributeIBDev = "ibdev"
+	// AttributeNetdev is a string: the name of its network interface on the host.
+	AttributeNetdev = "netdev"
+	// AttributeDriver is a string: its kernel driver, such as `mlx5_core`.
+	AttributeDriver = "driver"
+	// AttributeVendorID is a string: the PCI vendor as four hex digits, such as `15b3`.
+	AttributeVendorID = "vendorID"
+	// AttributeDeviceID is a string: the PCI device as four hex digits, such as `1021`.
+	AttributeDeviceID = "deviceID"
+	// AttributeNodeGUID is a string: `node_guid`, as in sysfs.
+	AttributeNodeGUID = "nodeGUID"
+	// AttributeFirmware is a string: `fw_ver`, as in sysfs.
+	AttributeFirmware = "firmware"
+	// AttributeVirtualFunction is a bool: it is a virtual function made on this host.
 	AttributeVirtualFunction = "virtualFunction"
-	AttributeExclusive       = "exclusive"
+	// AttributeExclusive is a bool: it has one holder, and is in no group.
+	AttributeExclusive = "exclusive"
+)
 
-	// Groups only.
-	AttributeGroup     = "group"
-	AttributeScope     = "scope"
-	AttributeDefault   = "default"
+// Attributes of groups.
+const (
+	// AttributeGroup is a string: the group's name.
+	AttributeGroup = "group"
+	// AttributeScope is a string: `node` for the whole group, and `numaNode` or `pcieRoot` for a part.
+	AttributeScope = "scope"
+	// AttributeDefault is a bool: the built-in classes take this group for its link type.
+	AttributeDefault = "default"
+	// AttributePreferred is a bool: the `*-rdma` classes take this group.
 	AttributePreferred = "preferred"
-	AttributeAdapters  = "adapters"
+	// AttributeAdapters is an int: the number of members.
+	AttributeAdapters = "adapters"
 )
 
 // CapacityHolders is the consumable capacity of a device that several claims can hold. Each takes 1.

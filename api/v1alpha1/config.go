@@ -16,11 +16,13 @@ const (
 type DriverConfig struct {
 	metav1.TypeMeta `json:",inline"`
 
-	// Adapters are rules, of which the first that matches an adapter applies.
+	// Adapters are up to 256 rules, of which the first that matches an adapter applies.
+	// An adapter on which a selector fails is not offered.
 	Adapters []AdapterRule `json:"adapters,omitempty"`
-	// Groups replace the automatic group of each link type.
+	// Groups are up to 32 sets of adapters, which replace the automatic groups. One that mixes
+	// link types is not offered, and one that mixes rates is warned about.
 	Groups []Group `json:"groups,omitempty"`
-	// Ceiling bounds every grant, whichever class it comes from.
+	// Ceiling bounds every grant on the node, whichever class it comes from.
 	Ceiling Ceiling `json:"ceiling,omitzero"`
 	// EvictOnFailure taints an inactive device NoExecute, which deletes the Pods that hold it.
 	EvictOnFailure bool `json:"evictOnFailure,omitempty"`
@@ -30,36 +32,42 @@ type DriverConfig struct {
 type AdapterRule struct {
 	// Selector is a CEL expression, as in a DeviceClass.
 	Selector string `json:"selector"`
-	// Exclude keeps the adapter from being offered at all.
+	// Exclude keeps the adapter from being offered, by itself or in a group.
 	Exclude bool `json:"exclude,omitempty"`
-	// Exclusive gives the adapter one holder, and keeps it out of every group.
+	// Exclusive gives the adapter one holder, and keeps it out of every group. An adapter that becomes
+	// exclusive is withheld until its earlier holders are gone; one that ceases to be stays so until its holder is.
 	Exclusive bool `json:"exclusive,omitempty"`
-	// MaxHolders is how many claims can hold the adapter directly; 1 by default.
+	// MaxHolders is how many claims can hold the adapter directly: 1, the default, to 1024.
 	MaxHolders *int `json:"maxHolders,omitempty"`
-	// MultusResourceName lets Multus find the adapter for a network with this resourceName annotation.
+	// MultusResourceName lets Multus find the adapter for a network with this `resourceName` annotation.
 	MultusResourceName string `json:"multusResourceName,omitempty"`
 }
 
 // Group is a set of adapters of one link type that are granted together.
 type Group struct {
+	// Name is a DNS label of up to 32 characters that is not a built-in class's name.
 	Name string `json:"name"`
 	// Selector is a CEL expression, as in a DeviceClass, that picks the members.
 	Selector string `json:"selector"`
-	// Default makes this the group that the built-in classes take for its link type.
+	// Default makes this the group that the `node-*`, `numa-*` and `pcie-*` classes take for its
+	// link type. Of two for one link type, the first counts.
 	Default bool `json:"default,omitempty"`
-	// MaxHolders is how many claims can hold the group; 64 by default.
+	// MaxHolders is how many claims can hold the group: 1 to 1024, and 64 by default.
 	MaxHolders *int `json:"maxHolders,omitempty"`
-	// MinActive is how many members must be active for the group to be; all by default.
+	// MinActive is how many members must be active for the group to be; all by default. A part needs
+	// as many, or all of its own. A holder gets every member that is present, active or not.
 	MinActive *int `json:"minActive,omitempty"`
-	// MultusResourceName is as in an AdapterRule.
+	// MultusResourceName lets Multus find the group, as for an adapter.
 	MultusResourceName string `json:"multusResourceName,omitempty"`
 }
 
 // Ceiling is the most that any grant on a node may have.
 type Ceiling struct {
+	// Memlock is the most locked memory: a quantity, `unlimited`, which is the default, or `inherit`.
 	Memlock Memlock `json:"memlock,omitempty"`
-	Limits  Limits  `json:"limits,omitzero"`
-	// DeviceMajors are those that cgroup rules may open, as in "c 238", "c binder" or "c *". None by default.
+	// Limits are the most that a container may hold on each adapter. With them, every grant needs NRI.
+	Limits Limits `json:"limits,omitzero"`
+	// DeviceMajors are the major numbers that cgroup rules may open, as in `c 238`, `c binder` or `c *`. None by default.
 	DeviceMajors []string `json:"deviceMajors,omitempty"`
 }
 
@@ -75,17 +83,17 @@ type Limits struct {
 type GrantConfig struct {
 	metav1.TypeMeta `json:",inline"`
 
-	// Memlock is the container's limit of locked memory. By default it is the most that the
-	// class and the driver's ceiling allow.
+	// Memlock is the container's limit of locked memory: a quantity, `unlimited`, or `inherit` for the
+	// runtime's own. By default it is the most that the class and the driver's ceiling allow.
 	Memlock Memlock `json:"memlock,omitempty"`
-	// ExportEnv names the libraries whose device lists are set to the granted adapters.
-	// In a claim, an empty list turns off what the class exports.
+	// ExportEnv names the libraries whose device lists are set to the granted adapters: `nccl`, `ucx`,
+	// `nvshmem`, `mooncake` or `libfabric`. A claim's list, even an empty one, replaces its class's.
 	ExportEnv []Library `json:"exportEnv,omitzero"`
-	// Management adds the adapters' management nodes. Only a class may set it.
+	// Management adds the adapters' management nodes: `umad` or `issm`. Only a class may set it.
 	Management []ManagementNode `json:"management,omitzero"`
-	// Limits are set in the container's rdma cgroup.
+	// Limits are the most that each container may hold on each of its adapters; none by default.
 	Limits Limits `json:"limits,omitzero"`
-	// CgroupRules are more device cgroup rules, such as "c 238:* rwm". Only a class may set them.
+	// CgroupRules are up to 64 more device cgroup rules, such as `c 238:* rwm`. Only a class may set them.
 	CgroupRules []string `json:"cgroupRules,omitzero"`
 	// Network gives the Pod an interface for each adapter. Only a class may set it.
 	Network *Network `json:"network,omitempty"`
@@ -93,18 +101,22 @@ type GrantConfig struct {
 
 // Network says how a Pod gets the netdevs of its adapters.
 type Network struct {
+	// Mode is one of `none`, `macvlan`, `ipvlan` and `move`.
 	Mode NetworkMode `json:"mode"`
-	// IPAM is the ipam object of a CNI configuration, for adapters that no rail matches.
+	// IPAM is the `ipam` object of a CNI configuration, for adapters that no rail matches.
 	IPAM json.RawMessage `json:"ipam,omitempty"`
-	// Rails give adapters their own IPAM; the first that matches applies.
+	// Rails are the IPAM of particular adapters; the first that matches applies.
 	Rails []Rail `json:"rails,omitempty"`
 }
 
-// Rail matches adapters by the names of their netdev and node. An empty name matches any.
+// Rail matches adapters by the names of their netdev and node.
 type Rail struct {
-	Netdev string          `json:"netdev,omitempty"`
-	Node   string          `json:"node,omitempty"`
-	IPAM   json.RawMessage `json:"ipam"`
+	// Netdev is the name of the adapter's interface on the host; any if empty.
+	Netdev string `json:"netdev,omitempty"`
+	// Node is the name of the node; any if empty.
+	Node string `json:"node,omitempty"`
+	// IPAM is the `ipam` object of a CNI configuration.
+	IPAM json.RawMessage `json:"ipam"`
 }
 
 // NetworkMode is a way to give a Pod an interface.

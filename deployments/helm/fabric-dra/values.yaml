@@ -6,14 +6,17 @@ image:
   # sha256:..., which wins over the tag.
   digest: ""
   pullPolicy: IfNotPresent
+# Secrets of these names must also exist wherever the operator runs the probe.
 imagePullSecrets: []
 
 driver:
   # A DriverConfig; apiVersion and kind may be left out. Each of its groups gets a DeviceClass.
+  # A change rolls the driver's Pods.
   config: {}
   # 1 logs each Prepare and Unprepare.
   logVerbosity: 0
   priorityClassName: system-node-critical
+  # A node without adapters publishes nothing.
   nodeSelector:
     kubernetes.io/os: linux
   affinity: {}
@@ -38,6 +41,7 @@ operator:
   probeImage: ""
   # How long a member or engine may be Ready and hold no verbs object before FabricInUse is False.
   inUseGrace: 2m
+  # Higher numbers log more.
   logVerbosity: 0
   priorityClassName: ""
   nodeSelector:
@@ -53,10 +57,12 @@ operator:
 
 # Folders on the host.
 paths:
+  # The kubelet's `--root-dir`, such as `/var/lib/k0s/kubelet`.
   kubelet: /var/lib/kubelet
+  # A folder that the runtime reads CDI specs from.
   cdi: /var/run/cdi
-  # Must be writable and not mounted noexec. If it is "", no hook is installed, and
-  # containers keep the runtime's memlock limit.
+  # Where the memlock hook is installed. It must be writable and not mounted noexec. If it is "",
+  # there is no hook and no NRI plugin, and containers keep the runtime's memlock limit.
   hook: /opt/fabric-dra/bin
   # The runtime's NRI socket. If it is "", `kubectl exec` lacks the memlock limit, and classes
   # with limits, cgroupRules or a network are refused.
@@ -66,15 +72,13 @@ paths:
 
 network:
   # Lets the driver enter network namespaces, for which it gets hostPID and four capabilities. A class
-  # below with a network turns it on; set it for other such classes, or the exclusive RDMA namespace mode.
+  # of this chart with a network turns it on; set it for other such classes, or the exclusive RDMA namespace mode.
   enabled: false
 
-# DeviceClasses, named <key>.fabric-dra.io. Each entry can have:
-#   enabled:   false leaves the class out
-#   config:    a GrantConfig; apiVersion and kind may be left out
-#   selectors: more CEL expressions that a device must satisfy
-#   like:      for a class of your own, the built-in class or group whose devices it selects
-#   extendedResourceName: Pods that ask for 1 of this resource get a device of the class
+# DeviceClasses, named `KEY.fabric-dra.io`. An entry can have `enabled`, which leaves the class out if false;
+# `config`, a GrantConfig whose apiVersion and kind may be left out; `selectors`, more CEL expressions that a
+# device must satisfy; `like`, for a class of your own, the built-in class or group whose devices it selects; and
+# `extendedResourceName`, so that Pods that ask for 1 of that resource get a device of the class.
 classes:
   rdma: {enabled: true}
   infiniband: {enabled: true}
@@ -91,30 +95,33 @@ classes:
 
 # Fake mode shows a machine's devices where there are none. They move no bytes.
 fake:
-  # A built-in profile such as dgx-h100, or one of the profiles below. The node label
+  # A built-in profile such as dgx-h100, or one of `fake.profiles`. The node label
   # fabric-dra.io/fake-profile overrides it, and with "none" only labelled nodes are fake.
   profile: ""
-  # Your own by name, each as values or as a file's text (--set-file fake.profiles.NAME=FILE).
+  # Your own by name, each as values or as a file's text (`--set-file fake.profiles.NAME=FILE`).
   profiles: {}
   # Gives containers no device nodes. The driver also does so by itself where it cannot make any.
   schedulingOnly: false
-  # When the profile's extended resource is advertised as node capacity, which grants nothing:
-  # always, never, or auto, which is while no DeviceClass serves it.
+  # When the profile's extended resource is advertised as node capacity, which grants nothing.
+  # With `auto`, that is while no DeviceClass serves it.
   nodeCapacity: auto
 
 admission:
-  # Opens all *.fabric-dra.io classes only to namespaces labelled fabric-dra.io/allow-fabric=true,
+  # Opens all `*.fabric-dra.io` classes only to namespaces labelled fabric-dra.io/allow-fabric=true,
   # and to the backends' own.
   requireNamespaceLabel: false
-  # Classes made outside this chart that grant management nodes, cgroup rules or a network, by their full names.
-  # The chart's own are guarded by themselves, and the driver checks every class again.
+  # Classes made outside this chart that grant management nodes, by their full names, so that admission demands
+  # their label. The chart's own are guarded by themselves, and the driver checks every class again.
   managementClasses: []
+  # The same for those with cgroup rules.
   cgroupRuleClasses: []
+  # The same for those with a network.
   networkClasses: []
 
 monitoring:
-  # These two need the Prometheus operator.
+  # A PodMonitor for the drivers. It needs the Prometheus operator.
   podMonitor: false
+  # A PrometheusRule. It needs the Prometheus operator.
   alerts: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
