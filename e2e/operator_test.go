@@ -18,6 +18,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 )
 
 // TestOperator runs a stand-in for Mooncake and the engines: what it shows is that their Pods,
@@ -159,6 +160,8 @@ func (w *world) prefillAndDecodeTransfer(t *testing.T) {
 			ns.AwaitModel("chat", v1alpha1.ConditionFabricReady, "Proven")
 			moved := w.overVerbs(t, w.nodes[1], w.complete(t, ns, "chat"))
 			assert.Equal(t, "direct", moved.Leg)
+			w.InstallPlugin(t)
+			assert.Contains(t, ns.AwaitVerdict("mdep/chat", why.AllWell), "2 of 2 Pods")
 			assert.Contains(t, moved.To, w.Pods(t, ns.Name, v1alpha1.LabelRole+"=decode")[0].Status.PodIP+":")
 		})
 	}
@@ -192,11 +195,7 @@ func (w *world) aChangedBackendRestartsNoEngine(t *testing.T) {
 func (w *world) unservedNodesAreNamed(t *testing.T) {
 	ns, broken := w.tenant(t), w.nodes[1]
 	ns.DeleteLater("kvb/first", "kvb/second")
-	t.Cleanup(func() {
-		w.OnHost(t, broken.Name, "ip link set rail1 up")
-		w.AwaitOffer(t, broken.Name, 2, 2)
-	})
-	w.OnHost(t, broken.Name, "ip link set rail1 down")
+	w.breakRail(t, broken.Name, "ip link set rail1 down")
 	w.AwaitOffer(t, broken.Name, 1, 0)
 
 	ns.MustApply(backend("first", "RDMA", "hostNetwork: true", w.nodes[:2]...))
@@ -204,6 +203,8 @@ func (w *world) unservedNodesAreNamed(t *testing.T) {
 	unserved := ns.AwaitBackend("first", v1alpha1.ConditionFabricReady, "NoDeviceFree").Status.UnservedNodes
 	require.Len(t, unserved, 1)
 	assert.Equal(t, broken.Name, unserved[0].Node)
+	w.InstallPlugin(t)
+	assert.Contains(t, ns.AwaitVerdict("kvb/first", why.PortDown), broken.Name+", no port is active on rxe1")
 
 	ns.MustApply(backend("second", "TCP", "hostNetwork: true", w.nodes[0]))
 	unserved = ns.AwaitBackend("second", v1alpha1.ConditionReady, "PortConflict").Status.UnservedNodes

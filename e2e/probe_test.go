@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,15 +55,10 @@ func (w *world) probeSeesBrokenLinks(t *testing.T) {
 	assert.Equal(t, v1alpha1.ReasonNoGID, ns.Report("pod-network").Reason)
 
 	// The link goes down once the Pod has its grant, since afterwards it would get none.
-	address := w.OnHost(t, node.Name, "ip -4 -brief address show rail1 | awk '{print $3}'")
-	t.Cleanup(func() {
-		w.OnHost(t, node.Name, fmt.Sprintf("ip link set rail1 up; ip address replace %s dev rail1", address))
-		w.AwaitOffer(t, node.Name, 2, 2)
-	})
 	ns.Start(suite.Pod("down", node.Name, suite.Container("main",
 		"until grep -q DOWN /sys/class/infiniband/rxe1/ports/1/state; do sleep 1; done; exec fabric-probe check", "group")))
 	ns.Running("down")
-	w.OnHost(t, node.Name, "ip link set rail1 down")
+	w.breakRail(t, node.Name, "ip link set rail1 down")
 	report := ns.Report("down")
 	assert.Equal(t, v1alpha1.ReasonPortDown, report.Reason)
 	require.Len(t, report.Adapters, 2)

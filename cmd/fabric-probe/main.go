@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/signal"
 	"syscall"
@@ -51,11 +52,42 @@ func main() {
 	root := &cobra.Command{Use: "fabric-probe", Short: "Check an RDMA grant from inside a container", SilenceUsage: true, SilenceErrors: true}
 	root.Version = version.String()
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(check)
+	root.AddCommand(check, send(ctx), receive(ctx))
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "fabric-probe:", err)
 		status = 2
 	}
 	stop()
 	os.Exit(status)
+}
+
+func send(ctx context.Context) *cobra.Command {
+	options := probe.DefaultOptions()
+	var seconds int
+	cmd := &cobra.Command{
+		Use:   "send IP:PORT",
+		Short: "Measure from each granted adapter to `fabric-probe receive`, and print a line of JSON for each",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			peer, err := netip.ParseAddrPort(args[0])
+			if err != nil {
+				return fmt.Errorf("%q is not the receiver's IP:PORT: %w", args[0], err)
+			}
+			return probe.Send(ctx, options, peer, seconds, os.Stdout)
+		},
+	}
+	cmd.Flags().IntVar(&seconds, "seconds", 4, "how long to measure each bandwidth")
+	cmd.Flags().DurationVar(&options.Timeout, "timeout", options.Timeout, "how long to wait for the receiver, and for each transfer")
+	return cmd
+}
+
+func receive(ctx context.Context) *cobra.Command {
+	return &cobra.Command{
+		Use:   "receive [IP]:PORT",
+		Short: "Be the other side of `fabric-probe send`, on this TCP port and the next",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return probe.Receive(ctx, probe.DefaultOptions(), args[0])
+		},
+	}
 }

@@ -72,6 +72,11 @@ func (d Device) Ports() ([]Port, error) {
 	return ports, nil
 }
 
+// Emulated tells whether the kernel plays the adapter on a netdev, as rxe and siw do.
+func (d Device) Emulated() bool {
+	return Text(d.Path("parent")) != "" || strings.HasPrefix(Text(d.Path("node_desc")), "Software iWARP")
+}
+
 func (d Device) linkType(layer string) v1alpha1.LinkType {
 	const amazon = "0x1d0f"
 	switch {

@@ -107,44 +107,51 @@ func (c checker) timedOut() *finding {
 	return found(v1alpha1.ReasonTimeout, "the check did not finish in %s; look at the node's kernel log, or raise --timeout", c.Timeout)
 }
 
-// check goes in the order in which causes hide each other.
 func (c checker) check(ctx context.Context, report *v1alpha1.AdapterReport) *finding {
-	if f := checkFake(report); f != nil {
-		return f
-	}
-	if f := c.open(report); f != nil {
-		return f
-	}
-	device := ibsysfs.Open(c.SysfsRoot, report.IBDev)
-	ports, err := device.Ports()
-	if err != nil {
-		return found(v1alpha1.ReasonDeviceMissing, "its ports cannot be read: %v", err)
-	}
-	active := slices.DeleteFunc(slices.Clone(ports), func(p ibsysfs.Port) bool { return !p.Active() })
-	if len(active) == 0 {
-		report.LinkType, report.Port = ports[0].LinkType, ports[0].Number
-		return found(v1alpha1.ReasonPortDown, "port %d is %s; check the cable, the switch, the host's netdev on RoCE, "+
-			"and the subnet manager on InfiniBand", ports[0].Number, ports[0].State)
-	}
-
-	path, f := choosePath(device, active, localAddresses(), c.RequireAddress)
-	report.LinkType, report.Port = path.port.LinkType, path.port.Number
+	path, f := c.inspect(report)
 	if f != nil {
 		return f
 	}
-	report.GID = &v1alpha1.GID{Index: path.gid.Index, Address: path.gid.Address.String(), Foreign: path.foreign}
-	if c.memlock.limit < c.MinMemlock && !c.memlock.exempt {
-		return c.memlock.tooLow(c.MinMemlock)
-	}
-
-	report.BytesMoved, err = transfer(ctx, report.IBDev, path)
-	switch {
+	var err error
+	switch report.BytesMoved, err = transfer(ctx, report.IBDev, path); {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return c.timedOut()
 	}
-	return explain(err, path, c.memlock)
+	return explain("the loopback transfer", err, path, c.memlock)
+}
+
+// inspect goes in the order in which causes hide each other.
+func (c checker) inspect(report *v1alpha1.AdapterReport) (path, *finding) {
+	if f := checkFake(report); f != nil {
+		return path{}, f
+	}
+	if f := c.open(report); f != nil {
+		return path{}, f
+	}
+	device := ibsysfs.Open(c.SysfsRoot, report.IBDev)
+	ports, err := device.Ports()
+	if err != nil {
+		return path{}, found(v1alpha1.ReasonDeviceMissing, "its ports cannot be read: %v", err)
+	}
+	active := slices.DeleteFunc(slices.Clone(ports), func(p ibsysfs.Port) bool { return !p.Active() })
+	if len(active) == 0 {
+		report.LinkType, report.Port = ports[0].LinkType, ports[0].Number
+		return path{}, found(v1alpha1.ReasonPortDown, "port %d is %s; check the cable, the switch, the host's netdev on RoCE, "+
+			"and the subnet manager on InfiniBand", ports[0].Number, ports[0].State)
+	}
+
+	p, f := choosePath(device, active, localAddresses(), c.RequireAddress)
+	report.LinkType, report.Port = p.port.LinkType, p.port.Number
+	if f != nil {
+		return p, f
+	}
+	report.GID = &v1alpha1.GID{Index: p.gid.Index, Address: p.gid.Address.String(), Foreign: p.foreign}
+	if c.memlock.limit < c.MinMemlock && !c.memlock.exempt {
+		return p, c.memlock.tooLow(c.MinMemlock)
+	}
+	return p, nil
 }
 
 // open does not go through libibverbs, which turns a refusal into "no such file".

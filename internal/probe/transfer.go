@@ -27,7 +27,7 @@ const (
 	loopback = "127.0.0.1"
 )
 
-// exchange is the two sides of a loopback transfer.
+// exchange is the two sides of a transfer.
 type exchange struct {
 	server, client, env []string
 	// finished matches the line in which the client says that every message completed.
@@ -47,21 +47,11 @@ func newExchange(ibdev string, p path, controlPort string) exchange {
 			finished: regexp.MustCompile(`(?m)^\S+\s+` + count + `\s+=` + count + `\s`),
 		}
 	}
-	line := []string{
-		"ib_write_bw", "--ib-dev=" + ibdev, "--ib-port=" + strconv.Itoa(p.port.Number),
-		"--size=" + size, "--iters=" + count, "--port=" + controlPort, "--CPU-freq",
+	peer, ipv6 := loopback, false
+	if p.port.LinkType == v1alpha1.LinkIWARP {
+		peer, ipv6 = p.gid.Address.String(), p.gid.Address.Is6()
 	}
-	peer := loopback
-	switch p.port.LinkType {
-	case v1alpha1.LinkIWARP:
-		peer, line = p.gid.Address.String(), append(line, "--rdma_cm")
-		if p.gid.Address.Is6() {
-			line = append(line, "--ipv6-addr")
-		}
-	case v1alpha1.LinkRoCE:
-		line = append(line, "--gid-index="+strconv.Itoa(p.gid.Index))
-	default:
-	}
+	line := append([]string{"ib_write_bw", "--size=" + size, "--iters=" + count}, p.perftestFlags(ibdev, controlPort, ipv6)...)
 	return exchange{
 		server:   slices.Concat(line, []string{"--bind_source_ip=" + peer}),
 		client:   slices.Concat(line, []string{peer}),
@@ -92,20 +82,36 @@ func transfer(ctx context.Context, ibdev string, p path) (int64, error) {
 	}()
 	defer func() { stop(); <-ended }()
 
+	switch _, err := e.runClient(ctx, ended); {
+	case err == nil:
+		return messageBytes * messages, nil
+	case errors.Is(err, errServerEnded):
+		return 0, failure(e.server, serverSaid)
+	default:
+		stop()
+		<-ended
+		return 0, errors.Join(err, failure([]string{"its peer"}, serverSaid))
+	}
+}
+
+var errServerEnded = errors.New("the server has ended")
+
+// runClient tries until the server listens, and returns what the client has printed.
+func (e exchange) runClient(ctx context.Context, serverEnded <-chan struct{}) ([]byte, error) {
 	for {
 		select {
-		case <-ended:
-			return 0, failure(e.server, serverSaid)
+		case <-serverEnded:
+			return nil, errServerEnded
 		case <-time.After(100 * time.Millisecond):
 		}
-		client, clientSaid := e.command(ctx, e.client)
-		if err := client.Run(); err == nil && e.finished.Match(clientSaid.Bytes()) {
-			return messageBytes * messages, nil
+		client, said := e.command(ctx, e.client)
+		if err := client.Run(); err == nil && e.finished.Match(said.Bytes()) {
+			return said.Bytes(), nil
+		} else if errors.Is(err, exec.ErrNotFound) {
+			return nil, err
 		}
-		if !notListeningYet.Match(clientSaid.Bytes()) {
-			stop()
-			<-ended
-			return 0, errors.Join(failure(e.client, clientSaid), failure([]string{"its peer"}, serverSaid))
+		if !notListeningYet.Match(said.Bytes()) {
+			return nil, failure(e.client, said)
 		}
 	}
 }
@@ -142,7 +148,7 @@ var (
 )
 
 // explain looks for a cause that could not be seen before trying.
-func explain(err error, p path, m lockable) *finding {
+func explain(what string, err error, p path, m lockable) *finding {
 	switch said := err.Error(); {
 	case registrationFailed.MatchString(said) && m.limit < 2*registeredBytes:
 		return m.tooLow(2 * registeredBytes)
@@ -152,6 +158,6 @@ func explain(err error, p path, m lockable) *finding {
 		f.message += fmt.Sprintf(" (GID %s did not connect)", p.gid.Address)
 		return f
 	default:
-		return found(v1alpha1.ReasonTransferFailed, "the loopback transfer failed: %s", strings.ReplaceAll(said, "\n", "; "))
+		return found(v1alpha1.ReasonTransferFailed, "%s failed: %s", what, strings.ReplaceAll(said, "\n", "; "))
 	}
 }

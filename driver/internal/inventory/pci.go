@@ -33,7 +33,7 @@ func (s *Scanner) readPCI(a *Adapter, device ibsysfs.Device) string {
 		return ""
 	}
 	a.PCIAddress = filepath.Base(function)
-	a.Software = ibsysfs.Text(device.Path("parent")) != "" || strings.HasPrefix(ibsysfs.Text(device.Path("node_desc")), "Software iWARP")
+	a.Software = device.Emulated()
 	a.VendorID = strings.TrimPrefix(ibsysfs.Text(function, "vendor"), "0x")
 	a.DeviceID = strings.TrimPrefix(ibsysfs.Text(function, "device"), "0x")
 	// A function that was passed into this machine has no physfn, and counts as a whole adapter.

@@ -104,6 +104,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, state := sink(out), c.state()
 	s.gauge("config_valid", "0 while the DriverConfig file is wrong, and an earlier one applies.", number(state.ConfigValid))
 	s.gauge("nri_connected", "1 while the NRI plugin is connected to the container runtime.", number(state.NRIConnected))
+	s.gauge("exclusive_namespace_mode", "1 where an adapter works in one network namespace only.", number(state.Inventory.Unshared))
 	s.gauge("unreadable_records", "Records of claims that are damaged, or of a newer format.", state.UnreadableRecords)
 
 	var adapters, groups [2]int

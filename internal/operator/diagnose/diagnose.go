@@ -32,13 +32,14 @@ const (
 	ReasonNotRunning    = "NotRunning"
 )
 
+// The reasons of the Events that tell why a Pod is held up.
 const (
-	eventNoClaim     = "FailedResourceClaimCreation"
-	eventNotPrepared = "FailedPrepareDynamicResources"
+	EventNoClaim     = "FailedResourceClaimCreation"
+	EventNotPrepared = "FailedPrepareDynamicResources"
 )
 
 // EventReasons are those of the Events that matter here.
-func EventReasons() []string { return []string{eventNoClaim, eventNotPrepared} }
+func EventReasons() []string { return []string{EventNoClaim, EventNotPrepared} }
 
 // Evidence is one Pod and what belongs to it.
 type Evidence struct {
@@ -100,13 +101,13 @@ func NeedsEvents(pod *corev1.Pod) bool {
 
 // Proven tells whether the Pod holds an allocated claim through which its probe has moved bytes.
 func (e Evidence) Proven() bool {
-	report, ok := parseReport(lastProbe(e.Pod))
+	report, ok := ParseReport(lastProbe(e.Pod))
 	return ok && report.Usable && e.Claim != nil && e.Claim.Status.Allocation != nil
 }
 
 // IsFake tells whether the Pod's probe found fake devices.
 func (e Evidence) IsFake() bool {
-	report, _ := parseReport(lastProbe(e.Pod))
+	report, _ := ParseReport(lastProbe(e.Pod))
 	return report.Reason == v1alpha1.ReasonFake
 }
 
@@ -122,14 +123,14 @@ func (e Evidence) Problem() *Finding {
 	if failed := e.deviceCondition(v1alpha1.ConditionHealthy, metav1.ConditionFalse); failed != nil && conditionReason.MatchString(failed.Reason) {
 		return found(failed.Reason, failed.Message, true)
 	}
-	if message := nriRefusal(e.Pod); message != "" {
+	if message := NRIRefusal(e.Pod); message != "" {
 		return found(ReasonGrantRefused, message, true)
 	}
 	if NeedsEvents(e.Pod) {
-		if message := latest(e.Events, eventNoClaim); message != "" && ClaimName(e.Pod) == "" {
+		if message := LatestEvent(e.Events, EventNoClaim); message != "" && ClaimName(e.Pod) == "" {
 			return found(ReasonClaimRefused, message, true)
 		}
-		if message := latest(e.Events, eventNotPrepared); message != "" && !hasSandbox(e.Pod) {
+		if message := LatestEvent(e.Events, EventNotPrepared); message != "" && !HasSandbox(e.Pod) {
 			return found(ReasonGrantRefused, message, true)
 		}
 	}
@@ -170,8 +171,8 @@ func whyUnscheduled(pod *corev1.Pod) (reason, message string, ofFabric bool) {
 	return "", "", false
 }
 
-// nriRefusal returns why the driver's NRI plugin keeps a container from being created, or "".
-func nriRefusal(pod *corev1.Pod) string {
+// NRIRefusal returns why the driver's NRI plugin keeps a container from being created, or "".
+func NRIRefusal(pod *corev1.Pod) string {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := status.State.Waiting; waiting != nil && !strings.Contains(waiting.Message, "next try") {
 			if _, message, found := strings.Cut(waiting.Message, "fabric-dra: "); found {
@@ -183,7 +184,7 @@ func nriRefusal(pod *corev1.Pod) string {
 }
 
 func probeFailure(ended *corev1.ContainerStateTerminated) (reason, message string) {
-	if report, ok := parseReport(ended); ok {
+	if report, ok := ParseReport(ended); ok {
 		return string(report.Reason), report.Message
 	}
 	if strings.Contains(ended.Message, "NRI plugin") {
@@ -197,7 +198,8 @@ func probeFailure(ended *corev1.ContainerStateTerminated) (reason, message strin
 
 var conditionReason = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)
 
-func parseReport(ended *corev1.ContainerStateTerminated) (report v1alpha1.ProbeReport, ok bool) {
+// ParseReport reads the termination message of a container that ran the probe.
+func ParseReport(ended *corev1.ContainerStateTerminated) (report v1alpha1.ProbeReport, ok bool) {
 	ok = ended != nil && json.Unmarshal([]byte(ended.Message), &report) == nil && conditionReason.MatchString(string(report.Reason))
 	return report, ok
 }
@@ -217,8 +219,8 @@ func lastProbe(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 }
 
-// hasSandbox means that every claim has been prepared, whatever was said before.
-func hasSandbox(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReadyToStartContainers) }
+// HasSandbox means that every claim has been prepared, whatever was said before.
+func HasSandbox(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReadyToStartContainers) }
 
 // IsReady tells whether the Pod's Ready condition is True.
 func IsReady(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReady) }
@@ -227,7 +229,8 @@ func isTrue(pod *corev1.Pod, condition corev1.PodConditionType) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
 }
 
-func latest(events []corev1.Event, reason string) string {
+// LatestEvent returns the message of the newest Event with a reason, or "".
+func LatestEvent(events []corev1.Event, reason string) string {
 	var newest corev1.Event
 	for _, event := range events {
 		if event.Reason == reason && !event.LastTimestamp.Before(&newest.LastTimestamp) {

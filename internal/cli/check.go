@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cli/check"
+	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
+	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/measurement"
+)
+
+// CheckOptions are those of `kubectl fabric check`.
+type CheckOptions struct {
+	check.Options
+	check.Limits
+
+	Nodes    []string
+	Selector string
+}
+
+func (o CheckOptions) validate() error {
+	switch {
+	case o.Seconds < 1 || o.Seconds > measurement.MaxSeconds:
+		return fmt.Errorf("--seconds is %d; give 1 to %d", o.Seconds, measurement.MaxSeconds)
+	case o.Timeout < time.Second || o.Timeout > 24*time.Hour:
+		return fmt.Errorf("--timeout is %s; give 1s to 24h", o.Timeout)
+	case o.Parallel < 1:
+		return fmt.Errorf("--parallel is %d; give 1 or more", o.Parallel)
+	case !(o.Percent >= 0 && o.Percent <= 100 && o.Gbps >= 0):
+		return errors.New("--min-percent must be from 0 to 100, and --min-gbps 0 or more")
+	}
+	return nil
+}
+
+// Check moves bytes between nodes, and prints how fast.
+func (c *Client) Check(ctx context.Context, options CheckOptions) error {
+	nodes, unable, err := c.planCheck(ctx, &options)
+	if err != nil {
+		return err
+	}
+	c.Note("Checking %s on %d nodes, with Pods in namespace %s", options.Class, len(nodes)+len(unable), options.Namespace)
+	var mu sync.Mutex
+	results, err := check.Runner{
+		Options: options.Options,
+		Client:  c.api,
+		Judge: func(ctx context.Context, pod *corev1.Pod) (why.Verdict, error) {
+			// One at a time, since each may read the whole cluster.
+			mu.Lock()
+			defer mu.Unlock()
+			return c.podVerdict(ctx, pod, c.scheduler(ctx))
+		},
+		Progress: c.Note,
+	}.Run(ctx, check.Rounds(nodes))
+	if len(nodes) == 1 {
+		c.Note("%s could take part, but has no peer.", nodes[0])
+	}
+	results = append(results, unable...)
+	slices.SortStableFunc(results, func(a, b check.Result) int { return strings.Compare(a.From, b.From) })
+	check.Grade(results, options.Limits)
+	if len(results) > 0 {
+		err = cmp.Or(err, c.printRails(results))
+	}
+	counts := map[check.Status]int{}
+	for _, r := range results {
+		counts[r.Status]++
+	}
+	switch {
+	case errors.Is(err, check.ErrInterrupted):
+		c.Note("The check was %v.", err)
+		return Interrupted
+	case err != nil:
+		return err
+	case counts[check.Failed]+counts[check.Slow] > 0:
+		c.Note("%d passed, %d slow, %d failed.", counts[check.Passed], counts[check.Slow], counts[check.Failed])
+		return Faulty
+	case counts[check.Fake] > 0:
+		c.Note("Fake adapters move no bytes, so nothing is proven for them.")
+		return Undecided
+	}
+	c.Note("RDMA is proven between %d nodes: all %d transfers passed.", len(nodes), len(results))
+	return nil
+}
+
+// planCheck fills in what the options leave to the cluster.
+func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (nodes []string, unable []check.Result, err error) {
+	if err := options.validate(); err != nil {
+		return nil, nil, err
+	}
+	state, err := c.read(ctx, c.nodes(options.Selector), c.slices(""), c.classes, c.claims)
+	if err != nil {
+		return nil, nil, err
+	}
+	if state.Nodes, err = keepNodes(state.Nodes, options.Nodes); err != nil {
+		return nil, nil, err
+	}
+	// Neighbours in the ring share a zone as far as they can, since EFA does not cross zones.
+	slices.SortStableFunc(state.Nodes, func(a, b corev1.Node) int {
+		return strings.Compare(a.Labels[corev1.LabelTopologyZone], b.Labels[corev1.LabelTopologyZone])
+	})
+	if options.Class != "" && !strings.Contains(options.Class, ".") {
+		options.Class = strings.ToLower(options.Class) + "." + v1alpha1.DriverName
+	}
+	options.Namespace, options.Class = c.namespace, cmp.Or(options.Class, check.DefaultClass(state))
+	if nodes, unable, err = check.Choose(ctx, state, options.Class, len(options.Nodes) > 0); err != nil || options.Image != "" {
+		return nodes, unable, err
+	}
+	sets, err := c.daemonSets(ctx, doctor.DriverLabels().String())
+	if len(sets) == 0 {
+		return nil, nil, errors.Join(errors.New("the driver's DaemonSet is not found; name its image with --image"), err)
+	}
+	options.Image = sets[0].Spec.Template.Spec.Containers[0].Image
+	return nodes, unable, nil
+}
+
+func (o Output) printRails(results []check.Result) error {
+	if o.isData() {
+		return printData(o, "CheckResultList", results)
+	}
+	number := func(value float64, decimals int) string {
+		if value == 0 {
+			return ""
+		}
+		return strconv.FormatFloat(value, 'f', decimals, 64)
+	}
+	t := newTable("FROM", "ADAPTER", "TO", "ADAPTER", "+LINK", "GBPS", "LINK GBPS", "LATENCY US", "RESULT")
+	for _, r := range results {
+		verdict := string(r.Status)
+		if r.Status == check.Failed {
+			verdict += " (" + string(r.Reason) + ")"
+		}
+		if r.Message != "" {
+			verdict += ": " + r.Message
+		} else if r.Emulated {
+			verdict += " (software adapter)"
+		}
+		t.add(map[check.Status]tone{check.Passed: good, check.Slow: doubtful, check.Fake: doubtful, check.Failed: bad}[r.Status],
+			r.From, r.FromAdapter, r.To, r.ToAdapter, string(r.LinkType), number(r.Gbps, 2), number(r.LinkGbps, -1), number(r.LatencyMicroseconds, 1), verdict)
+	}
+	return o.printTable(t)
+}

@@ -1,0 +1,59 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/measurement"
+)
+
+func TestEveryNodeSendsAndReceivesInThreeRoundsAtMost(t *testing.T) {
+	assert.Empty(t, Rounds([]string{"alone"}))
+	for _, n := range []int{2, 3, 4, 5, 6, 7, 1000, 1001} {
+		var nodes, senders, receivers []string
+		for i := range n {
+			nodes = append(nodes, fmt.Sprintf("%04d", i))
+		}
+		rounds := Rounds(nodes)
+		assert.LessOrEqual(t, len(rounds), 3)
+		for _, round := range rounds {
+			busy := map[string]bool{}
+			for _, pair := range round {
+				senders, receivers = append(senders, pair.From), append(receivers, pair.To)
+				busy[pair.From], busy[pair.To] = true, true
+			}
+			assert.Len(t, busy, 2*len(round), "a node is in a round twice")
+		}
+		assert.Equal(t, nodes, slices.Sorted(slices.Values(senders)))
+		assert.Equal(t, nodes, slices.Sorted(slices.Values(receivers)))
+	}
+}
+
+func TestWhatIsSlow(t *testing.T) {
+	rail := func(link v1alpha1.LinkType, rate, gbps float64) Result {
+		return Result{Rail: measurement.Rail{LinkType: link, LinkGbps: rate, Gbps: gbps, Emulated: link == v1alpha1.LinkRoCE, Reason: v1alpha1.ReasonUsable}}
+	}
+	const ib, efa, soft = v1alpha1.LinkInfiniBand, v1alpha1.LinkEFA, v1alpha1.LinkRoCE
+	results := []Result{
+		rail(ib, 400, 390), rail(ib, 400, 195), rail(ib, 100, 95), rail(efa, 100, 40), rail(efa, 100, 42), rail(efa, 100, 10), rail(soft, 2.5, 0.1), rail(soft, 2.5, 0.01),
+		{Rail: measurement.Rail{Reason: v1alpha1.ReasonPortDown}}, {Rail: measurement.Rail{Reason: v1alpha1.ReasonFake}},
+	}
+	Grade(results, Limits{Percent: 70, Gbps: 0.05})
+	var got []Status
+	for _, r := range results {
+		got = append(got, r.Status)
+	}
+	assert.Equal(t, []Status{Passed, Slow, Passed, Passed, Passed, Slow, Passed, Slow, Failed, Fake}, got)
+	assert.Contains(t, results[1].Message, "49% of the link's rate")
+}
+
+func TestALogWithoutResultsIsAFailure(t *testing.T) {
+	assert.Equal(t, []measurement.Rail{{Gbps: 1, Reason: "Usable"}}, parseRails([]byte("noise\n{\"gbps\": 1, \"reason\": \"Usable\", \"new\": 1}\n")))
+	for _, log := range []string{"", "{}\n", "unknown command"} {
+		assert.Contains(t, parseRails([]byte(log))[0].Message, "no result")
+	}
+}

@@ -1,0 +1,221 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/measurement"
+)
+
+// Runner runs the rounds on a cluster.
+type Runner struct {
+	Options
+
+	Client kubernetes.Interface
+	// Judge explains a Pod that does not start.
+	Judge func(context.Context, *corev1.Pod) (why.Verdict, error)
+	// Progress may be called by several goroutines.
+	Progress func(format string, args ...any)
+}
+
+const cleanupTime = time.Minute
+
+// Run returns the results of the pairs that finished, ungraded. However it ends, it removes what it has made.
+func (r Runner) Run(ctx context.Context, rounds [][]Pair) (results []Result, err error) {
+	if len(rounds) == 0 {
+		return nil, nil
+	}
+	template := r.template("fabric-check-" + rand.String(5))
+	// A request that is cut short can still take effect, after the cleanup.
+	creating, cancel := detached(ctx)
+	defer cancel()
+	template, err = r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Create(creating, template, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("create a claim template in namespace %s: %w", r.Namespace, err)
+	}
+	defer func() { err = errors.Join(err, r.cleanUp(ctx, template.Name)) }()
+
+	for i, pairs := range rounds {
+		r.Progress("Round %d of %d: starting %d Pods", i+1, len(rounds), 2*len(pairs))
+		finished, done := make([][]Result, len(pairs)), new(atomic.Int32)
+		group, running := errgroup.WithContext(ctx)
+		group.SetLimit(r.Parallel)
+		for j, pair := range pairs {
+			group.Go(func() error {
+				rails, err := r.runPair(running, template, fmt.Sprintf("%s-%d-%d", template.Name, i+1, j+1), pair)
+				if err = cmp.Or(err, running.Err()); err != nil {
+					return err
+				}
+				for _, rail := range rails {
+					finished[j] = append(finished[j], Result{From: pair.From, To: pair.To, Rail: rail})
+				}
+				r.Progress("  %s to %s is done (%d of %d)", pair.From, pair.To, done.Add(1), len(pairs))
+				return nil
+			})
+		}
+		err = group.Wait()
+		if results = append(results, slices.Concat(finished...)...); ctx.Err() != nil {
+			return results, ErrInterrupted
+		} else if err != nil {
+			return results, err
+		}
+	}
+	return results, nil
+}
+
+func detached(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
+}
+
+// runPair returns an error only for what would stop every pair.
+func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaimTemplate, name string, pair Pair) ([]measurement.Rail, error) {
+	receiverName, senderName := name+"-receiver", name+"-sender"
+	defer r.remove(ctx, receiverName, senderName)
+
+	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)), pair.To)
+	if receiver == nil {
+		return failure, err
+	}
+	if hasEnded(receiver) {
+		return lastWords(receiver, pair.To), nil
+	}
+	sender, failure, err := r.start(ctx, r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
+		"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From)
+	if sender == nil {
+		return failure, err
+	}
+	r.Progress("  %s to %s is being measured", pair.From, pair.To)
+	if sender = r.await(ctx, sender, r.lifetime(), hasEnded); sender.Status.Phase != corev1.PodSucceeded {
+		return lastWords(sender, pair.From), nil
+	}
+	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
+	if apierrors.IsForbidden(err) {
+		return nil, err
+	} else if err != nil {
+		return failed("the sender's log cannot be read: %v", err), nil
+	}
+	return parseRails(log), nil
+}
+
+func parseRails(log []byte) (rails []measurement.Rail) {
+	for line := range bytes.Lines(log) {
+		var rail measurement.Rail
+		if json.Unmarshal(line, &rail) == nil && rail.Reason != "" {
+			rails = append(rails, rail)
+		}
+	}
+	if len(rails) == 0 {
+		return failed("the sender printed no result, but %.200q; use the driver's image", log)
+	}
+	return rails
+}
+
+func failed(format string, args ...any) []measurement.Rail {
+	return []measurement.Rail{{Reason: v1alpha1.ProbeReason(why.NotRunning), Message: fmt.Sprintf(format, args...)}}
+}
+
+func lastWords(pod *corev1.Pod, node string) []measurement.Rail {
+	said := cmp.Or(pod.Status.Message, "it is "+string(pod.Status.Phase))
+	for _, status := range pod.Status.ContainerStatuses {
+		if end := status.State.Terminated; end != nil {
+			said = fmt.Sprintf("%s, status %d: %.300s", end.Reason, end.ExitCode, end.Message)
+		}
+	}
+	return failed("the Pod on %s did not do its work: %s", node, said)
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func hasStarted(pod *corev1.Pod) bool {
+	return hasEnded(pod) || pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
+}
+
+func isStuck(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.State.Waiting != nil && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, s.State.Waiting.Reason)
+	})
+}
+
+// start returns the Pod once it has started, or else why it has not.
+func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string) (*corev1.Pod, []measurement.Rail, error) {
+	if ctx.Err() != nil {
+		return nil, nil, ctx.Err()
+	}
+	creating, cancel := detached(ctx)
+	defer cancel()
+	pod, err := r.Client.CoreV1().Pods(r.Namespace).Create(creating, pod, metav1.CreateOptions{})
+	if err != nil {
+		return nil, nil, fmt.Errorf("create a Pod in namespace %s: %w; choose another with --namespace", r.Namespace, err)
+	}
+	if pod = r.await(ctx, pod, r.Timeout, func(p *corev1.Pod) bool { return hasStarted(p) || isStuck(p) }); hasStarted(pod) {
+		return pod, nil, nil
+	}
+	v, err := r.Judge(ctx, pod)
+	if err != nil {
+		return nil, failed("the Pod on %s did not start, and the cause cannot be read: %v", node, err), nil
+	}
+	v.Message = fmt.Sprintf("the Pod on %s did not start: %s", node, v.Message)
+	if !v.Reason.Faulty() {
+		v.Reason, v.Fix = why.NotRunning, "raise --timeout"
+	}
+	return nil, []measurement.Rail{railOf(v)}, nil
+}
+
+// await returns the Pod as it was last seen. One that is gone has failed.
+func (r Runner) await(ctx context.Context, pod *corev1.Pod, timeout time.Duration, done func(*corev1.Pod) bool) *corev1.Pod {
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, timeout, true, func(ctx context.Context) (bool, error) {
+		if now, err := r.Client.CoreV1().Pods(r.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); err == nil {
+			pod = now
+		} else if apierrors.IsNotFound(err) {
+			pod.Status = corev1.PodStatus{Phase: corev1.PodFailed, Message: "it was deleted"}
+		}
+		return done(pod), nil
+	})
+	return pod
+}
+
+// remove waits, since the next round needs the Pods' devices and ports.
+func (r Runner) remove(ctx context.Context, names ...string) {
+	pods := r.Client.CoreV1().Pods(r.Namespace)
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, cleanupTime, true, func(ctx context.Context) (bool, error) {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return ctx.Err() == nil && apierrors.IsNotFound(pods.Delete(ctx, name, metav1.DeleteOptions{}))
+		})
+		return len(names) == 0, nil
+	})
+}
+
+func (r Runner) cleanUp(ctx context.Context, name string) error {
+	ctx, cancel := detached(ctx)
+	defer cancel()
+	selector := Label + "=" + name
+	// The template owns the Pods, but the garbage collector takes its time.
+	err := errors.Join(r.Client.CoreV1().Pods(r.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector}),
+		r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
+	if err != nil {
+		return fmt.Errorf("clean up: %w; run `kubectl delete pods,resourceclaimtemplates -n %s -l %s`", err, r.Namespace, selector)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+)
+
+// Client runs the commands that need a cluster.
+type Client struct {
+	Output
+
+	api kubernetes.Interface
+	// namespace is the context's, unless namespaceGiven.
+	namespace      string
+	namespaceGiven bool
+}
+
+// Connect follows kubectl's flags. It sends no request yet.
+func Connect(flags genericclioptions.RESTClientGetter, output Output) (*Client, error) {
+	config, err := flags.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	// At 5 requests a second, asking 1,000 drivers would take minutes. The commands bound their own concurrency.
+	config.QPS, config.WarningHandler = -1, rest.NewWarningWriter(output.Notes, rest.WarningWriterOptions{Deduplicate: true})
+	c := &Client{Output: output}
+	if c.api, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	c.namespace, c.namespaceGiven, err = flags.ToRawKubeConfigLoader().Namespace()
+	return c, err
+}
+
+// each reads a list page by page.
+func each[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions, visit func(*T)) error {
+	return pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) }).
+		EachListItem(ctx, options, func(object runtime.Object) error {
+			visit(any(object).(*T))
+			return nil
+		})
+}
+
+func all[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions) (items []T, err error) {
+	err = each(ctx, list, options, func(item *T) {
+		any(item).(metav1.Object).SetManagedFields(nil)
+		items = append(items, *item)
+	})
+	return items, err
+}
+
+// reading fills one part of a state.
+type reading func(context.Context, *cluster.State) error
+
+func (c *Client) read(ctx context.Context, readings ...reading) (state cluster.State, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, r := range readings {
+		group.Go(func() error { return r(ctx, &state) })
+	}
+	if err = group.Wait(); apierrors.IsNotFound(err) {
+		err = fmt.Errorf("%w; %s needs Kubernetes 1.34 or newer", err, resourceapi.SchemeGroupVersion)
+	}
+	return state, err
+}
+
+func (c *Client) nodes(labelSelector string) reading {
+	return func(ctx context.Context, s *cluster.State) (err error) {
+		s.Nodes, err = all[corev1.Node](ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: labelSelector})
+		return err
+	}
+}
+
+func (c *Client) slices(fieldSelector string) reading {
+	return func(ctx context.Context, s *cluster.State) (err error) {
+		s.Slices, err = all[resourceapi.ResourceSlice](ctx, c.api.ResourceV1().ResourceSlices().List, metav1.ListOptions{FieldSelector: fieldSelector})
+		return err
+	}
+}
+
+func (c *Client) classes(ctx context.Context, s *cluster.State) (err error) {
+	s.Classes, err = all[resourceapi.DeviceClass](ctx, c.api.ResourceV1().DeviceClasses().List, metav1.ListOptions{})
+	return err
+}
+
+func (c *Client) claims(ctx context.Context, s *cluster.State) (err error) {
+	s.Claims, err = all[resourceapi.ResourceClaim](ctx, c.api.ResourceV1().ResourceClaims("").List, metav1.ListOptions{})
+	return err
+}
+
+func (c *Client) daemonSets(ctx context.Context, labelSelector string) ([]appsv1.DaemonSet, error) {
+	return all[appsv1.DaemonSet](ctx, c.api.AppsV1().DaemonSets("").List, metav1.ListOptions{LabelSelector: labelSelector})
+}
+
+// keepNodes narrows nodes to the named ones, if any are named.
+func keepNodes(nodes []corev1.Node, names []string) ([]corev1.Node, error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == name }) {
+			return nil, fmt.Errorf("there is no node %q among those selected; see `kubectl get nodes`", name)
+		}
+	}
+	return slices.DeleteFunc(nodes, func(n corev1.Node) bool { return len(names) > 0 && !slices.Contains(names, n.Name) }), nil
+}

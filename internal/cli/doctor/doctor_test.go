@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cli/clustertest"
+)
+
+func healthy() *Facts {
+	f := &Facts{State: clustertest.New(3, 2), ServerVersion: "v1.34.3-eks-1", Drivers: map[string]Driver{}, Gates: map[string]bool{
+		"DRAConsumableCapacity": true, "DRADeviceTaints": true, "DRAExtendedResource": true, "DRAResourceClaimDeviceStatus": true, "ResourceHealthStatus": true,
+	}}
+	f.Classes[0].Spec.ExtendedResourceName = new("example.com/fast")
+	f.DaemonSets = []appsv1.DaemonSet{{ObjectMeta: metav1.ObjectMeta{Labels: DriverLabels()}}}
+	for _, node := range f.Nodes {
+		f.Drivers[node.Name] = Driver{NRIConnected: true}
+		f.DriverPods = append(f.DriverPods, corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "driver-" + node.Name}, Spec: corev1.PodSpec{NodeName: node.Name},
+			Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+		})
+	}
+	return f
+}
+
+func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
+	advertise := func(f *Facts, name corev1.ResourceName, amount string) {
+		f.Nodes[1].Status.Allocatable[name] = resource.MustParse(amount)
+	}
+	exclusive := func(f *Facts) {
+		f.Slices[2].Spec.Devices[0].Attributes["exclusive"] = resourceapi.DeviceAttribute{BoolValue: new(true)}
+	}
+	nvidia := func(tag string, args []string, env ...corev1.EnvVar) func(*Facts) {
+		return func(f *Facts) {
+			set := appsv1.DaemonSet{}
+			set.Spec.Template.Spec.Containers = []corev1.Container{{Image: "nvcr.io/nvidia/k8s-device-plugin:" + tag, Args: args, Env: env}}
+			f.DaemonSets = append(f.DaemonSets, set)
+		}
+	}
+	for i, c := range []struct {
+		harm func(*Facts)
+		want string
+	}{
+		{func(*Facts) {}, "^$"},
+		{func(f *Facts) { f.ServerVersion = "v1.33.9" }, "^version Failed"},
+		{func(f *Facts) { f.Nodes[1].Status.NodeInfo.KubeletVersion = "v1.33.0" }, "^version Failed on node-1:"},
+		{func(f *Facts) { f.Gates["DRADeviceTaints"] = false }, "^feature-gates Warning .*DRADeviceTaints"},
+		{func(f *Facts) { f.Gates, f.GatesProblem = nil, errors.New("forbidden") }, "^feature-gates Unknown .*forbidden"},
+		{func(f *Facts) { f.Nodes[1].Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.7.27-k3s1" }, "^cdi Warning on node-1:"},
+		{func(f *Facts) { f.Nodes[1].Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.6.20~ds1" }, "^cdi Failed on node-1:"},
+		{func(f *Facts) { f.DaemonSets = nil }, "^driver Failed the driver is not installed"},
+		{func(f *Facts) { f.DriverPods[1].Status.Conditions = nil }, "^driver Failed on node-1:"},
+		{func(f *Facts) { f.DriverPods = f.DriverPods[1:] }, "^driver Warning on node-0:"},
+		{func(f *Facts) { f.Drivers["node-1"] = Driver{} }, "^nri Warning on node-1:"},
+		{func(f *Facts) { f.Drivers["node-1"] = Driver{true, true} }, "^namespace-mode Warning on node-1:"},
+		{func(f *Facts) { advertise(f, "rdma/hca", "63") }, "^$"},
+		{exclusive, "^$"},
+		{func(f *Facts) { exclusive(f); advertise(f, "rdma/hca", "63") }, "^rival-plugin Warning on node-1:.*rdma/hca"},
+		{func(f *Facts) {
+			exclusive(f)
+			f.Slices[3].Spec.Devices[0].Attributes[cluster.PCIBusID] = resourceapi.DeviceAttribute{StringValue: new("0000:00:00.0")}
+		}, "^rival-plugin Failed on node-1:"},
+		{nvidia("v0.19.2", nil), "^gpu-plugin Failed"},
+		{nvidia("v0.19.3", nil), "^$"},
+		{nvidia("v0.19.0", nil, corev1.EnvVar{Name: "MOFED_ENABLED", Value: "false"}), "^$"},
+		{nvidia("v0.17.0", []string{"--mofed-enabled"}), "^gpu-plugin Failed"},
+		{func(f *Facts) { advertise(f, "example.com/fast", "0") }, "^extended-resources Failed on node-1:"},
+		{func(f *Facts) { advertise(f, "example.com/fast", "0"); f.ServerVersion = "v1.35.0" }, "^$"},
+		{func(f *Facts) { advertise(f, "example.com/fast", "1") }, "^extended-resources Warning on node-1:"},
+		{func(f *Facts) { f.Slices[0] = clustertest.New(1, 1).Slices[0] }, "^groups Warning on node-0:.*of 1 adapters"},
+		{func(f *Facts) {
+			f.Slices[0], f.Nodes[0].Labels[corev1.LabelInstanceTypeStable] = clustertest.New(1, 1).Slices[0], "small"
+		}, "^$"},
+	} {
+		facts, said := healthy(), ""
+		c.harm(facts)
+		for _, r := range facts.Examine() {
+			if r.Status != OK {
+				assert.Empty(t, said, "case %d has a second finding: %+v", i, r)
+				said = fmt.Sprint(r.Check, " ", r.Status, " ", r.Message)
+			}
+		}
+		assert.Regexp(t, c.want, said, "case %d", i)
+	}
+}

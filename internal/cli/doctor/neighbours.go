@@ -1,0 +1,143 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
+	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+)
+
+// This file looks for other software that hands out the same adapters.
+
+func (f Facts) rivals() Result {
+	// A fake adapter is nobody else's.
+	busIDs, published := map[string][]string{}, f.Published()
+	for _, p := range published {
+		if p.IsAdapter() && p.Is(v1alpha1.AttributeExclusive) && !p.Is(v1alpha1.AttributeFake) {
+			busIDs[p.Node] = append(busIDs[p.Node], p.Text(cluster.PCIBusID))
+		}
+	}
+	var nodes []string
+	rivals := sets.New[string]()
+	for _, p := range published {
+		if busID := cmp.Or(p.Text(cluster.PCIBusID), p.Text("dra.net/pciAddress")); !p.Ours() && busID != "" && slices.Contains(busIDs[p.Node], busID) {
+			nodes, rivals = append(nodes, p.Node), rivals.Insert("the DRA driver "+p.Driver)
+		}
+	}
+	status := Failed
+	if len(nodes) == 0 {
+		// A device plugin does not say which adapters it means.
+		status = Warning
+	}
+	for _, node := range f.Nodes {
+		for name, amount := range node.Status.Allocatable {
+			if len(busIDs[node.Name]) > 0 && audit.IsRDMAResource(name) && !amount.IsZero() {
+				nodes, rivals = append(nodes, node.Name), rivals.Insert("the device plugin of "+string(name))
+			}
+		}
+	}
+	if len(nodes) > 0 {
+		return result(status, "an exclusive adapter can get a second holder from %s", cluster.Some(sets.List(rivals))).on(nodes).
+			fix("take those adapters out of the other plugin's config, or do not make them exclusive")
+	}
+	return result(OK, "%d nodes have exclusive adapters, and no other plugin is seen to offer them", len(busIDs))
+}
+
+var (
+	gpuPluginImage = regexp.MustCompile(`nvidia.*k8s-device-plugin`)
+	// These releases turn the injection on by default: NVIDIA/k8s-device-plugin#1692.
+	injectsByDefault = regexp.MustCompile(`:v?0\.19\.[0-2]($|[^0-9])`)
+)
+
+func injectsEveryNode(c corev1.Container) bool {
+	// A flag wins over a variable, and that over the default.
+	injects := injectsByDefault.MatchString(c.Image)
+	for _, variable := range c.Env {
+		if value, err := strconv.ParseBool(variable.Value); variable.Name == "MOFED_ENABLED" && err == nil {
+			injects = value
+		}
+	}
+	for _, arg := range strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
+		if name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "="); name == "mofed-enabled" {
+			injects, _ = strconv.ParseBool(cmp.Or(value, "true"))
+		}
+	}
+	return injects
+}
+
+func (f Facts) gpuPlugin() Result {
+	seen := 0
+	for _, set := range f.DaemonSets {
+		for _, c := range set.Spec.Template.Spec.Containers {
+			// The image also holds feature discovery, the MPS daemon and a config manager.
+			runs := strings.Join(slices.Concat(c.Command, c.Args), " ")
+			isPlugin := gpuPluginImage.MatchString(c.Image) && (len(c.Command) == 0 || strings.Contains(runs, "nvidia-device-plugin")) ||
+				strings.HasPrefix(c.Name, "nvidia-device-plugin") && !strings.Contains(c.Name, "sidecar")
+			if !isPlugin {
+				continue
+			}
+			if seen++; injectsEveryNode(c) {
+				return result(Failed, "DaemonSet %s/%s gives every container with a GPU all of /dev/infiniband/uverbs*, whatever it has claimed", set.Namespace, set.Name).
+					fix("set MOFED_ENABLED=false on it; that is the default again from v0.19.3")
+			}
+		}
+	}
+	if seen == 0 {
+		return result(OK, "there is no NVIDIA device plugin")
+	}
+	return result(OK, "the NVIDIA device plugin's version, variables and flags leave the uverbs nodes alone")
+}
+
+func (f Facts) staleResources() Result {
+	// In fake mode, the driver advertises the resource itself.
+	withRealAdapters := sets.New[string]()
+	for _, p := range f.Published() {
+		if p.IsAdapter() && !p.Is(v1alpha1.AttributeFake) {
+			withRealAdapters.Insert(p.Node)
+		}
+	}
+	served := map[corev1.ResourceName]string{}
+	for _, class := range f.Classes {
+		if class.Spec.ExtendedResourceName != nil && cluster.IsOurClass(class) {
+			served[corev1.ResourceName(*class.Spec.ExtendedResourceName)] = class.Name
+		}
+	}
+	if len(served) == 0 {
+		return result(OK, "no class of ours serves an extended resource")
+	}
+	var names []string
+	found := result(OK, "")
+	for _, name := range slices.Sorted(maps.Keys(served)) {
+		names = append(names, string(name))
+		advertising := func(zero bool) []string {
+			return f.nodesWhere(func(n corev1.Node) bool {
+				amount, has := n.Status.Allocatable[name]
+				return has && amount.IsZero() == zero && withRealAdapters.Has(n.Name)
+			})
+		}
+		// From 1.35 the scheduler passes over a 0.
+		if stale := advertising(true); len(stale) > 0 && before(f.ServerVersion, 1, 35) {
+			return result(Failed, "a leftover %s of 0 hides the class %s, and Pods that ask for it stay Pending", name, served[name]).on(stale).
+				fix("kubectl patch node %s --subresource=status --type=merge --patch '%s'", stale[0],
+					fmt.Sprintf(`{"status": {"capacity": {%q: null}, "allocatable": {%[1]q: null}}}`, name))
+		}
+		if live := advertising(false); len(live) > 0 {
+			found = result(Warning, "the Node advertises %s, so Pods that ask for it get no grant from %s", name, served[name]).on(live).
+				fix("remove the old device plugin from these nodes, and then the resource from their status")
+		}
+	}
+	if found.Status == OK {
+		return result(OK, "no node hides %s", strings.Join(names, ", "))
+	}
+	return found
+}

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+)
+
+const (
+	pods     = "pods"
+	models   = "modeldeployments"
+	backends = "kvcachebackends"
+)
+
+// resourceOf takes the names that kubectl does, and returns "" for other kinds.
+func resourceOf(kind string) string {
+	switch strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(kind), "."+v1alpha1.DriverName), "s") {
+	case "pod", "po":
+		return pods
+	case "modeldeployment", "mdep":
+		return models
+	case "kvcachebackend", "kvb":
+		return backends
+	}
+	return ""
+}
+
+// Why prints one verdict on KIND/NAME, KIND NAME, or a Pod's NAME.
+func (c *Client) Why(ctx context.Context, args []string) error {
+	kind, name, hasKind := strings.Cut(strings.Join(args, "/"), "/")
+	if !hasKind {
+		kind, name = pods, kind
+	}
+	if resourceOf(kind) == "" || name == "" || strings.Contains(name, "/") {
+		return fmt.Errorf("cannot explain %q; name pod/NAME, modeldeployment/NAME or kvcachebackend/NAME", strings.Join(args, " "))
+	}
+	v, err := c.verdict(ctx, resourceOf(kind), name)
+	if err == nil {
+		err = c.printVerdict(v)
+	}
+	switch {
+	case err != nil || v.Reason == why.AllWell:
+		return err
+	case v.Reason.Undecided():
+		return Undecided
+	}
+	return Faulty
+}
+
+func (o Output) printVerdict(v why.Verdict) error {
+	if o.isData() {
+		return printData(o, "VerdictList", []why.Verdict{v})
+	}
+	colour := bad
+	if v.Reason == why.AllWell {
+		colour = good
+	} else if v.Reason.Undecided() {
+		colour = doubtful
+	}
+	o.line(colour, "%s: %s", v.Object, v.Reason)
+	o.line(neutral, "  %s", v.Message)
+	if len(v.Evidence) > 0 {
+		o.line(neutral, "Evidence:")
+	}
+	for _, evidence := range v.Evidence {
+		o.line(neutral, "  - %s", evidence)
+	}
+	if v.Fix != "" {
+		o.line(neutral, "Fix:")
+		o.line(neutral, "  %s", v.Fix)
+	}
+	return nil
+}
+
+func (c *Client) verdict(ctx context.Context, resource, name string) (why.Verdict, error) {
+	if resource != pods {
+		return c.ownerVerdict(ctx, resource, name)
+	}
+	pod, err := c.api.CoreV1().Pods(c.namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return why.Verdict{}, fmt.Errorf("in namespace %s: %w", c.namespace, err)
+	}
+	return c.podVerdict(ctx, pod, c.scheduler(ctx))
+}
+
+// scheduler reads the whole cluster when it is first called.
+func (c *Client) scheduler(ctx context.Context) func() (*why.Scheduler, error) {
+	return sync.OnceValues(func() (*why.Scheduler, error) {
+		state, err := c.read(ctx, c.nodes(""), c.slices(""), c.classes, c.claims)
+		if err != nil {
+			return nil, err
+		}
+		return why.NewScheduler(ctx, state)
+	})
+}
+
+func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func() (*why.Scheduler, error)) (v why.Verdict, err error) {
+	p := why.Pod{Pod: pod, Claims: map[string]*resourceapi.ResourceClaim{}, Scheduler: scheduler}
+	for own, name := range why.ClaimNames(pod) {
+		if claim, err := c.api.ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			p.Claims[own] = claim
+		} else if !apierrors.IsNotFound(err) {
+			return v, err
+		}
+	}
+	if pod.Status.Phase == corev1.PodPending {
+		ofPod := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String()}
+		if p.Events, err = all[corev1.Event](ctx, c.api.CoreV1().Events(pod.Namespace).List, ofPod); err != nil {
+			return v, err
+		}
+	}
+	return p.Judge(ctx), ctx.Err()
+}
+
+// getOurs reads one of the operator's objects, or with no name their list.
+func (c *Client) getOurs(ctx context.Context, resource, name string, into any) error {
+	request := c.api.CoreV1().RESTClient().Get().AbsPath("/apis", v1alpha1.APIVersion).SetHeader("Accept", "application/json").
+		NamespaceIfScoped(c.namespace, resource == models).Resource(resource)
+	if name != "" {
+		request = request.Name(name)
+	}
+	result := request.Do(ctx)
+	raw, _ := result.Raw()
+	if err := result.Error(); err != nil {
+		return err
+	}
+	return json.Unmarshal(raw, into)
+}
+
+func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v why.Verdict, err error) {
+	var object struct {
+		metav1.PartialObjectMetadata
+
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	if err := c.getOurs(ctx, resource, name, &object); err != nil {
+		return v, err
+	}
+	// A backend has no namespace, and its Pods are in the operator's.
+	label, component := v1alpha1.LabelModelDeployment, render.Engine
+	if resource == backends {
+		label, component = v1alpha1.LabelBackend, render.Member
+	}
+	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", label, render.Name(name), render.LabelComponent, component, render.LabelManagedBy, render.Manager)
+	workers, err := all[corev1.Pod](ctx, c.api.CoreV1().Pods(object.Namespace).List, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return v, err
+	}
+	owner := why.Owner{Object: object.Kind + " " + strings.TrimPrefix(object.Namespace+"/"+name, "/"), Generation: object.Generation, Conditions: object.Status.Conditions}
+	scheduler := c.scheduler(ctx)
+	for i, pod := range workers {
+		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+			continue
+		}
+		if v, err = c.podVerdict(ctx, &workers[i], scheduler); err != nil {
+			return v, err
+		}
+		owner.Pods = append(owner.Pods, v)
+	}
+	return owner.Judge(), nil
+}

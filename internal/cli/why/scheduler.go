@@ -1,0 +1,182 @@
+package why
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+)
+
+// Scheduler runs the scheduler's own allocator on a cluster as it is, and as it could be.
+type Scheduler struct {
+	state   cluster.State
+	classes classes
+	cel     *cel.Cache
+	holders map[cluster.ID][]cluster.Holder
+	// devices are by node, and mendedDevices the same with every port up.
+	devices, mendedDevices map[string][]cluster.Published
+	// idle has no holders, and mended has neither holders nor ports that are down.
+	actual, idle, mended structured.Allocator
+}
+
+// NewScheduler turns on every feature: an API server stores no field of one that it lacks.
+func NewScheduler(ctx context.Context, state cluster.State) (*Scheduler, error) {
+	mended := mend(state)
+	s := &Scheduler{
+		state: state, classes: state.Classes, holders: state.Holders(), devices: byNode(state), mendedDevices: byNode(mended),
+		cel: cel.NewCache(100, cel.Features{EnableConsumableCapacity: true, EnableListTypeAttributes: true}),
+	}
+	features := structured.Features{
+		AdminAccess: true, CompatibilityGroups: true, ConsumableCapacity: true, DerivedAttributes: true, DeviceBindingAndStatus: true, DeviceTaints: true,
+		FractionalCapacityRange: true, ListTypeAttributes: true, OptionalNodeOperations: true, PartitionableDevices: true, PrioritizedList: true,
+	}
+	var problems []error
+	allocator := func(published []resourceapi.ResourceSlice, claims []resourceapi.ResourceClaim) structured.Allocator {
+		a, err := structured.NewAllocator(ctx, features, allocated(claims), s.classes, pointers(published), s.cel)
+		problems = append(problems, err)
+		return a
+	}
+	s.actual, s.idle, s.mended = allocator(state.Slices, state.Claims), allocator(state.Slices, nil), allocator(mended.Slices, nil)
+	return s, errors.Join(problems...)
+}
+
+func byNode(state cluster.State) map[string][]cluster.Published {
+	devices := map[string][]cluster.Published{}
+	for _, p := range state.Published() {
+		devices[p.Node] = append(devices[p.Node], p)
+	}
+	return devices
+}
+
+func mend(state cluster.State) cluster.State {
+	state.Slices = slices.Clone(state.Slices)
+	for i, slice := range state.Slices {
+		isDown := func(d resourceapi.Device) bool { return !cluster.Published{Device: &d}.Is(v1alpha1.AttributeActive) }
+		if slice.Spec.Driver != v1alpha1.DriverName || !slices.ContainsFunc(slice.Spec.Devices, isDown) {
+			continue
+		}
+		state.Slices[i] = *slice.DeepCopy()
+		for j := range slice.Spec.Devices {
+			if device := &state.Slices[i].Spec.Devices[j]; device.Attributes != nil {
+				device.Attributes[v1alpha1.AttributeActive], device.Taints = resourceapi.DeviceAttribute{BoolValue: new(true)}, nil
+			}
+		}
+	}
+	return state
+}
+
+func allocated(claims []resourceapi.ResourceClaim) structured.AllocatedState {
+	state := structured.AllocatedState{
+		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
+	}
+	for i := range claims {
+		for _, result := range cluster.Results(&claims[i]) {
+			switch id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); {
+			case ptr.Deref(result.AdminAccess, false):
+			case result.ShareID == nil:
+				state.AllocatedDevices.Insert(id)
+			default:
+				state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
+				state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
+			}
+		}
+	}
+	return state
+}
+
+// The scheduler gives up on a node after 10 seconds; a search that can succeed takes milliseconds.
+const searchTime = 2 * time.Second
+
+// fitting returns the first node on which the claims can be allocated, or nil.
+func fitting(ctx context.Context, allocator structured.Allocator, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
+	for _, node := range nodes {
+		search, cancel := context.WithTimeout(ctx, searchTime)
+		results, err := allocator.Allocate(search, node, claims)
+		cancel()
+		if len(results) > 0 {
+			return node, nil
+		}
+		if err != nil && !errors.Is(err, structured.ErrFailedAllocationOnNode) {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// nodesFor returns the nodes that a Pod selects and tolerates, and that its allocated claims allow.
+func (s *Scheduler) nodesFor(p Pod) []*corev1.Node {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(p.Pod)
+	return slices.DeleteFunc(pointers(s.state.Nodes), func(node *corev1.Node) bool {
+		for _, claim := range p.Claims {
+			if a := claim.Status.Allocation; a != nil && a.NodeSelector != nil {
+				if allowed, _ := schedulinghelpers.MatchNodeSelectorTerms(node, a.NodeSelector); !allowed {
+					return true
+				}
+			}
+		}
+		selected, _ := affinity.Match(node)
+		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, p.Spec.Tolerations,
+			func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, true)
+		return !selected || repelled
+	})
+}
+
+// claimsForResources returns what the scheduler makes of extended resources that our classes serve.
+func (s *Scheduler) claimsForResources(pod *corev1.Pod) (claims []*resourceapi.ResourceClaim) {
+	for _, class := range s.classes {
+		name := corev1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, ""))
+		advertised := slices.ContainsFunc(s.state.Nodes, func(n corev1.Node) bool { return !n.Status.Allocatable.Name(name, "").IsZero() })
+		for _, c := range pod.Spec.Containers {
+			if count := c.Resources.Limits.Name(name, "").Value(); count > 0 && !advertised && cluster.IsOurClass(class) {
+				claim := ClaimFor(string(name), class.Name)
+				claim.Spec.Devices.Requests[0].Exactly.Count = count
+				claims = append(claims, claim)
+			}
+		}
+	}
+	return claims
+}
+
+// ClaimFor returns a claim of one device of a class.
+func ClaimFor(name, class string) *resourceapi.ResourceClaim {
+	return &resourceapi.ResourceClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)}}},
+	}
+}
+
+type classes []resourceapi.DeviceClass
+
+func (c classes) List() ([]*resourceapi.DeviceClass, error) { return pointers(c), nil }
+
+func (c classes) Get(name string) (*resourceapi.DeviceClass, error) {
+	if i := slices.IndexFunc(c, func(class resourceapi.DeviceClass) bool { return class.Name == name }); i >= 0 {
+		return &c[i], nil
+	}
+	return nil, fmt.Errorf("there is no DeviceClass %s", name)
+}
+
+func pointers[T any](values []T) []*T {
+	all := make([]*T, len(values))
+	for i := range values {
+		all[i] = &values[i]
+	}
+	return all
+}

@@ -1,0 +1,27 @@
+// Package measurement is what `fabric-probe send` tells `kubectl fabric check`. The two can be
+// of different releases, so fields are only added.
+package measurement
+
+import "github.com/fabric-dra/fabric-dra/api/v1alpha1"
+
+// MaxSeconds bounds the time for which one bandwidth is measured.
+const MaxSeconds = 600
+
+// Rail is the way from one adapter to one of another node. The probe prints a line of JSON for each.
+type Rail struct {
+	FromAdapter string            `json:"fromAdapter,omitempty"`
+	ToAdapter   string            `json:"toAdapter,omitempty"`
+	LinkType    v1alpha1.LinkType `json:"linkType,omitempty"`
+	// LinkGbps is the rate of the slower port.
+	LinkGbps float64 `json:"linkGbps,omitempty"`
+	// Emulated means that the kernel plays an adapter, whose rate is only a label.
+	Emulated bool `json:"emulated,omitempty"`
+
+	Gbps float64 `json:"gbps,omitempty"`
+	// LatencyMicroseconds is the mean time for one way.
+	LatencyMicroseconds float64 `json:"latencyMicroseconds,omitempty"`
+
+	// Reason is one of the probe's, or a verdict of `kubectl fabric why`.
+	Reason  v1alpha1.ProbeReason `json:"reason"`
+	Message string               `json:"message,omitempty"`
+}

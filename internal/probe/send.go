@@ -1,0 +1,163 @@
+package probe
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/measurement"
+)
+
+// Send measures from each granted adapter to its like at a receiver, one after the other, and
+// prints a line for each. The timeout is for one transfer, beyond its seconds.
+func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int, out io.Writer) error {
+	if seconds < 1 || seconds > measurement.MaxSeconds {
+		return fmt.Errorf("--seconds is %d; give 1 to %d", seconds, measurement.MaxSeconds)
+	}
+	// No proxy: the peer is a Pod.
+	s := sender{options, peer, &http.Client{Transport: &http.Transport{}}}
+	lines := json.NewEncoder(out)
+	theirs, err := s.theirEnds(ctx)
+	if err != nil {
+		return lines.Encode(measurement.Rail{Reason: v1alpha1.ReasonTimeout, Message: fmt.Sprintf(
+			"the receiver does not answer over the Pod network: %v; allow TCP to ports %d and %d between the two Pods", err, peer.Port(), peer.Port()+1)})
+	}
+	for _, pair := range match(ends(options), theirs) {
+		if err := lines.Encode(s.measure(ctx, pair[0], pair[1], seconds)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// match pairs adapters of one name, since like nodes name their rails alike, and then the rest in
+// order. Where one side has more, the other's are used again.
+func match(ours, theirs []end) (pairs [][2]end) {
+	spare := func(of, other []end) []end {
+		return slices.DeleteFunc(slices.Clone(of), func(e end) bool { return slices.ContainsFunc(other, func(o end) bool { return o.IBDev == e.IBDev }) })
+	}
+	for _, e := range ours {
+		if i := slices.IndexFunc(theirs, func(o end) bool { return o.IBDev == e.IBDev }); i >= 0 {
+			pairs = append(pairs, [2]end{e, theirs[i]})
+		}
+	}
+	from, to := spare(ours, theirs), spare(theirs, ours)
+	for i := range max(len(from), len(to)) {
+		pair := [2]end{ours[i%len(ours)], theirs[i%len(theirs)]}
+		if i < len(from) {
+			pair[0] = from[i]
+		}
+		if i < len(to) {
+			pair[1] = to[i]
+		}
+		pairs = append(pairs, pair)
+	}
+	return pairs
+}
+
+type sender struct {
+	options Options
+	peer    netip.AddrPort
+	client  *http.Client
+}
+
+func (s sender) ask(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+s.peer.String()+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	return s.client.Do(request)
+}
+
+func (s sender) theirEnds(ctx context.Context) (theirs []end, last error) {
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, s.options.Timeout, true, func(ctx context.Context) (bool, error) {
+		response, err := s.ask(ctx, http.MethodGet, "/adapters", nil)
+		if err == nil {
+			defer response.Body.Close()
+			err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&theirs)
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		return err == nil && len(theirs) > 0, nil
+	})
+	return theirs, cmp.Or(last, err)
+}
+
+func (s sender) measure(ctx context.Context, from, to end, seconds int) measurement.Rail {
+	rail := measurement.Rail{
+		FromAdapter: from.IBDev, ToAdapter: to.IBDev, LinkType: from.LinkType, Reason: v1alpha1.ReasonUsable,
+		LinkGbps: float64(min(from.RateMbps, to.RateMbps)) / 1000, Emulated: from.Emulated || to.Emulated,
+	}
+	var f *finding
+	switch {
+	case from.Reason != v1alpha1.ReasonUsable:
+		f = found(from.Reason, "at the sender: %s", from.Message)
+	case to.Reason != v1alpha1.ReasonUsable:
+		f = found(to.Reason, "at the receiver: %s", to.Message)
+	case from.LinkType != to.LinkType:
+		f = found(v1alpha1.ReasonTransferFailed, "%s cannot reach %s; check like nodes, or name a class of one link type", from.LinkType, to.LinkType)
+	default:
+		if rail.Gbps, f = s.try(ctx, from, to, seconds); f == nil {
+			rail.LatencyMicroseconds, f = s.try(ctx, from, to, 0)
+		}
+	}
+	if f != nil {
+		rail.Reason, rail.Message = f.reason, f.message
+	}
+	return rail
+}
+
+func (s sender) try(ctx context.Context, from, to end, seconds int) (float64, *finding) {
+	limit := s.options.Timeout + time.Duration(seconds)*time.Second
+	ctx, stop := context.WithTimeout(ctx, limit)
+	defer stop()
+	said, err := s.run(ctx, from, to, seconds)
+	switch value := figureIn(said); {
+	case value > 0:
+		return value, nil
+	case ctx.Err() != nil:
+		return 0, found(v1alpha1.ReasonTimeout, "the transfer did not finish in %s; look at the path between the adapters, and at both kernel logs", limit)
+	case err == nil:
+		return 0, found(v1alpha1.ReasonTransferFailed, "no message arrived in %d seconds; look at the path between the adapters", seconds)
+	}
+	return 0, explain("the transfer", err, from.path, readMemlock())
+}
+
+func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, error) {
+	address := s.peer.Addr()
+	if to.LinkType == v1alpha1.LinkIWARP && to.GID != nil {
+		address, _ = netip.ParseAddr(to.GID.Address)
+	}
+	t := trial{IBDev: to.IBDev, Seconds: seconds, IPv6: address.Is6()}
+	body, _ := json.Marshal(t) // Plain fields always encode.
+	response, err := s.ask(ctx, http.MethodPost, "/trial", body)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+
+	var complaint []byte
+	ended := make(chan struct{})
+	go func() {
+		complaint, _ = io.ReadAll(io.LimitReader(response.Body, 1024))
+		close(ended)
+	}()
+	said, err := t.exchange(from.IBDev, from.path, int(s.peer.Port())+1, address).runClient(ctx, ended)
+	if errors.Is(err, errServerEnded) {
+		return nil, errors.New(cmp.Or(strings.TrimSpace(string(complaint)), "the receiver hung up"))
+	}
+	return said, err
+}

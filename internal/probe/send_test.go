@@ -1,0 +1,104 @@
+package probe
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/measurement"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+)
+
+// sendTo runs both sides over loopback, with scripts in place of perftest.
+func sendTo(t *testing.T, sender, receiver Options, client, server string) (rails []measurement.Rail) {
+	t.Helper()
+	bin := t.TempDir()
+	for _, name := range []string{"ib_write_bw", "ib_write_lat", "ib_send_bw", "ib_send_lat"} {
+		text := "#!/bin/sh\nline=\"${0##*/} $*\"\ncase \"$*\" in *' 127.0.0.1') " + client + " ;; *) " + server + " ;; esac\n"
+		require.NoError(t, os.WriteFile(filepath.Join(bin, name), []byte(text), 0o755))
+	}
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	port, err := freePort(t.Context())
+	require.NoError(t, err)
+	peer := netip.MustParseAddrPort(loopback + ":" + port)
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- Receive(ctx, receiver, peer.String()) }()
+
+	var out bytes.Buffer
+	require.NoError(t, Send(t.Context(), sender, peer, 1, &out))
+	stop()
+	require.NoError(t, <-ended)
+	for line := range bytes.Lines(out.Bytes()) {
+		rails = append(rails, measurement.Rail{})
+		require.NoError(t, json.Unmarshal(line, &rails[len(rails)-1]))
+	}
+	return rails
+}
+
+const (
+	waits    = "exec sleep 60"
+	measures = `case "$line" in ib_write_bw*--duration=1*|ib_send_bw*=SRD*) echo 391.5 ;; *_lat*) echo 1.75 ;; esac`
+)
+
+func TestEachRailIsMeasuredOrExplained(t *testing.T) {
+	down := sysfstree.InfiniBand(1)
+	down.Ports = []sysfstree.Port{{State: "1: DOWN"}}
+	rails := sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0), down), measures, waits)
+	require.Len(t, rails, 2)
+	assert.Equal(t, measurement.Rail{
+		FromAdapter: "mlx5_0", ToAdapter: "mlx5_0", LinkType: v1alpha1.LinkInfiniBand, LinkGbps: 400, Gbps: 391.5, LatencyMicroseconds: 1.75, Reason: v1alpha1.ReasonUsable,
+	}, rails[0])
+	assert.Equal(t, v1alpha1.ReasonPortDown, rails[1].Reason)
+	assert.Contains(t, rails[1].Message, "at the receiver: port 1 is DOWN")
+
+	assert.InDelta(t, 391.5, sendTo(t, granted(t, sysfstree.EFA(0)), granted(t, sysfstree.EFA(0)), measures, waits)[0].Gbps, 0)
+}
+
+func TestATransferThatFailsHasNoFigure(t *testing.T) {
+	one := granted(t, sysfstree.InfiniBand(0))
+	hurried := one
+	hurried.Timeout = time.Second
+	for _, c := range []struct {
+		sender, receiver        Options
+		client, server, message string
+	}{
+		{one, one, "echo 0.000000", waits, "no message arrived"},
+		{one, one, "echo Completion with error; false", waits, "Completion with error"},
+		{one, one, `echo "Couldn't connect to"; false`, "echo no memory; false", "the receiver said \"no memory"},
+		{hurried, one, waits, waits, "did not finish|does not answer"},
+		{one, granted(t), measures, waits, "at the receiver: this container has no RDMA device"},
+		{one, granted(t, sysfstree.EFA(0)), measures, waits, "infiniband cannot reach efa"},
+	} {
+		rails := sendTo(t, c.sender, c.receiver, c.client, c.server)
+		require.Len(t, rails, 1)
+		assert.NotEqual(t, v1alpha1.ReasonUsable, rails[0].Reason)
+		assert.Zero(t, rails[0].Gbps)
+		assert.Regexp(t, c.message, rails[0].Message)
+	}
+}
+
+func TestEveryAdapterIsMatched(t *testing.T) {
+	named := func(names string) (all []end) {
+		for _, name := range names {
+			all = append(all, end{AdapterReport: v1alpha1.AdapterReport{IBDev: string(name)}})
+		}
+		return all
+	}
+	for sides, want := range map[[2]string]string{{"ab", "ba"}: "aa bb ", {"abc", "bcd"}: "bb cc ad ", {"a", "xyz"}: "ax ay az ", {"abc", "a"}: "aa ba ca "} {
+		got := ""
+		for _, pair := range match(named(sides[0]), named(sides[1])) {
+			got += pair[0].IBDev + pair[1].IBDev + " "
+		}
+		assert.Equal(t, want, got)
+	}
+}
