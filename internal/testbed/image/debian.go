@@ -44,8 +44,8 @@ func (r Recipe) Root(ctx context.Context, cache *tools.Cache, arch string) (stri
 	}
 	// Another architecture's install scripts cannot run here. Its packages are only unpacked, and the hooks
 	// make what matters of the rest: the users, and the list of packages that scanners read.
-	return DebianRoot(ctx, cache, "image-root-"+arch, []string{r.Suite}, append([]string{"?essential"}, r.Packages...),
-		"--variant=extract", "--architectures="+arch,
+	return DebianRoot(ctx, cache, "image-root-"+arch, []string{r.Suite}, r.Packages,
+		"--variant=extract", "--architectures="+arch, "--include=?essential",
 		`--extract-hook=for f in passwd group; do cp "$1/usr/share/base-passwd/$f.master" "$1/etc/$f"; done`,
 		`--extract-hook=for deb in "$1"/var/cache/apt/archives/*.deb; do `+
 			`dpkg-deb --field "$deb" && printf 'Status: install ok unpacked\n\n' || exit; done >"$1/var/lib/dpkg/status"`)
