@@ -80,6 +80,8 @@ func (o Output) printFindings(findings []audit.Finding) error {
 		note, colour := "", neutral
 		if f.Denied {
 			note, colour = "mounted, not granted", bad
+		} else if f.HasClaim {
+			note = "has a claim; ask `why`"
 		} else if !f.Certain {
 			note = "may not be for RDMA"
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
+	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
@@ -45,11 +46,12 @@ func (o CheckOptions) validate() error {
 
 // Check moves bytes between nodes, and prints how fast.
 func (c *Client) Check(ctx context.Context, options CheckOptions) error {
-	nodes, unable, err := c.planCheck(ctx, &options)
+	choice, err := c.planCheck(ctx, &options)
 	if err != nil {
 		return err
 	}
-	c.Note("Checking %s on %d nodes, with Pods in namespace %s", options.Class, len(nodes)+len(unable), options.Namespace)
+	nodes := choice.Able
+	c.Note("Checking %s on %d nodes, with %s in namespace %s", options.Class, len(nodes)+len(choice.Unable), options.Image, options.Namespace)
 	var mu sync.Mutex
 	results, err := check.Runner{
 		Options: options.Options,
@@ -65,11 +67,14 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 	if len(nodes) == 1 {
 		c.Note("%s could take part, but has no peer.", nodes[0])
 	}
-	results = append(results, unable...)
+	results = append(results, choice.Unable...)
 	slices.SortStableFunc(results, func(a, b check.Result) int { return strings.Compare(a.From, b.From) })
 	check.Grade(results, options.Limits)
 	if len(results) > 0 {
 		err = cmp.Or(err, c.printRails(results))
+	}
+	if others := choice.PassedOver; len(others) > 0 {
+		c.Note("%d nodes do not offer the class, and were not checked: %s.", len(others), cluster.Some(others))
 	}
 	counts := map[check.Status]int{}
 	for _, r := range results {
@@ -93,16 +98,16 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 }
 
 // planCheck fills in what the options leave to the cluster.
-func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (nodes []string, unable []check.Result, err error) {
+func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (choice check.Choice, err error) {
 	if err := options.validate(); err != nil {
-		return nil, nil, err
+		return choice, err
 	}
 	state, err := c.read(ctx, c.nodes(options.Selector), c.slices(""), c.classes, c.claims)
 	if err != nil {
-		return nil, nil, err
+		return choice, err
 	}
 	if state.Nodes, err = keepNodes(state.Nodes, options.Nodes); err != nil {
-		return nil, nil, err
+		return choice, err
 	}
 	// Neighbours in the ring share a zone as far as they can, since EFA does not cross zones.
 	slices.SortStableFunc(state.Nodes, func(a, b corev1.Node) int {
@@ -112,15 +117,19 @@ func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (nodes []
 		options.Class = strings.ToLower(options.Class) + "." + v1alpha1.DriverName
 	}
 	options.Namespace, options.Class = c.namespace, cmp.Or(options.Class, check.DefaultClass(state))
-	if nodes, unable, err = check.Choose(ctx, state, options.Class, len(options.Nodes) > 0); err != nil || options.Image != "" {
-		return nodes, unable, err
+	if choice, err = check.Choose(ctx, state, options.Class, len(options.Nodes) > 0); err == nil && options.Image == "" {
+		options.Image, err = c.driverImage(ctx)
 	}
+	return choice, err
+}
+
+// driverImage does not choose among several: anybody can label a DaemonSet as the driver's.
+func (c *Client) driverImage(ctx context.Context) (string, error) {
 	sets, err := c.daemonSets(ctx, doctor.DriverLabels().String())
-	if len(sets) == 0 {
-		return nil, nil, errors.Join(errors.New("the driver's DaemonSet is not found; name its image with --image"), err)
+	if len(sets) != 1 {
+		return "", errors.Join(fmt.Errorf("%d DaemonSets are labelled as the driver; name its image with --image", len(sets)), err)
 	}
-	options.Image = sets[0].Spec.Template.Spec.Containers[0].Image
-	return nodes, unable, nil
+	return sets[0].Spec.Template.Spec.Containers[0].Image, nil
 }
 
 func (o Output) printRails(results []check.Result) error {

@@ -160,6 +160,8 @@ func (u *user) check(t *testing.T) {
 	assert.Equal(t, Interrupted, <-ended)
 	assert.Zero(t, made())
 
+	options.Image = ""
+	assert.ErrorContains(t, u.client("").Check(t.Context(), options), "0 DaemonSets are labelled as the driver")
 	for class, want := range map[string]string{"EFA": "two nodes that offer efa.fabric-dra.io", "nope": "no DeviceClass nope.fabric-dra.io"} {
 		options.Class = class
 		assert.ErrorContains(t, u.client("").Check(t.Context(), options), want)
@@ -176,9 +178,9 @@ func BenchmarkAThousandNodes(b *testing.B) {
 	})
 	b.Run("check's plan", func(b *testing.B) {
 		for b.Loop() {
-			able, _, err := check.Choose(b.Context(), state, check.DefaultClass(state), false)
+			choice, err := check.Choose(b.Context(), state, check.DefaultClass(state), false)
 			require.NoError(b, err)
-			require.Len(b, able, 1000)
+			require.Len(b, choice.Able, 1000)
 		}
 	})
 }

@@ -17,6 +17,9 @@ type Rail struct {
 	// Emulated means that the kernel plays an adapter, whose rate is only a label.
 	Emulated bool `json:"emulated,omitempty"`
 
+	// Uneven says how the two nodes differ in rates or adapters, if they do.
+	Uneven string `json:"uneven,omitempty"`
+
 	Gbps float64 `json:"gbps,omitempty"`
 	// LatencyMicroseconds is the mean time for one way.
 	LatencyMicroseconds float64 `json:"latencyMicroseconds,omitempty"`

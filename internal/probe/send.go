@@ -34,8 +34,15 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 		return lines.Encode(measurement.Rail{Reason: v1alpha1.ReasonTimeout, Message: fmt.Sprintf(
 			"the receiver does not answer over the Pod network: %v; allow TCP to ports %d and %d between the two Pods", err, peer.Port(), peer.Port()+1)})
 	}
-	for _, pair := range match(ends(options), theirs) {
-		if err := lines.Encode(s.measure(ctx, pair[0], pair[1], seconds)); err != nil {
+	ours := ends(options)
+	for _, pair := range match(ours, theirs) {
+		rail := s.measure(ctx, pair[0], pair[1], seconds)
+		if from, to := pair[0].RateMbps, pair[1].RateMbps; from != to && !rail.Emulated {
+			rail.Uneven = fmt.Sprintf("the ports run at %g and %g Gb/s", float64(from)/1000, float64(to)/1000)
+		} else if len(ours) != len(theirs) && pair[0].IBDev != pair[1].IBDev {
+			rail.Uneven = fmt.Sprintf("the nodes have %d and %d adapters", len(ours), len(theirs))
+		}
+		if err := lines.Encode(rail); err != nil {
 			return err
 		}
 	}
@@ -129,7 +136,8 @@ func (s sender) try(ctx context.Context, from, to end, seconds int) (float64, *f
 	case value > 0:
 		return value, nil
 	case ctx.Err() != nil:
-		return 0, found(v1alpha1.ReasonTimeout, "the transfer did not finish in %s; look at the path between the adapters, and at both kernel logs", limit)
+		return 0, found(v1alpha1.ReasonTimeout, "the transfer did not finish in %s; check that TCP port %d of the receiver can be reached, "+
+			"then the path between the adapters, and both kernel logs", limit, s.peer.Port()+1)
 	case err == nil:
 		return 0, found(v1alpha1.ReasonTransferFailed, "no message arrived in %d seconds; look at the path between the adapters", seconds)
 	}
@@ -156,8 +164,16 @@ func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, err
 		close(ended)
 	}()
 	said, err := t.exchange(from.IBDev, from.path, int(s.peer.Port())+1, address).runClient(ctx, ended)
-	if errors.Is(err, errServerEnded) {
-		return nil, errors.New(cmp.Or(strings.TrimSpace(string(complaint)), "the receiver hung up"))
+	if err == nil {
+		return said, nil
 	}
-	return said, err
+	// A receiver that fails after the two have met leaves the client with only a broken socket.
+	select {
+	case <-ended:
+		if len(complaint) > 0 {
+			err = errors.Join(errors.New(strings.TrimSpace(string(complaint))), err)
+		}
+	case <-time.After(time.Second):
+	}
+	return nil, err
 }

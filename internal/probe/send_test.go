@@ -61,6 +61,12 @@ func TestEachRailIsMeasuredOrExplained(t *testing.T) {
 	assert.Equal(t, v1alpha1.ReasonPortDown, rails[1].Reason)
 	assert.Contains(t, rails[1].Message, "at the receiver: port 1 is DOWN")
 
+	rails = sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0)), measures, waits)
+	assert.Equal(t, []string{"", "the nodes have 2 and 1 adapters"}, []string{rails[0].Uneven, rails[1].Uneven})
+	halved := sysfstree.InfiniBand(0)
+	halved.Files = map[string]string{"ports/1/rate": "200 Gb/sec (2X NDR)"}
+	assert.Equal(t, "the ports run at 400 and 200 Gb/s", sendTo(t, granted(t, sysfstree.InfiniBand(0)), granted(t, halved), measures, waits)[0].Uneven)
+
 	assert.InDelta(t, 391.5, sendTo(t, granted(t, sysfstree.EFA(0)), granted(t, sysfstree.EFA(0)), measures, waits)[0].Gbps, 0)
 }
 

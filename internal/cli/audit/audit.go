@@ -56,6 +56,8 @@ type Finding struct {
 	Certain bool `json:"certain"`
 	// Denied means that a container mounts the nodes, and nothing in the Pod's spec lets it open them.
 	Denied bool `json:"denied"`
+	// HasClaim means that the Pod may have its grant already, and only needs to drop the rest.
+	HasClaim bool `json:"hasClaim"`
 	// Claim is the spec of the ResourceClaimTemplate to use instead.
 	Claim resourceapi.ResourceClaimSpec `json:"claim"`
 }
@@ -125,12 +127,17 @@ func DeniedMount(pod *corev1.Pod, reaches []Reach) (Reach, bool) {
 
 // Of returns nil for a Pod that has ended, or reaches for nothing. The node may be nil.
 func Of(pod *corev1.Pod, node *corev1.Node, resources []string) *Finding {
-	reaches := Reaches(pod, resources...)
+	all, served := Reaches(pod, resources...), pod.Status.ExtendedResourceClaimStatus
+	// A resource that a class serves is a claim.
+	reaches := slices.DeleteFunc(slices.Clone(all), func(r Reach) bool {
+		return served != nil && slices.ContainsFunc(served.RequestMappings, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == r.What })
+	})
 	if len(reaches) == 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return nil
 	}
 	f := &Finding{Namespace: pod.Namespace, Pod: pod.Name, Reaches: reaches, Certain: slices.ContainsFunc(reaches, Reach.NamesRDMA)}
-	_, f.Denied = DeniedMount(pod, reaches)
+	_, f.Denied = DeniedMount(pod, all)
+	f.HasClaim = len(pod.Spec.ResourceClaims) > 0 || len(reaches) < len(all)
 	if owner := metav1.GetControllerOf(pod); owner != nil {
 		f.Owner = owner.Kind + "/" + owner.Name
 	}

@@ -41,13 +41,14 @@ func TestWhatIsSlow(t *testing.T) {
 	results := []Result{
 		rail(ib, 400, 390), rail(ib, 400, 195), rail(ib, 100, 95), rail(efa, 100, 40), rail(efa, 100, 42), rail(efa, 100, 10), rail(soft, 2.5, 0.1), rail(soft, 2.5, 0.01),
 		{Rail: measurement.Rail{Reason: v1alpha1.ReasonPortDown}}, {Rail: measurement.Rail{Reason: v1alpha1.ReasonFake}},
+		{Rail: measurement.Rail{Reason: v1alpha1.ReasonUsable, LinkGbps: 200, Gbps: 195, Uneven: "one port is faster"}},
 	}
 	Grade(results, Limits{Percent: 70, Gbps: 0.05})
 	var got []Status
 	for _, r := range results {
 		got = append(got, r.Status)
 	}
-	assert.Equal(t, []Status{Passed, Slow, Passed, Passed, Passed, Slow, Passed, Slow, Failed, Fake}, got)
+	assert.Equal(t, []Status{Passed, Slow, Passed, Passed, Passed, Slow, Passed, Slow, Failed, Fake, Slow}, got)
 	assert.Contains(t, results[1].Message, "49% of the link's rate")
 }
 

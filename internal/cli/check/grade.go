@@ -61,6 +61,8 @@ func Grade(results []Result, limits Limits) {
 			r.Status = Failed
 		case r.Gbps < limits.Gbps:
 			r.Status, r.Message = Slow, fmt.Sprintf("below the %g Gb/s that were asked for", limits.Gbps)
+		case r.Uneven != "":
+			r.Status, r.Message = Slow, r.Uneven
 		case r.Emulated:
 			r.Status = Passed
 		// One stream of single packets does not fill an EFA link.

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,29 +28,43 @@ func DefaultClass(state cluster.State) string {
 	return deviceclass.RDMA
 }
 
-// Choose asks the allocator which of the state's nodes can grant the class now, and returns a
-// failure for each of the others. Unless the nodes were named, those that never could are passed over.
-func Choose(ctx context.Context, state cluster.State, class string, named bool) (able []string, failed []Result, err error) {
+// Choice sorts the nodes of a check.
+type Choice struct {
+	// Able can grant the class now, and PassedOver never could.
+	Able, PassedOver []string
+	// Unable has a failure for each of the others.
+	Unable []Result
+}
+
+// Choose asks the allocator about each of the state's nodes. If they were named, none is passed over.
+func Choose(ctx context.Context, state cluster.State, class string, named bool) (c Choice, err error) {
 	scheduler, err := why.NewScheduler(ctx, state)
 	if err != nil {
-		return nil, nil, err
+		return c, err
 	}
 	claims := []*resourceapi.ResourceClaim{why.ClaimFor("check", class)}
 	if v := scheduler.Explain(ctx, claims, nil); v != nil {
-		return nil, nil, fmt.Errorf("%s; %s", v.Message, v.Fix)
+		return c, fmt.Errorf("%s; %s", v.Message, v.Fix)
 	}
 	for i, node := range state.Nodes {
+		isDown := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+		})
 		switch v := scheduler.Explain(ctx, claims, []*corev1.Node{&state.Nodes[i]}); {
-		case v == nil:
-			able = append(able, node.Name)
-		case named || v.Reason != why.NoDeviceMatches:
-			failed = append(failed, Result{From: node.Name, Rail: railOf(*v)})
+		case v != nil && v.Reason == why.NoDeviceMatches && !named:
+			c.PassedOver = append(c.PassedOver, node.Name)
+		case isDown:
+			c.Unable = append(c.Unable, Result{From: node.Name, Rail: failed("the node is not Ready")[0]})
+		case v != nil:
+			c.Unable = append(c.Unable, Result{From: node.Name, Rail: railOf(*v)})
+		default:
+			c.Able = append(c.Able, node.Name)
 		}
 	}
-	if len(able) < 2 && len(failed) == 0 {
-		return nil, nil, fmt.Errorf("it takes two nodes that offer %s, and there are %d; `kubectl fabric devices` shows what there is", class, len(able))
+	if len(c.Able) < 2 && len(c.Unable) == 0 {
+		return c, fmt.Errorf("it takes two nodes that offer %s, and there are %d; `kubectl fabric devices` shows what there is", class, len(c.Able))
 	}
-	return able, failed, ctx.Err()
+	return c, ctx.Err()
 }
 
 func railOf(v why.Verdict) measurement.Rail {
@@ -61,6 +74,3 @@ func railOf(v why.Verdict) measurement.Rail {
 	}
 	return measurement.Rail{Reason: v1alpha1.ProbeReason(v.Reason), Message: strings.TrimSuffix(strings.Join(append(parts, v.Fix), "; "), "; ")}
 }
-
-// ErrInterrupted means that the check was stopped before its end.
-var ErrInterrupted = errors.New("interrupted")

@@ -53,7 +53,7 @@ func (o Options) template(name string) *resourceapi.ResourceClaimTemplate {
 func (o Options) pod(template *resourceapi.ResourceClaimTemplate, name, node string, args ...string) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: template.Labels,
+			Name: name, Namespace: o.Namespace, Labels: template.Labels,
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaimTemplate", Name: template.Name, UID: template.UID}},
 			// A mesh's sidecar would never let the Pod end.
 			Annotations: map[string]string{"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},

@@ -21,10 +21,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
+	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 )
 
 // Runner runs the rounds on a cluster.
@@ -39,6 +41,9 @@ type Runner struct {
 }
 
 const cleanupTime = time.Minute
+
+// ErrInterrupted means that the check was stopped before its end.
+var ErrInterrupted = errors.New("interrupted")
 
 // Run returns the results of the pairs that finished, ungraded. However it ends, it removes what it has made.
 func (r Runner) Run(ctx context.Context, rounds [][]Pair) (results []Result, err error) {
@@ -105,7 +110,7 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 		return failure, err
 	}
 	r.Progress("  %s to %s is being measured", pair.From, pair.To)
-	if sender = r.await(ctx, sender, r.lifetime(), hasEnded); sender.Status.Phase != corev1.PodSucceeded {
+	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return hasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
 		return lastWords(sender, pair.From), nil
 	}
 	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
@@ -136,6 +141,9 @@ func failed(format string, args ...any) []measurement.Rail {
 
 func lastWords(pod *corev1.Pod, node string) []measurement.Rail {
 	said := cmp.Or(pod.Status.Message, "it is "+string(pod.Status.Phase))
+	if isLost(pod) {
+		said = "its node no longer answers"
+	}
 	for _, status := range pod.Status.ContainerStatuses {
 		if end := status.State.Terminated; end != nil {
 			said = fmt.Sprintf("%s, status %d: %.300s", end.Reason, end.ExitCode, end.Message)
@@ -152,6 +160,12 @@ func hasStarted(pod *corev1.Pod) bool {
 	return hasEnded(pod) || pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
 }
 
+// isLost is true once the control plane has overruled the kubelet's last word. Such a Pod is never
+// evicted, since it tolerates every taint.
+func isLost(pod *corev1.Pod) bool {
+	return !diagnose.IsReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Ready })
+}
+
 func isStuck(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return s.State.Waiting != nil && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, s.State.Waiting.Reason)
@@ -163,10 +177,17 @@ func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string) (*corev
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
-	creating, cancel := detached(ctx)
-	defer cancel()
-	pod, err := r.Client.CoreV1().Pods(r.Namespace).Create(creating, pod, metav1.CreateOptions{})
-	if err != nil {
+	// One hiccup among thousands of requests must not end a run.
+	passing := func(err error) bool {
+		return ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsAlreadyExists(err)
+	}
+	err := retry.OnError(wait.Backoff{Steps: 5, Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1}, passing, func() error {
+		creating, cancel := detached(ctx)
+		defer cancel()
+		_, err := r.Client.CoreV1().Pods(r.Namespace).Create(creating, pod, metav1.CreateOptions{})
+		return err
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, nil, fmt.Errorf("create a Pod in namespace %s: %w; choose another with --namespace", r.Namespace, err)
 	}
 	if pod = r.await(ctx, pod, r.Timeout, func(p *corev1.Pod) bool { return hasStarted(p) || isStuck(p) }); hasStarted(pod) {
@@ -211,10 +232,9 @@ func (r Runner) cleanUp(ctx context.Context, name string) error {
 	ctx, cancel := detached(ctx)
 	defer cancel()
 	selector := Label + "=" + name
-	// The template owns the Pods, but the garbage collector takes its time.
-	err := errors.Join(r.Client.CoreV1().Pods(r.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector}),
-		r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
-	if err != nil {
+	// The template owns the Pods, so this only hastens the garbage collector.
+	_ = r.Client.CoreV1().Pods(r.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector})
+	if err := r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("clean up: %w; run `kubectl delete pods,resourceclaimtemplates -n %s -l %s`", err, r.Namespace, selector)
 	}
 	return nil

@@ -70,6 +70,7 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 			f.Slices[3].Spec.Devices[0].Attributes[cluster.PCIBusID] = resourceapi.DeviceAttribute{StringValue: new("0000:00:00.0")}
 		}, "^rival-plugin Failed on node-1:"},
 		{nvidia("v0.19.2", nil), "^gpu-plugin Failed"},
+		{nvidia("latest", nil), "^gpu-plugin Unknown"},
 		{nvidia("v0.19.3", nil), "^$"},
 		{nvidia("v0.19.0", nil, corev1.EnvVar{Name: "MOFED_ENABLED", Value: "false"}), "^$"},
 		{nvidia("v0.17.0", []string{"--mofed-enabled"}), "^gpu-plugin Failed"},

@@ -57,26 +57,29 @@ var (
 	gpuPluginImage = regexp.MustCompile(`nvidia.*k8s-device-plugin`)
 	// These releases turn the injection on by default: NVIDIA/k8s-device-plugin#1692.
 	injectsByDefault = regexp.MustCompile(`:v?0\.19\.[0-2]($|[^0-9])`)
+	hasVersion       = regexp.MustCompile(`:v?\d+\.\d+\.\d+`)
 )
 
-func injectsEveryNode(c corev1.Container) bool {
+// injectsEveryNode cannot tell for an image without a version, or a variable that is set elsewhere.
+func injectsEveryNode(c corev1.Container) (injects, known bool) {
 	// A flag wins over a variable, and that over the default.
-	injects := injectsByDefault.MatchString(c.Image)
+	injects, known = injectsByDefault.MatchString(c.Image), hasVersion.MatchString(c.Image) && len(c.EnvFrom) == 0
 	for _, variable := range c.Env {
-		if value, err := strconv.ParseBool(variable.Value); variable.Name == "MOFED_ENABLED" && err == nil {
-			injects = value
+		if value, err := strconv.ParseBool(variable.Value); variable.Name == "MOFED_ENABLED" {
+			injects, known = value, err == nil
 		}
 	}
 	for _, arg := range strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
 		if name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "="); name == "mofed-enabled" {
 			injects, _ = strconv.ParseBool(cmp.Or(value, "true"))
+			known = true
 		}
 	}
-	return injects
+	return injects, known
 }
 
 func (f Facts) gpuPlugin() Result {
-	seen := 0
+	found := result(OK, "there is no NVIDIA device plugin")
 	for _, set := range f.DaemonSets {
 		for _, c := range set.Spec.Template.Spec.Containers {
 			// The image also holds feature discovery, the MPS daemon and a config manager.
@@ -86,16 +89,18 @@ func (f Facts) gpuPlugin() Result {
 			if !isPlugin {
 				continue
 			}
-			if seen++; injectsEveryNode(c) {
+			switch injects, known := injectsEveryNode(c); {
+			case !known:
+				found = result(Unknown, "DaemonSet %s/%s does not show its version or its MOFED_ENABLED", set.Namespace, set.Name).fix("set MOFED_ENABLED=false on it")
+			case injects:
 				return result(Failed, "DaemonSet %s/%s gives every container with a GPU all of /dev/infiniband/uverbs*, whatever it has claimed", set.Namespace, set.Name).
 					fix("set MOFED_ENABLED=false on it; that is the default again from v0.19.3")
+			case found.Status == OK:
+				found.Message = "the NVIDIA device plugin's version, variables and flags leave the uverbs nodes alone"
 			}
 		}
 	}
-	if seen == 0 {
-		return result(OK, "there is no NVIDIA device plugin")
-	}
-	return result(OK, "the NVIDIA device plugin's version, variables and flags leave the uverbs nodes alone")
+	return found
 }
 
 func (f Facts) staleResources() Result {

@@ -44,6 +44,8 @@ func allRequests(claims []*resourceapi.ResourceClaim) (all []request) {
 	return all
 }
 
+const gaveUp = "on some nodes the search was given up after %s, so this is not certain"
+
 // Explain returns why the claims can be allocated on none of the nodes, or nil if they can.
 func (s *Scheduler) Explain(ctx context.Context, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) *Verdict {
 	if v := s.missingClass(claims); v != nil || len(claims) == 0 || len(nodes) == 0 {
@@ -54,8 +56,10 @@ func (s *Scheduler) Explain(ctx context.Context, claims []*resourceapi.ResourceC
 		return nil
 	}
 	// A search that ran out of time among the free devices can still succeed among all.
-	if err == nil || errors.Is(err, context.DeadlineExceeded) {
-		if node, err = fitting(ctx, s.idle, claims, nodes); node != nil {
+	if givenUp := errors.Is(err, context.DeadlineExceeded); err == nil || givenUp {
+		if node, err = fitting(ctx, s.idle, claims, nodes); node != nil && givenUp {
+			return s.taken(ctx, claims, node).because(gaveUp, searchTime)
+		} else if node != nil {
 			return s.taken(ctx, claims, node)
 		}
 	}
@@ -74,7 +78,7 @@ func (s *Scheduler) Explain(ctx context.Context, claims []*resourceapi.ResourceC
 	v := verdict(NoDeviceMatches, "each request matches devices, but no node can serve all of them at once, even when idle").
 		fix("ask for fewer devices, or for a group instead of single adapters; also look for device taints and capacity requests")
 	if err != nil {
-		v.because("the search was given up after %s on one node", searchTime)
+		v.because(gaveUp, searchTime)
 	}
 	return v
 }

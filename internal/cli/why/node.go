@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -150,6 +151,14 @@ func (p Pod) notRunning() *Verdict {
 			return verdict(NotRunning, "the Pod has its devices, but container %s is in %s", status.Name, waiting.Reason).
 				because("the kubelet says: %s", waiting.Message).fix("read the container's events and log")
 		}
+		if end := status.State.Terminated; end != nil && end.ExitCode != 0 {
+			return verdict(NotRunning, "the Pod has its devices, but container %s has failed", status.Name).
+				because("it ended as %s, with status %d", end.Reason, end.ExitCode).fix("read the container's log")
+		}
+	}
+	said := cmp.Or(diagnose.LatestEvent(p.Events, "FailedCreatePodSandBox"), diagnose.LatestEvent(p.Events, "FailedMount"))
+	if said != "" && !diagnose.HasSandbox(p.Pod) {
+		return verdict(NotRunning, "the Pod has its devices, but lacks its network or a volume").because("the kubelet says: %s", said).fix(mendGrant)
 	}
 	if p.Status.Phase != corev1.PodRunning {
 		return verdict(Waiting, "the Pod has its devices on %s, and is starting", p.Spec.NodeName)
@@ -166,6 +175,8 @@ func (p Pod) use() *Verdict {
 	switch {
 	case degraded >= 0:
 		v = verdict(PortDown, "%s", healthy[degraded].Message).fix(mendPort)
+	case len(used) > 0 && slices.ContainsFunc(p.fabricClaims(), func(c *resourceapi.ResourceClaim) bool { return len(c.Status.ReservedFor) > 1 }):
+		v = verdict(Unproven, "the Pod shares its claim, and the driver tells only that one of its Pods uses it").fix("give each Pod a claim of its own, from a template")
 	case len(used) > 0:
 		v = verdict(AllWell, "the Pod holds verbs objects on its adapters on %s, and no port is down", p.Spec.NodeName)
 	case len(unknown) > 0 && unknown[0].Reason == string(v1alpha1.ReasonFake):

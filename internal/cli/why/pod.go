@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -64,10 +65,20 @@ func (p Pod) hasEnded() bool {
 	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
 }
 
-// mayBeFabric is false only for a claim that turned out to hold other drivers' devices alone.
-func (p Pod) mayBeFabric(name string) bool {
-	claim := p.Claims[name]
-	return claim == nil || claim.Status.Allocation == nil || holdsFabric(claim)
+// mayGrant is false only for a claim, or a request of it, that turned out to hold other drivers' devices alone.
+func (p Pod) mayGrant(named corev1.ResourceClaim) bool {
+	claim := p.Claims[named.Name]
+	return claim == nil || claim.Status.Allocation == nil || slices.ContainsFunc(cluster.Results(claim), func(r resourceapi.DeviceRequestAllocationResult) bool {
+		return r.Driver == v1alpha1.DriverName && (named.Request == "" || named.Request == resourceclaim.BaseRequestRef(r.Request))
+	})
+}
+
+// isForFabric tells our claims from those of network drivers, which no container need name.
+func isForFabric(claim *resourceapi.ResourceClaim) bool {
+	if claim == nil || claim.Status.Allocation != nil {
+		return claim != nil && holdsFabric(claim)
+	}
+	return slices.ContainsFunc(allRequests([]*resourceapi.ResourceClaim{claim}), func(r request) bool { return strings.HasSuffix(r.class, "."+v1alpha1.DriverName) })
 }
 
 func holdsFabric(claim *resourceapi.ResourceClaim) bool {
@@ -80,16 +91,16 @@ const claimIt = "give the Pod a ResourceClaimTemplate for the class " + devicecl
 func (p Pod) wrongSpec() *Verdict {
 	for _, claim := range p.Spec.ResourceClaims {
 		names := func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool { return r.Name == claim.Name })
+			return slices.ContainsFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool { return r.Name == claim.Name && p.mayGrant(r) })
 		}
 		stays := func(c corev1.Container) bool {
 			return names(c) && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 		}
-		if !p.mayBeFabric(claim.Name) || slices.ContainsFunc(p.Spec.Containers, names) || slices.ContainsFunc(p.Spec.InitContainers, stays) {
+		if !isForFabric(p.Claims[claim.Name]) || slices.ContainsFunc(p.Spec.Containers, names) || slices.ContainsFunc(p.Spec.InitContainers, stays) {
 			continue
 		}
-		v := verdict(ClaimNotNamed, "the Pod has the claim %q, but no container of its workload names it, so none gets its devices", claim.Name).
-			because("spec.resourceClaims lists %q; no entry of spec.containers has it in resources.claims", claim.Name)
+		v := verdict(ClaimNotNamed, "the Pod has the claim %q, but no container of its workload names it or its request of the fabric, so none gets an adapter", claim.Name).
+			because("spec.resourceClaims lists %q; no entry of spec.containers has its adapters in resources.claims", claim.Name)
 		if i := slices.IndexFunc(p.Spec.InitContainers, names); i >= 0 {
 			v.because("only the init container %s names it", p.Spec.InitContainers[i].Name)
 		}
@@ -101,7 +112,7 @@ func (p Pod) wrongSpec() *Verdict {
 	for _, containers := range [][]corev1.Container{fabricOnly.Spec.InitContainers, fabricOnly.Spec.Containers} {
 		for i := range containers {
 			claims := &containers[i].Resources.Claims
-			*claims = slices.DeleteFunc(*claims, func(c corev1.ResourceClaim) bool { return !p.mayBeFabric(c.Name) })
+			*claims = slices.DeleteFunc(*claims, func(c corev1.ResourceClaim) bool { return !p.mayGrant(c) })
 		}
 	}
 	if mount, denied := audit.DeniedMount(fabricOnly, audit.Reaches(p.Pod)); denied && p.Status.ExtendedResourceClaimStatus == nil {

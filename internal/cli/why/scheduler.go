@@ -104,20 +104,24 @@ func allocated(claims []resourceapi.ResourceClaim) structured.AllocatedState {
 // The scheduler gives up on a node after 10 seconds; a search that can succeed takes milliseconds.
 const searchTime = 2 * time.Second
 
-// fitting returns the first node on which the claims can be allocated, or nil.
+// fitting returns the first node on which the claims can be allocated. Where there is none, the
+// error is DeadlineExceeded if a search was given up; the third such ends them all.
 func fitting(ctx context.Context, allocator structured.Allocator, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
+	var givenUp []error
 	for _, node := range nodes {
 		search, cancel := context.WithTimeout(ctx, searchTime)
 		results, err := allocator.Allocate(search, node, claims)
 		cancel()
-		if len(results) > 0 {
+		switch {
+		case len(results) > 0:
 			return node, nil
-		}
-		if err != nil && !errors.Is(err, structured.ErrFailedAllocationOnNode) {
+		case errors.Is(err, context.DeadlineExceeded) && len(givenUp) < 2:
+			givenUp = append(givenUp, err)
+		case err != nil && !errors.Is(err, structured.ErrFailedAllocationOnNode):
 			return nil, err
 		}
 	}
-	return nil, nil
+	return nil, errors.Join(givenUp...)
 }
 
 // nodesFor returns the nodes that a Pod selects and tolerates, and that its allocated claims allow.

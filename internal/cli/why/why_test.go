@@ -107,6 +107,9 @@ func TestVerdictsOnAScheduledPod(t *testing.T) {
 		{claiming, "phase: Pending, containerStatuses: [{name: main, state: {waiting: {reason: ErrImagePull, message: gone}}}]", "Unknown", false, NotRunning},
 		{claiming, "phase: Pending, containerStatuses: [{name: main, state: {waiting: {message: 'fabric-dra: it needs NRI'}}}]", "Unknown", false, PrepareFailed},
 		{"resourceClaims: [{name: c, resourceClaimName: c}], initContainers: [{name: probe, resources: {claims: [{name: c}]}}], containers: [{name: main}]", ready, "False", false, ClaimNotNamed},
+		{"resourceClaims: [{name: c, resourceClaimName: c}], containers: [{name: main, resources: {claims: [{name: c, request: gpu}]}}]", ready, "False", false, ClaimNotNamed},
+		{"resourceClaims: [{name: c, resourceClaimName: c}], containers: [{name: main, resources: {claims: [{name: c, request: fabric}]}}]", ready, "True", false, AllWell},
+		{claiming, "phase: Running, containerStatuses: [{name: main, state: {terminated: {exitCode: 1}}}]", "False", false, NotRunning},
 		{"resourceClaims: [{name: d, resourceClaimName: d}], containers: [{name: main, resources: {claims: [{name: d}]}}]", "phase: Pending", "", false, ClaimMissing},
 		{mount + "}]", ready, "", true, MountedNotClaimed},
 		{mount + "resources: {claims: [{name: c}]}}], resourceClaims: [{name: c, resourceClaimName: c}]", ready, "", true, MountedNotClaimed},
@@ -121,6 +124,10 @@ func TestVerdictsOnAScheduledPod(t *testing.T) {
 		p := Pod{Pod: parse[corev1.Pod](t, "{spec: {nodeName: node-0, "+c.spec+"}, status: {"+c.status+"}}"), Claims: map[string]*resourceapi.ResourceClaim{"c": &claim}}
 		v := p.Judge(t.Context())
 		assert.Equal(t, c.want, v.Reason, "%+v: %+v", c, v)
+		if c.want == AllWell {
+			claim.Status.ReservedFor = append(claim.Status.ReservedFor, claim.Status.ReservedFor[0])
+			assert.Equal(t, Unproven, p.Judge(t.Context()).Reason, "the objects may be another Pod's")
+		}
 	}
 }
 
