@@ -23,6 +23,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/driver"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
@@ -171,4 +172,40 @@ func TestOnlyANetworkClassWidensTheDriver(t *testing.T) {
 	assert.True(t, pod.HostPID)
 	assert.Contains(t, pod.Containers[0].Args, "--network")
 	assert.Equal(t, []corev1.Capability{"NET_ADMIN", "SYS_ADMIN", "SYS_CHROOT", "SYS_PTRACE"}, pod.Containers[0].SecurityContext.Capabilities.Add)
+}
+
+func TestTheCRDsAreUpgradedAndKept(t *testing.T) {
+	server := apiserver.Start(t, "")
+	run := func(program string, args ...string) string {
+		t.Helper()
+		path, err := server.Tools.Program(t.Context(), program)
+		require.NoError(t, err)
+		out, err := exec.CommandContext(t.Context(), path, append(args, "--kubeconfig", server.Kubeconfig, "--namespace=kube-system")...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return string(out)
+	}
+	shortNames := func() string {
+		return run("kubectl", "get", "crds", "--output=jsonpath={.items[*].spec.names.shortNames[*]}")
+	}
+
+	older := t.TempDir()
+	require.NoError(t, os.CopyFS(older, os.DirFS("fabric-dra")))
+	file := filepath.Join(older, "generated", "crds.yaml")
+	crds, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(file, []byte(strings.NewReplacer("- kvb\n", "- oldkvb\n", "- mdep\n", "- oldmdep\n").Replace(string(crds))), 0o644))
+	run("helm", "install", "first", older)
+	require.Equal(t, "oldkvb oldmdep", shortNames())
+
+	run("helm", "upgrade", "first", "./fabric-dra")
+	require.Equal(t, "kvb mdep", shortNames())
+
+	require.Contains(t, run("kubectl", "get", "daemonsets"), "fabric-dra-driver")
+	run("helm", "uninstall", "first")
+	assert.NotContains(t, run("kubectl", "get", "daemonsets"), "fabric-dra-driver")
+	assert.Equal(t, "kvb mdep", shortNames())
+	assert.Empty(t, run("kubectl", "get", "crds", "--output=jsonpath={.items[*].metadata.deletionTimestamp}"))
+
+	run("helm", "install", "second", "./fabric-dra", "--take-ownership")
+	assert.Equal(t, "second second", run("kubectl", "get", "crds", `--output=jsonpath={.items[*].metadata.annotations.meta\.helm\.sh/release-name}`))
 }
