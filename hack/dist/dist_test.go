@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
@@ -74,6 +75,25 @@ func TestTheManifestRunsTheGivenImage(t *testing.T) {
 	assert.Contains(t, manifest, "kind: CustomResourceDefinition")
 	assert.Contains(t, manifest, "app.kubernetes.io/name: fabric-dra")
 	assert.NotContains(t, manifest, "managed-by: Helm")
+}
+
+func TestTheManifestAppliesAndItsDeletionTakesTheCRDs(t *testing.T) {
+	server := apiserver.Start(t, "")
+	r := newRelease(t, version.Image(), "")
+	require.NoError(t, r.writeChart(t.Context()))
+	manifest := "--filename=" + filepath.Join(r.out, "fabric-dra-"+version.Release+".yaml")
+	program, err := r.cache.Program(t.Context(), "kubectl")
+	require.NoError(t, err)
+	kubectl := func(args ...string) string {
+		out, err := tools.Command(t.Context(), program, append(args, "--kubeconfig", server.Kubeconfig)...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return string(out)
+	}
+	kubectl("apply", manifest)
+	assert.Contains(t, kubectl("get", "daemonsets", "--namespace=kube-system"), "fabric-dra-driver")
+	assert.Contains(t, kubectl("get", "crds"), "fabric-dra.io")
+	kubectl("delete", manifest)
+	assert.NotContains(t, kubectl("get", "crds"), "fabric-dra.io")
 }
 
 func TestKrewGetsAURLOnlyIfThereIsOne(t *testing.T) {
