@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+)
+
+// TestCost prints what a claim costs a Pod. It fails only if a figure cannot be taken.
+func TestCost(t *testing.T) {
+	w := installInLab(t, "to compare", values)
+	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+
+	start := func(claims ...string) float64 {
+		began := time.Now()
+		ns.Start(idle("timed", node, claims...))
+		ns.Running("timed")
+		took := time.Since(began)
+		ns.DeletePods()
+		return took.Seconds()
+	}
+	compare("Seconds until a Pod runs", "with a claim", func() float64 { return start("group") }, "without", func() float64 { return start() })
+
+	ns.Start(idle("sender", node, "group"))
+	ns.Running("sender")
+	const perftest = "ib_write_bw --ib-dev=rxe0 --gid-index=1 --size=262144 --tx-depth=16 --duration=4 --qp-timeout=16 --CPU-freq --output=bandwidth"
+	bandwidth := func(run func(script string) string) float64 {
+		w.OnHost(t, "node-2", "setsid timeout 120 "+perftest+" >/dev/null 2>&1 </dev/null &\nuntil ss -Hltn sport = 18515 | grep -q .; do sleep 0.2; done")
+		figure, err := strconv.ParseFloat(strings.TrimSpace(run(perftest+" "+w.OnHost(t, "node-2", "ip -4 -brief address show rail0 | awk -F '[ /]+' '{print $3}'"))), 64)
+		require.NoError(t, err)
+		require.Positive(t, figure)
+		return figure
+	}
+	compare("MiB/s of ib_write_bw to the other guest",
+		"from a Pod", func() float64 { return bandwidth(func(script string) string { return ns.Exec("sender", script) }) },
+		"from the guest", func() float64 { return bandwidth(func(script string) string { return w.OnHost(t, node, script) }) })
+}
+
+// compare takes the two figures in turns.
+func compare(what, nameA string, a func() float64, nameB string, b func() float64) {
+	const turns = 5
+	var ofA, ofB []float64
+	for range turns {
+		ofA, ofB = append(ofA, a()), append(ofB, b())
+	}
+	spread := func(figures []float64) string {
+		slices.Sort(figures)
+		return fmt.Sprintf("%.1f (%.1f to %.1f)", figures[turns/2], figures[0], figures[turns-1])
+	}
+	heading(what + ", as the median and range of five")
+	reading("%s: %s", nameA, spread(ofA))
+	reading("%s: %s", nameB, spread(ofB))
+}
