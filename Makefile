@@ -8,11 +8,13 @@ LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
 KIND_TEST_FLAGS ?=
 SOAK ?= 10m
+# Such as --only=prepare,hook; --help lists the others.
+BENCH_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
-.PHONY: e2e-long soak demo-kind e2e-kind bin/toolpath
+.PHONY: bench e2e-long soak demo-kind e2e-kind bin/toolpath
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,6 +52,10 @@ e2e-long: bin/lab bin/e2e.test ## Run the e2e tests of NRI, networks, faults and
 
 soak: ## Run the model test and then the real driver for SOAK each, and fail if memory, goroutines or descriptors grow
 	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/node ./driver
+
+bench: ## Measure the real programs against a real API server, and write bench.json
+	go build -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator
+	bin/bench/bench $(BENCH_FLAGS)
 
 e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
 	IMAGE='$(IMAGE)' hack/kind.sh e2e $(KIND_TEST_FLAGS)

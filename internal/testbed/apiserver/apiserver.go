@@ -2,6 +2,8 @@
 package apiserver
 
 import (
+	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -24,6 +26,7 @@ type Server struct {
 	Client     kubernetes.Interface
 	Kubeconfig string
 	Tools      *tools.Cache
+	EtcdURL    string
 }
 
 // Start skips the test under -short. Gates is a --feature-gates value, or empty.
@@ -34,10 +37,22 @@ func Start(t *testing.T, gates string) Server {
 	}
 	cache, err := tools.Open(io.Discard)
 	require.NoError(t, err)
-	etcd, err := cache.Etcd(t.Context())
+	server, stop, err := Launch(t.Context(), cache, t.TempDir(), gates)
 	require.NoError(t, err)
-	apiServer, err := cache.Program(t.Context(), "kube-apiserver")
-	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, stop()) })
+	return server
+}
+
+// Launch is Start for a program that is not a test. It writes the kubeconfig into dir.
+func Launch(ctx context.Context, cache *tools.Cache, dir, gates string) (server Server, stop func() error, err error) {
+	etcd, err := cache.Etcd(ctx)
+	if err != nil {
+		return server, nil, err
+	}
+	apiServer, err := cache.Program(ctx, "kube-apiserver")
+	if err != nil {
+		return server, nil, err
+	}
 
 	log.SetLogger(logr.Discard())
 	environment := envtest.Environment{
@@ -49,14 +64,21 @@ func Start(t *testing.T, gates string) Server {
 	flags := environment.ControlPlane.APIServer.Configure()
 	// Without an address of its own to advertise, it looks for a default route.
 	flags.Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	// The default has room for 254 Services.
+	flags.Set("service-cluster-ip-range", "10.0.0.0/16")
 	if gates != "" {
 		flags.Set("feature-gates", gates)
 	}
 	config, err := environment.Start()
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, environment.Stop()) })
-
-	server := Server{Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), Tools: cache}
-	require.NoError(t, os.WriteFile(server.Kubeconfig, environment.KubeConfig, 0o600))
-	return server
+	if err != nil {
+		return server, nil, err
+	}
+	server = Server{
+		Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: filepath.Join(dir, "kubeconfig"), Tools: cache,
+		EtcdURL: environment.ControlPlane.Etcd.URL.String(),
+	}
+	if err := os.WriteFile(server.Kubeconfig, environment.KubeConfig, 0o600); err != nil {
+		return server, nil, errors.Join(err, environment.Stop())
+	}
+	return server, environment.Stop, nil
 }
