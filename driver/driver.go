@@ -23,6 +23,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/nri"
@@ -51,10 +52,10 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	defer fail(nil)
 
 	publisher := newPublisher(n, client, config, machine.Pulse)
-	reporter := &reporter{node: n, client: client, publisher: publisher, sysfsRoot: options.SysfsRoot, woken: newBell()}
-	n.Changed = reporter.woken.ring
+	reporter := &reporter{node: n, client: client, publisher: publisher, sysfsRoot: options.SysfsRoot, woken: loop.NewBell()}
+	n.Changed = reporter.woken.Ring
 	options.Fake.SchedulingOnly = n.SchedulingOnly
-	stopFakeMode, err := startFakeMode(running, client, options, machine, publisher.woken.ring)
+	stopFakeMode, err := startFakeMode(running, client, options, machine, publisher.woken.Ring)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 
 	interval := cmp.Or(options.ScanInterval, DefaultOptions().ScanInterval)
 	go func() {
-		klog.FromContext(ctx).V(1).Info("No kernel events", "err", inventory.WatchEvents(running, publisher.woken.ring))
+		klog.FromContext(ctx).V(1).Info("No kernel events", "err", inventory.WatchEvents(running, publisher.woken.Ring))
 	}()
 	go reporter.run(running, interval)
 	publisher.run(running, helper, interval)

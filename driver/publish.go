@@ -19,6 +19,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/health"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 )
@@ -30,12 +31,12 @@ type publisher struct {
 	client kubernetes.Interface
 	config *liveConfig
 	pulse  func() string
-	woken  bell
+	woken  loop.Bell
 
 	// These belong to the goroutine that calls run.
 	damper    health.Damper
 	synced    *inventory.Inventory
-	ofSpecs   complaint
+	ofSpecs   loop.Complaint
 	published *resourceslice.DriverResources
 	notes     []offer.Note
 	ibdevs    map[string]string
@@ -52,7 +53,7 @@ const (
 )
 
 func newPublisher(n *node.Node, client kubernetes.Interface, config *liveConfig, pulse func() string) *publisher {
-	p := &publisher{node: n, client: client, config: config, pulse: pulse, woken: newBell()}
+	p := &publisher{node: n, client: client, config: config, pulse: pulse, woken: loop.NewBell()}
 	p.lastError.Store(new(errors.New("the devices are not published yet")))
 	p.viewEnded.Store(new(make(chan struct{})))
 	return p
@@ -65,7 +66,7 @@ func (p *publisher) problem() error { return *p.lastError.Load() }
 func (p *publisher) nextView() <-chan struct{} { return *p.viewEnded.Load() }
 
 func (p *publisher) run(ctx context.Context, helper *kubeletplugin.Helper, interval time.Duration) {
-	var ofSlices complaint
+	var ofSlices loop.Complaint
 	ticker := time.NewTicker(min(interval, pulseInterval))
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -73,7 +74,7 @@ func (p *publisher) run(ctx context.Context, helper *kubeletplugin.Helper, inter
 		pulse, due := p.pulse(), time.Now().Add(interval)
 		again, err := p.publish(ctx, helper)
 		p.lastError.Store(&err)
-		ofSlices.update(ctx, err, "Cannot publish the devices; trying again")
+		ofSlices.Update(ctx, err, "Cannot publish the devices; trying again")
 		if err != nil || p.synced == nil {
 			again = time.Now().Add(retryInterval)
 		}
@@ -101,7 +102,7 @@ func (p *publisher) refreshSpecs(ctx context.Context) (inventory.Inventory, erro
 	if p.synced, err = &inv, p.node.SyncSpecs(ctx, inv); err != nil {
 		p.synced = nil
 	}
-	p.ofSpecs.update(ctx, err, "Containers of some prepared claims may be unable to restart")
+	p.ofSpecs.Update(ctx, err, "Containers of some prepared claims may be unable to restart")
 	return inv, nil
 }
 

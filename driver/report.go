@@ -16,6 +16,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
 	"github.com/fabric-dra/fabric-dra/driver/internal/health"
+	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/usage"
@@ -28,7 +29,7 @@ type reporter struct {
 	client    kubernetes.Interface
 	publisher *publisher
 	sysfsRoot string
-	woken     bell
+	woken     loop.Bell
 
 	// These belong to the goroutine that calls run.
 	listed time.Time
@@ -48,7 +49,7 @@ const (
 
 func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	statuses := claimstatus.Reporter{Client: r.client}
-	var ofStatus, ofRecords complaint
+	var ofStatus, ofRecords loop.Complaint
 	for ctx.Err() == nil {
 		changed := r.publisher.nextView()
 		if view := r.publisher.view.Load(); view != nil {
@@ -65,8 +66,8 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 			}
 			holders, err := statuses.Report(limited, facts)
 			cancel()
-			ofRecords.update(ctx, unreadable, "Some records cannot be read")
-			ofStatus.update(ctx, err, "Cannot write the status of some claims; trying again")
+			ofRecords.Update(ctx, unreadable, "Some records cannot be read")
+			ofStatus.Update(ctx, err, "Cannot write the status of some claims; trying again")
 			r.mu.Lock()
 			r.holders, r.unreadable = holders, count
 			r.mu.Unlock()
@@ -97,7 +98,7 @@ func (r *reporter) repair(ctx context.Context, damaged []types.UID) (err error) 
 			err = errors.Join(err, repairErr)
 		} else {
 			delete(r.toRepair, uid)
-			r.publisher.woken.ring()
+			r.publisher.woken.Ring()
 		}
 	}
 	return err

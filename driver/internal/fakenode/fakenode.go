@@ -28,6 +28,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/capacity"
 	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 )
 
 // When a profile's extended resource is advertised as node capacity.
@@ -51,10 +52,11 @@ type Node struct {
 	DevDir string
 
 	nodes, classes cache.Store
-	changed        chan struct{}
+	changed        loop.Bell
 	shown          *shape
 	gpus           []inventory.GPU
-	complaints     map[string]string
+
+	ofFollowing, ofWish, ofCapacity loop.Complaint
 }
 
 // shape is what the machine should look like.
@@ -67,13 +69,8 @@ type shape struct {
 func (n *Node) Start(ctx context.Context) error {
 	nodes := coreinformers.NewFilteredNodeInformer(n.Client, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = "metadata.name=" + n.Name })
 	classes := resourceinformers.NewDeviceClassInformer(n.Client, 0, nil)
-	n.nodes, n.classes, n.changed, n.complaints = nodes.GetStore(), classes.GetStore(), make(chan struct{}, 1), map[string]string{}
-	notify := func(any) {
-		select {
-		case n.changed <- struct{}{}:
-		default:
-		}
-	}
+	n.nodes, n.classes, n.changed = nodes.GetStore(), classes.GetStore(), loop.NewBell()
+	notify := func(any) { n.changed.Ring() }
 	for _, informer := range []cache.SharedIndexInformer{nodes, classes} {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }})
 		if err != nil {
@@ -99,7 +96,7 @@ func (n *Node) Run(ctx context.Context, show func([]inventory.GPU) error) {
 			}
 		}
 		if err = errors.Join(err, n.advertise(ctx)); !apierrors.IsConflict(err) {
-			n.complain(ctx, "Cannot follow the Node; trying again", err)
+			n.ofFollowing.Update(ctx, err, "Cannot follow the Node; trying again")
 		}
 		if err == nil {
 			select {
@@ -141,7 +138,7 @@ func (n *Node) reshape(ctx context.Context) error {
 		return nil
 	}
 	want, err := n.wanted(cmp.Or(node, new(corev1.Node)))
-	n.complain(ctx, "The Node asks for what fake mode cannot give", err)
+	n.ofWish.Update(ctx, err, "The Node asks for what fake mode cannot give")
 	if reflect.DeepEqual(n.shown, &want) {
 		return nil
 	}
@@ -175,7 +172,7 @@ func (n *Node) advertise(ctx context.Context) error {
 	if err != nil && !errors.Is(err, capacity.ErrForeign) {
 		return err
 	}
-	n.complain(ctx, "Cannot advertise the extended resource", err)
+	n.ofCapacity.Update(ctx, err, "Cannot advertise the extended resource")
 	return nil
 }
 
@@ -184,12 +181,4 @@ func (n *Node) advertises(name string) bool {
 	return n.Capacity == CapacityAlways || n.Capacity == CapacityAuto && !slices.ContainsFunc(n.classes.List(), func(class any) bool {
 		return ptr.Deref(class.(*resourceapi.DeviceClass).Spec.ExtendedResourceName, "") == name
 	})
-}
-
-// complain logs an error once for as long as it lasts.
-func (n *Node) complain(ctx context.Context, message string, err error) {
-	if err != nil && ctx.Err() == nil && n.complaints[message] != err.Error() {
-		klog.FromContext(ctx).Error(err, message)
-	}
-	n.complaints[message] = fmt.Sprint(err)
 }

@@ -4,7 +4,6 @@ package offer
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -64,11 +63,11 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	}
 	var groupable []inventory.Adapter
 	for _, found := range inv.Adapters {
-		adapter, reason := applyRules(found, cfg.Rules, holds)
+		adapter, excluded, reason := applyRules(found, cfg.Rules, holds)
 		if reason == "" && inv.Unshared {
 			adapter.Exclusive, adapter.MaxHolders, reason = true, 1, whyNotMovable(found, cfg, holds)
 		}
-		if strings.HasPrefix(reason, excluded) {
+		if excluded {
 			o.Excluded = append(o.Excluded, found.Name)
 		}
 		if reason != "" {
@@ -91,20 +90,23 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	return o
 }
 
-func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adapter Adapter, withheld string) {
+func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adapter Adapter, excluded bool, withheld string) {
 	adapter = Adapter{Adapter: found, MaxHolders: 1}
-	attributes := adapter.attributes()
+	var attributes config.Attributes
+	if len(rules) > 0 {
+		attributes = adapter.attributes()
+	}
 	for i, rule := range rules {
 		matches, err := rule.Selector.Matches(attributes)
 		if err != nil {
 			// The rule may have been meant to exclude it.
-			return adapter, fmt.Sprintf("adapters[%d].selector fails on it: %v; %s", i, err, guardHint)
+			return adapter, false, fmt.Sprintf("adapters[%d].selector fails on it: %v; %s", i, err, guardHint)
 		}
 		if !matches {
 			continue
 		}
 		if rule.Exclude {
-			return adapter, fmt.Sprintf("%s adapters[%d] of the DriverConfig", excluded, i)
+			return adapter, true, fmt.Sprintf("excluded by adapters[%d] of the DriverConfig", i)
 		}
 		adapter.Exclusive, adapter.MaxHolders, adapter.Multus = rule.Exclusive, rule.MaxHolders, rule.Multus
 		break
@@ -113,12 +115,10 @@ func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adap
 	case holds.Exclusive.Has(found.Name):
 		adapter.Exclusive, adapter.MaxHolders = true, 1
 	case adapter.Exclusive && holds.Shared.Has(found.Name):
-		return adapter, "it has become exclusive, and waits for its earlier holders to leave"
+		return adapter, false, "it has become exclusive, and waits for its earlier holders to leave"
 	}
-	return adapter, ""
+	return adapter, false, ""
 }
-
-const excluded = "excluded by"
 
 const unshared = "the RDMA namespace mode is exclusive (`rdma system show`)"
 

@@ -14,10 +14,10 @@ func backendPolicy() policy {
 		name:     "kvcachebackends",
 		resource: "kvcachebackends",
 		variables: append(workloadVariables("["+leader+"] + object.spec.members.transformList(i, m, "+member+")"),
-			variable{Name: "low", Expression: "object.spec.?ports.?transferMin.orValue(15000)"},
-			variable{Name: "high", Expression: "object.spec.?ports.?transferMax.orValue(17000)"},
-			variable{Name: "fixedPorts", Expression: `[object.spec.?ports.?leader.orValue(50051), object.spec.?ports.?admin.orValue(9003)] +
-				object.spec.members.map(m, m.?port.orValue(8080))`}),
+			variable{Name: "low", Expression: fmt.Sprintf("object.spec.?ports.?transferMin.orValue(%d)", render.DefaultTransferMin)},
+			variable{Name: "high", Expression: fmt.Sprintf("object.spec.?ports.?transferMax.orValue(%d)", render.DefaultTransferMax)},
+			variable{Name: "fixedPorts", Expression: fmt.Sprintf(`[object.spec.?ports.?leader.orValue(%d), object.spec.?ports.?admin.orValue(%d)] +
+				object.spec.members.map(m, m.?port.orValue(%d))`, render.DefaultLeaderPort, render.DefaultAdminPort, render.DefaultMemberPort)}),
 		rules: slices.Concat(transportRules("object.spec.transport", "spec.transport"), []rule{
 			forEach(`variables.given.filter(w, w.container == "`+render.Member+`")`, "w", refuseEach(list("capacity", "localBuffer"), "field",
 				`field in w.value && [quantity(string(w.value[field]))].exists(q, q.isLessThan(quantity("16Mi")) || q.isGreaterThan(quantity("1Pi")))`,

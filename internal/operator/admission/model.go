@@ -79,7 +79,8 @@ func modelPolicy() policy {
 			refuseEach("variables.roles", "r", `r.spec.name == "`+render.Router+`"`, "{{r.path}}.name: it is the router's; choose another"),
 			refuse(`variables.split && object.spec.engine.type == "vLLM" && variables.connector == "Mooncake"`,
 				"spec.transfer.connector: with Mooncake, vLLM's router would serve requests without transferring any block; use NIXL"),
-			refuse(`variables.split && object.spec.?engine.?port.orValue(8000) == object.spec.?transfer.?port.orValue(object.spec.engine.type == "vLLM" ? 5600 : 8998)`,
+			refuse(fmt.Sprintf(`variables.split && object.spec.?engine.?port.orValue(%d) == object.spec.?transfer.?port.orValue(object.spec.engine.type == "vLLM" ? %d : %d)`,
+				render.DefaultEnginePort, render.DefaultVLLMTransferPort, render.DefaultSGLangTransferPort),
 				"spec.transfer.port: it is the same as spec.engine.port; change one"),
 			// The schema admits numbers that would stop the operator's decoder, and with it every other object.
 			forEach("variables.roles", "r", refuseEach(list("maxSurge", "maxUnavailable"), "field",

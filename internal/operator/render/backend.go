@@ -21,10 +21,10 @@ func newBackend(b *v1alpha1.KVCacheBackend, options Options) backend {
 		owner:              owner{options, options.BackendNamespace, BackendLabel(b.Name)},
 		KVCacheBackendSpec: b.Spec,
 		name:               "kvcache-" + b.Name,
-		leaderPort:         portOr(ports.Leader, 50051),
-		adminPort:          portOr(ports.Admin, 9003),
-		transferMin:        portOr(ports.TransferMin, 15000),
-		transferMax:        portOr(ports.TransferMax, 17000),
+		leaderPort:         portOr(ports.Leader, DefaultLeaderPort),
+		adminPort:          portOr(ports.Admin, DefaultAdminPort),
+		transferMin:        portOr(ports.TransferMin, DefaultTransferMin),
+		transferMax:        portOr(ports.TransferMax, DefaultTransferMax),
 	}
 }
 

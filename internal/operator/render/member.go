@@ -32,7 +32,7 @@ func (b backend) members(set v1alpha1.MemberSet, path string) ([]Object, error) 
 	name := Name(b.name, set.Name, lower(protocol))
 	peers := membersOn(protocol, b.label)
 	selector := union(peers, map[string]string{v1alpha1.LabelMemberSet: set.Name})
-	port := portOr(set.Port, 8080)
+	port := portOr(set.Port, DefaultMemberPort)
 
 	p := b.mooncakePod(Member, selector)
 	p.Spec.NodeSelector, p.Spec.Tolerations = set.NodeSelector, set.Tolerations

@@ -77,7 +77,7 @@ func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options O
 		ModelDeploymentSpec: md.Spec,
 		name:                md.Name,
 		program:             vLLM(),
-		port:                portOr(md.Spec.Engine.Port, 8000),
+		port:                portOr(md.Spec.Engine.Port, DefaultEnginePort),
 		split:               slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool { return r.Type == v1alpha1.RolePrefill }),
 	}
 	if m.Engine.Type == v1alpha1.EngineSGLang {

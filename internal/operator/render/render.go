@@ -3,7 +3,6 @@
 package render
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -91,5 +90,3 @@ func Name(base string, suffixes ...string) string {
 }
 
 func digest(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
-
-func portOr[T ~int32](given T, unset int32) int32 { return cmp.Or(int32(given), unset) }

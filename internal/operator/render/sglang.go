@@ -10,7 +10,7 @@ import (
 func sgLang() program {
 	return program{
 		connector:    v1alpha1.ConnectorMooncake,
-		transferPort: 8998,
+		transferPort: DefaultSGLangTransferPort,
 		configure:    configureSGLang,
 		// Its entrypoint is the router.
 		routerImage: "lmsysorg/sgl-model-gateway:v0.3.2",

@@ -14,7 +14,7 @@ import (
 func vLLM() program {
 	return program{
 		connector:     v1alpha1.ConnectorNIXL,
-		transferPort:  5600,
+		transferPort:  DefaultVLLMTransferPort,
 		configure:     configureVLLM,
 		routerImage:   "vllm/vllm-router:v0.1.17",
 		routerCommand: []string{"vllm-router"},
