@@ -73,7 +73,7 @@ apiserver_request_total{code="200",resource="leases",verb="PUT"} 10
 apiserver_request_total{code="200",resource="pods",verb="GET"} 100
 `))
 	require.NoError(t, err)
-	assert.InDelta(t, 3, writes, 0)
+	assert.Equal(t, map[string]float64{"PATCH resourceclaims": 1, "APPLY deployments": 2}, writes)
 }
 
 func TestReadingAProcess(t *testing.T) {

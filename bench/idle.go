@@ -33,7 +33,7 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 	if err = errors.Join(err, cpuErr); err != nil {
 		return nil, err
 	}
-	if writesBefore == 0 {
+	if len(writesBefore) == 0 {
 		return nil, errors.New("the API server's metrics show no write, even of the claims")
 	}
 	select {
@@ -45,7 +45,14 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 	floorRSS, floorErr := plugins[0].process.memory("VmRSS")
 	err = errors.Join(err, cpuErr, floorErr)
 
-	figures := []figure{{name: "idle_api_writes", value: writes - writesBefore, unit: "requests"}, {name: "floor_rss_mib", value: floorRSS, unit: "MiB"}}
+	var idleWrites float64
+	for kind, count := range writes {
+		if count -= writesBefore[kind]; count > 0 {
+			fmt.Fprintf(os.Stderr, "bench: while idle: %.0f of %s\n", count, kind)
+			idleWrites += count
+		}
+	}
+	figures := []figure{{name: "idle_api_writes", value: idleWrites, unit: "requests"}, {name: "floor_rss_mib", value: floorRSS, unit: "MiB"}}
 	for i := 1; i < len(plugins) && err == nil; i++ {
 		prefix := strings.TrimPrefix(plugins[i].driver+"/", v1alpha1.DriverName+"/")
 		rss, rssErr := plugins[i].process.memory("VmRSS")
@@ -118,16 +125,17 @@ func (r *rig) startPods(ctx context.Context, p *plugin) error {
 	})
 }
 
-func (r *rig) writes(ctx context.Context) (float64, error) {
+func (r *rig) writes(ctx context.Context) (map[string]float64, error) {
 	metrics, err := r.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	return countWrites(metrics)
 }
 
 // countWrites sums an API server's requests that are not reads, whoever sent them and however they ended, Leases aside.
-func countWrites(metrics []byte) (writes float64, err error) {
+func countWrites(metrics []byte) (map[string]float64, error) {
+	writes := map[string]float64{}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(metrics))
 	for _, series := range families["apiserver_request_total"].GetMetric() {
@@ -136,7 +144,7 @@ func countWrites(metrics []byte) (writes float64, err error) {
 			labels[label.GetName()] = label.GetValue()
 		}
 		if labels["resource"] != "leases" && !slices.Contains([]string{"GET", "LIST", "WATCH"}, labels["verb"]) {
-			writes += series.GetCounter().GetValue()
+			writes[labels["verb"]+" "+labels["resource"]] += series.GetCounter().GetValue()
 		}
 	}
 	return writes, err

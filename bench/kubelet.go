@@ -25,6 +25,8 @@ type plugin struct {
 	process process
 	driver  string
 	conn    *grpc.ClientConn
+	// slices are those that it first published.
+	slices []resourceapi.ResourceSlice
 	// devices are those that its claims get in turn.
 	devices []string
 	claims  []*resourceapi.ResourceClaim
@@ -56,8 +58,8 @@ func (r *rig) connect(ctx context.Context, n node, socket string, alive func() e
 	if p.conn, err = r.dial(info.GetEndpoint()); err != nil {
 		return nil, err
 	}
-	slices, err := r.awaitSlices(ctx, n.name, p.driver, func([]resourceapi.Device) bool { return true })
-	for _, device := range devicesOf(slices) {
+	p.slices, err = r.awaitSlices(ctx, n.name, p.driver, func([]resourceapi.Device) bool { return true })
+	for _, device := range devicesOf(p.slices) {
 		p.devices = append(p.devices, device.Name)
 	}
 	return p, err

@@ -23,12 +23,8 @@ func measureLinkDown(ctx context.Context, r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	published, err := r.awaitSlices(ctx, p.node.name, p.driver, func([]resourceapi.Device) bool { return true })
-	if err != nil {
-		return nil, err
-	}
 	p.devices = nil
-	for _, device := range devicesOf(published) {
+	for _, device := range devicesOf(p.slices) {
 		if strings.HasPrefix(device.Name, "pcie-") {
 			p.devices = append(p.devices, device.Name)
 		}
@@ -41,7 +37,7 @@ func measureLinkDown(ctx context.Context, r *rig) ([]figure, error) {
 	}
 
 	var delays samples
-	for _, ibdev := range slices.Repeat(ibdevsOf(devicesOf(published)), 2) {
+	for _, ibdev := range slices.Repeat(ibdevsOf(devicesOf(p.slices)), 2) {
 		took, err := r.failPort(ctx, p, ibdev)
 		if err != nil {
 			return nil, err

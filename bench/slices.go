@@ -18,12 +18,8 @@ func measureSlices(ctx context.Context, r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices, err := r.awaitSlices(ctx, p.node.name, p.driver, func([]resourceapi.Device) bool { return true })
-	if err != nil {
-		return nil, err
-	}
 	var total float64
-	for _, slice := range slices {
+	for _, slice := range p.slices {
 		size, err := r.storedSize(ctx, "/registry/resourceslices/"+slice.Name)
 		if err != nil {
 			return nil, err
@@ -31,7 +27,7 @@ func measureSlices(ctx context.Context, r *rig) ([]figure, error) {
 		total += float64(size)
 	}
 	return []figure{
-		{name: "slice_bytes_per_adapter", value: total / float64(len(ibdevsOf(devicesOf(slices)))), unit: "bytes"},
+		{name: "slice_bytes_per_adapter", value: total / float64(len(ibdevsOf(devicesOf(p.slices)))), unit: "bytes"},
 		{name: "slices_of_5000_nodes_mib", value: 5000 * total / (1 << 20), unit: "MiB"},
 	}, nil
 }
