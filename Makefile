@@ -7,6 +7,8 @@ PLATFORMS ?= linux/amd64,linux/arm64
 LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
 KIND_TEST_FLAGS ?=
+# gRPC's trace pages use templates, which keep the linker from dropping unused methods: a third of the driver.
+TAGS := grpcnotrace
 SOAK ?= 10m
 # Such as --only=prepare,hook; --help lists the others.
 BENCH_FLAGS ?=
@@ -54,7 +56,7 @@ soak: ## Run the model test and then the real driver for SOAK each, and fail if 
 	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/node ./driver
 
 bench: ## Measure the real programs against a real API server, and write bench.json
-	go build -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator
+	go build -tags=$(TAGS) -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator
 	bin/bench/bench $(BENCH_FLAGS)
 
 e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
@@ -64,7 +66,7 @@ e2e-cluster: bin/e2e.test ## Run the e2e suite on the current kubeconfig's clust
 	FABRIC_E2E_IMAGE='$(IMAGE)' bin/e2e.test -test.v -test.timeout=60m
 
 build: ## Build the programs into bin/
-	go build -o bin/ ./cmd/...
+	go build -tags=$(TAGS) -o bin/ ./cmd/...
 
 image: ## Build IMAGE for PLATFORMS with Docker, and push it
 	docker buildx build --platform='$(PLATFORMS)' --tag='$(IMAGE)' --push .
