@@ -72,7 +72,8 @@ func ID(claim, device string) string {
 func deviceName(claim, device string) string { return claim + "_" + device }
 
 // Write replaces a claim's spec atomically. Since any change makes the runtime parse every
-// spec again, it writes nothing if the file is already right.
+// spec again, it writes nothing if the file is already right. It does not wait for the disk:
+// device numbers do not outlast a reboot, so the spec must be written again then anyway.
 func (d Dir) Write(claim string, devices []Device) error {
 	path, err := d.file(claim)
 	if err != nil {
@@ -80,7 +81,7 @@ func (d Dir) Write(claim string, devices []Device) error {
 	}
 	data, err := d.encode(claim, devices)
 	if err == nil {
-		err = atomicfile.Write(path, data, 0o644)
+		err = atomicfile.WriteDerived(path, data, 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("write CDI spec: %w", err)

@@ -85,7 +85,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 		kubeletplugin.Serialize(false), // The store locks each claim by itself.
 		kubeletplugin.CDIDirectory(options.CDIDir),
 		kubeletplugin.EnableDeviceMetadata(true, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion}),
-		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{RemoveAll: removeMetadata}),
+		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{WriteFile: writeMetadata, RemoveAll: removeMetadata}),
 		kubeletplugin.GRPCInterceptor(status.observeRegistration))
 	if err != nil {
 		return fmt.Errorf("start the kubelet plugin: %w", err)
@@ -127,6 +127,7 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options,
 		Network:       host,
 		HasRDMACgroup: slices.Contains(strings.Fields(ibsysfs.Text(options.SysfsRoot, "fs/cgroup/cgroup.controllers")), "rdma"),
 		Scan:          machine.Scan,
+		Stamp:         machine.Stamp,
 		Store:         records,
 		Specs:         cdi.Dir{Path: options.CDIDir},
 		NamespaceLabels: func(ctx context.Context, name string) (map[string]string, error) {

@@ -41,7 +41,10 @@ func heldAdapters(records []store.Record) map[string][]string {
 	for _, record := range records {
 		for _, request := range record.Requests {
 			for _, d := range request.Devices {
-				held[d.Name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held[d.Name], d.Adapters))))
+				// The holders of a device nearly always have the same adapters.
+				if known, seen := held[d.Name]; !seen || !slices.Equal(known, d.Adapters) {
+					held[d.Name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, d.Adapters))))
+				}
 			}
 		}
 	}

@@ -46,7 +46,7 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	if err != nil {
 		return err
 	}
-	o := offer.Build(inv, cfg.get(), offer.Holds{})
+	o := offer.Build(inv, *cfg.get(), offer.Holds{})
 	if encode == nil {
 		_, err := io.WriteString(out, o.Table())
 		return err

@@ -30,7 +30,7 @@ func openConfig(options Options) (*liveConfig, error) {
 	return c, c.adopt(data, err)
 }
 
-func (c *liveConfig) get() config.Driver { return *c.good.Load() }
+func (c *liveConfig) get() *config.Driver { return c.good.Load() }
 
 // read returns an error's text as the content, so that a change of either shows.
 func (c *liveConfig) read() ([]byte, error) {

@@ -52,8 +52,7 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 }
 
 func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
-	// An adapter may have waited for these holders to leave.
-	defer p.publisher.woken.Ring()
+	defer p.publisher.holdersLeft()
 	return inParallel(claims, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name), "uid", claim.UID)
 		started := time.Now()

@@ -65,6 +65,15 @@ func (p *publisher) problem() error { return *p.lastError.Load() }
 // nextView returns a channel that is closed when the view changes.
 func (p *publisher) nextView() <-chan struct{} { return *p.viewEnded.Load() }
 
+// holdersLeft publishes again where the slices depend on who holds what: an adapter may have waited
+// to become exclusive or shared, and a taint evicts holders only.
+func (p *publisher) holdersLeft() {
+	cfg, view := p.config.get(), p.view.Load()
+	if cfg.EvictOnFailure || cfg.HasExclusiveRule() || view == nil || slices.ContainsFunc(view.Offer.Adapters, func(a offer.Adapter) bool { return a.Exclusive }) {
+		p.woken.Ring()
+	}
+}
+
 func (p *publisher) run(ctx context.Context, helper *kubeletplugin.Helper, interval time.Duration) {
 	var ofSlices loop.Complaint
 	ticker := time.NewTicker(min(interval, pulseInterval))

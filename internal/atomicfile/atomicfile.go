@@ -16,6 +16,16 @@ const temporarySuffix = ".tmp"
 
 // Write makes path hold data durably. It leaves a file alone that is already right.
 func Write(path string, data []byte, mode fs.FileMode) error {
+	return write(path, data, mode, true)
+}
+
+// WriteDerived is Write for a file that is made again after a reboot. It does not wait for the
+// disk, so a power cut can leave the file empty.
+func WriteDerived(path string, data []byte, mode fs.FileMode) error {
+	return write(path, data, mode, false)
+}
+
+func write(path string, data []byte, mode fs.FileMode, durable bool) error {
 	if holds(path, data, mode) {
 		return nil
 	}
@@ -26,13 +36,18 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	}
 	step(path)
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+	if err = errors.Join(err, file.Chmod(mode)); err == nil && durable {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
 		step(path)
 		err = os.Rename(temporary, path)
 		step(path)
 	}
 	if err != nil {
 		_ = os.Remove(temporary)
+	}
+	if err != nil || !durable {
 		return err
 	}
 	return syncDir(filepath.Dir(path))

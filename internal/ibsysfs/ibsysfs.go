@@ -3,14 +3,15 @@
 package ibsysfs
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -107,16 +108,22 @@ func Text(elements ...string) string {
 }
 
 func required(path string) (string, error) {
-	file, err := os.Open(path)
+	// Ports are read twice a second, and package os would make three times the system calls.
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
-		return "", err
+		return "", &os.PathError{Op: "open", Path: path, Err: err}
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, 4096))
+	defer syscall.Close(fd)
+	// An attribute is a page at most, and comes in one piece.
+	var page [4096]byte
+	n, err := syscall.Read(fd, page[:])
+	for errors.Is(err, syscall.EINTR) {
+		n, err = syscall.Read(fd, page[:])
+	}
 	if err != nil {
-		return "", err
+		return "", &os.PathError{Op: "read", Path: path, Err: err}
 	}
-	text := strings.TrimSpace(string(data))
+	text := strings.TrimSpace(string(page[:n]))
 	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }) {
 		return "", fmt.Errorf("%s is empty or not a line of text", path)
 	}

@@ -23,11 +23,16 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 	if d.Fake {
 		return verdict(metav1.ConditionUnknown, string(v1alpha1.ReasonFake), "a fake device cannot be used")
 	}
-	var ibdevs []string
+	ibdevs := make([]string, 0, len(d.Adapters))
 	for _, name := range d.Adapters {
 		if a, present := facts.Inventory.Find(name); present {
 			ibdevs = append(ibdevs, a.IBDev)
 		}
+	}
+	held := verdict(metav1.ConditionTrue, "HoldsObjects", "a container holds verbs objects on it")
+	// One file settles the usual case, in which nothing has changed.
+	if k.witness != nil && k.witness.Holds(ibdevs) {
+		return held
 	}
 	seen, blind := false, false
 	for _, pod := range k.pods {
@@ -36,10 +41,11 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 			continue
 		}
 		containers, told := facts.Cgroups.Holders(pod.UID, ibdevs)
-		for _, id := range containers {
-			works, told := r.works(ctx, namespace, pod.Name, id, k)
+		for _, container := range containers {
+			works, told := r.works(ctx, namespace, pod.Name, container.ID, k)
 			if works {
-				return verdict(metav1.ConditionTrue, "HoldsObjects", "a container holds verbs objects on it")
+				k.witness = &container
+				return held
 			}
 			blind = blind || !told
 		}

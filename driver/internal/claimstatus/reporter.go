@@ -38,7 +38,9 @@ type known struct {
 	// fresh means that pods needs no refresh, and owned that the claim was made for one Pod.
 	fresh, owned bool
 	// works says of a container's ID whether it is more than an init container.
-	works   map[string]bool
+	works map[string]bool
+	// witness is the workload that was last seen to hold objects.
+	witness *usage.Container
 	written []resourceapi.AllocatedDeviceStatus
 }
 
@@ -119,7 +121,7 @@ func (r *Reporter) get(ctx context.Context, record store.Record, k *known) (*res
 		return nil, err
 	}
 	// A deallocation empties the status, and the next allocation can be the same.
-	k.fresh, k.pods, k.written = true, nil, nil
+	k.fresh, k.pods, k.witness, k.written = true, nil, nil, nil
 	if apierrors.IsNotFound(err) || claim.UID != record.UID || claim.Status.Allocation == nil || grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
 		return nil, nil
 	}

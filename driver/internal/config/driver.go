@@ -94,6 +94,11 @@ func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 	return driver, nil
 }
 
+// HasExclusiveRule tells whether the config can make an adapter exclusive.
+func (d *Driver) HasExclusiveRule() bool {
+	return slices.ContainsFunc(d.Rules, func(r Rule) bool { return r.Exclusive })
+}
+
 func (d *Driver) setCeiling(given v1alpha1.Ceiling) (err error) {
 	if given.Memlock != "" {
 		if d.Ceiling, err = memlock.Parse(given.Memlock); err != nil {

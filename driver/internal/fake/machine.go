@@ -79,3 +79,10 @@ func (m *Machine) Pulse() string {
 	defer m.mu.Unlock()
 	return m.scanner.Pulse()
 }
+
+// Stamp is that of the present tree, and differs from any other tree's.
+func (m *Machine) Stamp() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.dir + m.scanner.Stamp()
+}

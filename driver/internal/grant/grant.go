@@ -158,7 +158,9 @@ func (g Grant) Holds() map[string]bool {
 
 // Exclusive tells whether the grant holds any adapter exclusively.
 func (g Grant) Exclusive() bool {
-	return slices.Contains(slices.Collect(maps.Values(g.Holds())), true)
+	return slices.ContainsFunc(g.Requests, func(r Request) bool {
+		return !r.AdminAccess && slices.ContainsFunc(r.Devices, func(d Device) bool { return d.Exclusive && len(d.Adapters) > 0 })
+	})
 }
 
 // Clash returns an adapter that both grants hold, and one of them exclusively.

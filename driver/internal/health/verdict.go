@@ -2,7 +2,6 @@ package health
 
 import (
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,7 +25,7 @@ func (v View) Of(device string, adapters []string) metav1.Condition {
 	var failures []metav1.Condition
 	var moved string
 	for _, name := range adapters {
-		i := slices.IndexFunc(v.Inventory.Adapters, func(a inventory.Adapter) bool { return a.Name == name })
+		i := v.Inventory.Index(name)
 		a := inventory.Adapter{IBDev: name, Gone: true}
 		if i >= 0 {
 			a = v.Inventory.Adapters[i]

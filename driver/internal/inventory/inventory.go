@@ -90,11 +90,21 @@ type Node struct {
 
 // Find returns the adapter with a name, if it is present.
 func (inv Inventory) Find(name string) (Adapter, bool) {
-	i := slices.IndexFunc(inv.Adapters, func(a Adapter) bool { return a.Name == name && !a.Gone })
-	if i < 0 {
-		return Adapter{}, false
+	if i := inv.Index(name); i >= 0 && !inv.Adapters[i].Gone {
+		return inv.Adapters[i], true
 	}
-	return inv.Adapters[i], true
+	return Adapter{}, false
+}
+
+// Index returns the place of the adapter with a name, present or gone, or -1.
+func (inv Inventory) Index(name string) int {
+	// slices.IndexFunc would copy each adapter, for each adapter of each claim.
+	for i := range inv.Adapters {
+		if inv.Adapters[i].Name == name {
+			return i
+		}
+	}
+	return -1
 }
 
 // Nodes returns the device nodes of all adapters.

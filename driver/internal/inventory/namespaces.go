@@ -13,7 +13,7 @@ import (
 // readNamespaces finds what matters in exclusive namespace mode. A device that has moved leaves
 // class/infiniband, as one that was unplugged does, but its verbs node stays.
 func (s *Scanner) readNamespaces(inv *Inventory, nodes nodeIndex) {
-	if inv.Unshared = ibsysfs.Text(s.root, "module", "ib_core", "parameters", "netns_mode") == "N"; !inv.Unshared {
+	if inv.Unshared = s.namespaceMode() == "N"; !inv.Unshared {
 		return
 	}
 	inv.elsewhere = map[string]Adapter{}
@@ -28,6 +28,10 @@ func (s *Scanner) readNamespaces(inv *Inventory, nodes nodeIndex) {
 	for i, a := range inv.Adapters {
 		inv.Adapters[i].Pinned = a.LinkType() == v1alpha1.LinkEFA || a.IsSoftware() && (a.LinkType() == v1alpha1.LinkIWARP || kernelMajor() < 7)
 	}
+}
+
+func (s *Scanner) namespaceMode() string {
+	return ibsysfs.Text(s.root, "module/ib_core/parameters/netns_mode")
 }
 
 func kernelMajor() (major int) {

@@ -20,8 +20,8 @@ type Scanner struct {
 	// Reading a function's VPD takes the firmware many milliseconds, and it does not change.
 	managesNVSwitch map[string]bool
 	vpdDenied       bool
-	// stateFiles are those of the ports that the last scan found.
-	stateFiles []string
+	// The state files of the ports that the last scan found.
+	activePorts, inactivePorts []string
 }
 
 // NewScanner returns a scanner of the tree at root, the folder that holds class/.
@@ -45,7 +45,7 @@ func (s *Scanner) Scan() (Inventory, error) {
 	}
 	nodes := indexNodes(filepath.Join(s.root, "class"))
 	var found []Adapter
-	s.stateFiles = nil
+	s.activePorts, s.inactivePorts = nil, nil
 	for _, entry := range entries {
 		if a, err := s.read(entry.Name(), nodes); err != nil {
 			inv.Skipped = append(inv.Skipped, Skipped{a, err.Error()})
@@ -89,7 +89,11 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 	}
 	isRepresentor := readNetdev(&a, device)
 	for _, port := range a.Ports {
-		s.stateFiles = append(s.stateFiles, device.Path("ports", strconv.Itoa(port.Number), "state"))
+		if file := device.Path("ports", strconv.Itoa(port.Number), "state"); port.Active {
+			s.activePorts = append(s.activePorts, file)
+		} else {
+			s.inactivePorts = append(s.inactivePorts, file)
+		}
 	}
 	function := s.readPCI(&a, device)
 

@@ -29,7 +29,7 @@ type Delivery struct {
 
 // Deliver completes a container's grants from their records. It makes no API call.
 func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []hook.Grant) (Delivery, error) {
-	inv, err := n.Inventory(ctx)
+	inv, err := n.inventoryForGrant(ctx)
 	if err != nil {
 		return Delivery{}, err
 	}

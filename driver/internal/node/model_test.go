@@ -60,8 +60,9 @@ type modelClaim struct {
 func (m *model) start() {
 	records, err := store.Open(filepath.Join(m.dir, "plugin"))
 	require.NoError(m.t, err)
+	scanner := inventory.NewScanner(m.sysfs.Root)
 	m.node = &Node{
-		Name: "node", BootID: "boot", Config: func() config.Driver { return m.cfg }, Scan: inventory.NewScanner(m.sysfs.Root).Scan,
+		Name: "node", BootID: "boot", Config: func() *config.Driver { return &m.cfg }, Scan: scanner.Scan, Stamp: scanner.Stamp,
 		Store: records, Specs: cdi.Dir{Path: filepath.Join(m.dir, "cdi"), HookPath: "/hook"}, NRI: func(bool) error { return nil },
 	}
 	m.notice()

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -24,10 +25,11 @@ import (
 type Node struct {
 	Name   string
 	BootID string
-	// Config returns the present one.
-	Config func() config.Driver
-	// Scan is never called concurrently.
+	// Config returns the present one, which is replaced and never changed.
+	Config func() *config.Driver
+	// Scan and Stamp are never called concurrently. While Stamp stays the same, a scan is good for grants.
 	Scan  func() (inventory.Inventory, error)
+	Stamp func() string
 	Store store.Store
 	Specs cdi.Dir
 	// SchedulingOnly leaves the device nodes out of fake grants.
@@ -42,10 +44,12 @@ type Node struct {
 	// Changed is called when a Pod has got or lost its interfaces.
 	Changed func()
 
-	// pinned names the adapters that the kernel has refused to move.
-	pinned      sync.Map
+	lastOffer atomic.Pointer[builtOffer]
+
 	mu          sync.Mutex
+	pinned      []string
 	scanStarted time.Time
+	stamp       string
 	scanned     inventory.Inventory
 	history     []inventory.Adapter
 }
@@ -58,21 +62,43 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 	if n.scanStarted.After(called) {
 		return n.scanned, nil
 	}
-	started := time.Now()
+	return n.scan(ctx)
+}
+
+// inventoryForGrant spares a Pod's start the scan, which reads some 25 files for each adapter,
+// unless the hardware has changed. Which ports have failed may be out of date.
+func (n *Node) inventoryForGrant(ctx context.Context) (inventory.Inventory, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.stamp == n.Stamp() {
+		return n.scanned, nil
+	}
+	return n.scan(ctx)
+}
+
+// pin withholds an adapter that the kernel has refused to move.
+func (n *Node) pin(adapter string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.pinned, n.stamp = append(n.pinned, adapter), ""
+}
+
+func (n *Node) scan(ctx context.Context) (inventory.Inventory, error) {
+	// Taken first, so that a change during the scan shows.
+	started, stamp := time.Now(), n.Stamp()
 	inv, err := n.Scan()
 	if err != nil {
 		return inv, err
 	}
 	for i, a := range inv.Adapters {
-		_, refused := n.pinned.Load(a.Name)
-		inv.Adapters[i].Pinned = a.Pinned || refused
+		inv.Adapters[i].Pinned = a.Pinned || slices.Contains(n.pinned, a.Name)
 	}
 	// Another profile is another machine, with no past.
 	boot := n.BootID + inv.Machine
 	if n.scanStarted.IsZero() || inv.Machine != n.scanned.Machine {
 		n.history = n.Store.History(boot)
 	}
-	n.scanStarted, n.scanned = started, inv.WithHistory(n.history)
+	n.scanStarted, n.stamp, n.scanned = started, stamp, inv.WithHistory(n.history)
 
 	if history := n.scanned.History(); !reflect.DeepEqual(history, n.history) {
 		n.history = history
@@ -87,12 +113,31 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 func (n *Node) Offer(inv inventory.Inventory) offer.Offer {
 	records, _ := n.Store.List(store.Exclusive)
 	cfg := n.Config()
-	if slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.Exclusive }) {
+	if cfg.HasExclusiveRule() {
 		records, _ = n.Records()
 	}
-	o := offer.Build(inv, cfg, holdsOf(records))
+	o := offer.Build(inv, *cfg, holdsOf(records))
 	o.SchedulingOnly = n.SchedulingOnly
 	return o
+}
+
+// builtOffer is an offer with all that it was built from.
+type builtOffer struct {
+	offer.Offer
+
+	inv   inventory.Inventory
+	cfg   *config.Driver
+	holds offer.Holds
+}
+
+// offerForGrant builds none if nothing has changed since the last grant.
+func (n *Node) offerForGrant(inv inventory.Inventory, cfg *config.Driver, holds offer.Holds) offer.Offer {
+	last := n.lastOffer.Load()
+	if last == nil || last.cfg != cfg || !reflect.DeepEqual(last.inv, inv) || !reflect.DeepEqual(last.holds, holds) {
+		last = &builtOffer{offer.Build(inv, *cfg, holds), inv, cfg, holds}
+		n.lastOffer.Store(last)
+	}
+	return last.Offer
 }
 
 // Records returns the readable records, and an error for the others.

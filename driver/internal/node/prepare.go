@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
-	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 )
 
@@ -25,11 +25,19 @@ func (n *Node) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim) (g
 		return grant.Grant{}, inventory.Inventory{}, err
 	}
 	defer unlock()
-	inv, err := n.Inventory(ctx)
+	inv, err := n.inventoryForGrant(ctx)
 	if err != nil {
 		return grant.Grant{}, inv, err
 	}
 	g, err := n.prepare(ctx, claim, inv)
+	if err == nil {
+		return g, inv, nil
+	}
+	// The last scan may have met a device that was still being set up, and the kubelet's next try is a minute away.
+	if fresh, scanErr := n.Inventory(ctx); scanErr == nil && !reflect.DeepEqual(fresh, inv) {
+		inv = fresh
+		g, err = n.prepare(ctx, claim, inv)
+	}
 	return g, inv, err
 }
 
@@ -92,7 +100,7 @@ func (n *Node) plan(claim *resourceapi.ResourceClaim, inv inventory.Inventory) (
 	exclusive, _ := n.Store.List(store.Exclusive)
 	cfg := n.Config()
 	policy := grant.Policy{Pool: n.Name, Ceiling: cfg.Ceiling, NoHook: n.Specs.HookPath == "", Limits: cfg.Limits, NRI: n.NRI != nil}
-	return grant.Plan(claim.Status.Allocation.Devices, offer.Build(inv, cfg, holdsOf(exclusive)), policy)
+	return grant.Plan(claim.Status.Allocation.Devices, n.offerForGrant(inv, cfg, holdsOf(exclusive)), policy)
 }
 
 func (n *Node) checkNamespace(ctx context.Context, record store.Record) error {

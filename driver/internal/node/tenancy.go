@@ -193,7 +193,7 @@ func (n *Node) furnish(ctx context.Context, record store.Record, t *store.Tenanc
 			err = n.Network.MoveDevice(*t.Sandbox, adapter.IBDev)
 		}
 		if errors.Is(err, syscall.EOPNOTSUPP) {
-			n.pinned.Store(name, true)
+			n.pin(name)
 		}
 		if err != nil {
 			return err

@@ -1,8 +1,9 @@
 // Package store keeps what the driver must remember, in a folder that two driver processes may share.
-// Nothing is cached: the other process may have changed it.
+// Every call reads the files: the other process may have changed them.
 package store
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/internal/atomicfile"
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
 // format is the version of the stored files. Every later release must read this one.
@@ -48,11 +51,14 @@ const (
 )
 
 // Store is the folder.
-type Store struct{ dir string }
+type Store struct {
+	dir    string
+	listed *decoded
+}
 
 // Open makes the folder if need be.
 func Open(dir string) (Store, error) {
-	s := Store{dir}
+	s := Store{dir, newDecoded()}
 	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700),
 		os.MkdirAll(s.shelf(tenancies), 0o700), os.MkdirAll(s.shelf(damaged), 0o700))
 }
@@ -87,10 +93,14 @@ func (s Store) Get(uid types.UID) (*Record, error) {
 
 func (s Store) read(shelf Shelf, uid types.UID) (*Record, error) {
 	path := s.file(shelf, uid)
-	data, err := os.ReadFile(path)
+	data, err := smallfile.Read(path, nil)
 	if err != nil {
 		return nil, err
 	}
+	return decode(path, uid, data)
+}
+
+func decode(path string, uid types.UID, data []byte) (*Record, error) {
 	if err := checkFormat(path, data); err != nil {
 		return nil, err
 	}
@@ -166,14 +176,23 @@ func (s Store) Claims(shelf Shelf) ([]types.UID, error) {
 	return uids, err
 }
 
-// List returns the readable records of a shelf, and an error for the others.
+// List returns the readable records of a shelf, and an error for the others. Callers share
+// what the records point to, and must not change it.
 func (s Store) List(shelf Shelf) ([]Record, error) {
 	uids, err := s.Claims(shelf)
-	var records []Record
+	earlier, now := s.listed.get(shelf), make(byContent, len(uids))
+	defer s.listed.set(shelf, now)
+	records, buffer := slices.Grow([]Record(nil), len(uids)), make([]byte, 4096)
 	for _, uid := range uids {
-		record, readErr := s.read(shelf, uid)
+		path := s.file(shelf, uid)
+		data, readErr := smallfile.Read(path, buffer)
+		content := sha256.Sum256(data)
+		record := earlier[content]
+		if readErr == nil && (record == nil || record.UID != uid) {
+			record, readErr = decode(path, uid, data)
+		}
 		if readErr == nil {
-			records = append(records, *record)
+			records, now[content] = append(records, *record), record
 		} else if !errors.Is(readErr, fs.ErrNotExist) {
 			err = errors.Join(err, readErr)
 		}

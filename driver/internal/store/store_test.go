@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 func open(t *testing.T) Store {
@@ -23,7 +25,7 @@ func open(t *testing.T) Store {
 // The files in testdata/format1 never change: every release must open them whole.
 func TestFormat1OpensWhole(t *testing.T) {
 	const dir = "testdata/format1"
-	old, fresh := Store{dir}, open(t)
+	old, fresh := Store{dir, newDecoded()}, open(t)
 	for _, shelf := range []Shelf{Shared, Exclusive} {
 		records, err := old.List(shelf)
 		require.NoError(t, err)
@@ -62,6 +64,26 @@ func TestUnreadableRecords(t *testing.T) {
 	require.ErrorContains(t, s.Delete("../../history"), "not a claim UID")
 }
 
+func TestAListSeesWhatOthersHaveDone(t *testing.T) {
+	s := open(t)
+	write := func(uid types.UID, content string) {
+		require.NoError(t, os.WriteFile(s.file(Shared, uid), []byte(content), 0o600))
+	}
+	const record = `{"format":1,"uid":"a","name":"%s","requests":[{}]}`
+	for _, name := range []string{"old", "old", "new"} {
+		write("a", fmt.Sprintf(record, name))
+		records, err := s.List(Shared)
+		require.NoError(t, err)
+		require.Len(t, records, 1)
+		assert.Equal(t, name, records[0].Name)
+	}
+	write("a", "{")
+	write("b", fmt.Sprintf(record, "new"))
+	records, err := s.List(Shared)
+	assert.Empty(t, records, "one is damaged, and the other is not its claim's")
+	assert.ErrorIs(t, err, ErrDamaged)
+}
+
 func TestLocks(t *testing.T) {
 	s := open(t)
 	free := func(adapters map[string]bool) bool {
@@ -80,12 +102,18 @@ func TestLocks(t *testing.T) {
 	assert.True(t, free(map[string]bool{"other": true, "shared": false}))
 	unlock()
 	assert.True(t, free(map[string]bool{"shared": true, "sole": true}))
+
+	unlock, err = s.LockAdapters(t.Context(), map[string]bool{"shared": false})
+	require.NoError(t, err)
+	assert.False(t, free(map[string]bool{"shared": true}))
+	assert.True(t, free(map[string]bool{"shared": false}))
+	unlock()
 }
 
 func FuzzStoredFiles(f *testing.F) {
 	const uid = "c0ffee00-1111-4222-8333-444455556666"
 	for _, shelf := range []Shelf{Exclusive, tenancies} {
-		seed, _ := os.ReadFile(Store{"testdata/format1"}.file(shelf, uid))
+		seed, _ := os.ReadFile(Store{dir: "testdata/format1"}.file(shelf, uid))
 		f.Add(seed)
 		f.Add(seed[:100])
 	}

@@ -36,7 +36,7 @@ func (t Tenancy) Furnished() bool { return len(t.Links)+len(t.MovedDevices) > 0 
 // LockTenancy is apart from the claim's lock, since an IPAM plugin can take long. The caller may
 // hold the claim's lock, but must not take it afterwards.
 func (s Store) LockTenancy(ctx context.Context, claim types.UID) (unlock func(), err error) {
-	return s.lock(ctx, "tenancy", map[string]bool{string(claim): true})
+	return s.lockName(ctx, "tenancy", string(claim))
 }
 
 // Tenancies lists the claims that have one.

@@ -2,13 +2,18 @@
 package usage
 
 import (
-	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
 // Cgroups maps a node's Pods to their cgroups' folders.
@@ -46,9 +51,9 @@ func (c Cgroups) search(dir string, depth int) {
 	}
 }
 
-// Holders returns the IDs of a Pod's containers that hold objects on any of some adapters. An open
+// Holders returns the containers of a Pod that hold objects on any of some adapters. An open
 // context alone does not count, since listing the devices makes one.
-func (c Cgroups) Holders(pod types.UID, ibdevs []string) (containers []string, known bool) {
+func (c Cgroups) Holders(pod types.UID, ibdevs []string) (containers []Container, known bool) {
 	dir, found := c[pod]
 	if !found {
 		return nil, false
@@ -59,37 +64,46 @@ func (c Cgroups) Holders(pod types.UID, ibdevs []string) (containers []string, k
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if id := containerID.FindString(entry.Name()); id != "" {
-			if holds, _ := holdsObjects(filepath.Join(dir, entry.Name()), ibdevs); holds {
-				containers = append(containers, id)
+			if container := (Container{id, filepath.Join(dir, entry.Name())}); container.Holds(ibdevs) {
+				containers = append(containers, container)
 			}
 		}
 	}
 	return containers, len(containers) > 0
 }
 
-func holdsObjects(cgroup string, ibdevs []string) (holds, known bool) {
-	text, _ := os.ReadFile(filepath.Join(cgroup, "rdma.current"))
-	objects := ParseCurrent(string(text))
-	known = len(ibdevs) > 0
-	for _, ibdev := range ibdevs {
-		count, listed := objects[ibdev]
-		if count > 0 {
-			return true, true
-		}
-		known = known && listed
-	}
-	return false, known
+// Container is a container's cgroup.
+type Container struct{ ID, dir string }
+
+// Holds tells whether the container still runs, and holds objects on any of some adapters.
+func (c Container) Holds(ibdevs []string) bool {
+	holds, _ := holdsObjects(c.dir, ibdevs)
+	return holds
 }
 
-// ParseCurrent reads rdma.current as the number of objects on each device.
-func ParseCurrent(text string) map[string]uint64 {
-	objects := map[string]uint64{}
-	for line := range strings.Lines(text) {
-		var ibdev string
-		var handles, count uint64
-		if _, err := fmt.Sscanf(line, "%s hca_handle=%d hca_object=%d", &ibdev, &handles, &count); err == nil {
-			objects[ibdev] = count
+func holdsObjects(cgroup string, ibdevs []string) (holds, known bool) {
+	var buffer [4096]byte
+	text, _ := smallfile.Read(cgroup+"/rdma.current", buffer[:])
+	listed := sets.New[string]()
+	for ibdev, count := range parseCurrent(string(text)) {
+		if count > 0 && slices.Contains(ibdevs, ibdev) {
+			return true, true
+		}
+		listed.Insert(ibdev)
+	}
+	return false, len(ibdevs) > 0 && listed.HasAll(ibdevs...)
+}
+
+// parseCurrent reads rdma.current as the number of objects on each device.
+func parseCurrent(text string) iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		for line := range strings.Lines(text) {
+			ibdev, rest, _ := strings.Cut(line, " ")
+			_, rest, _ = strings.Cut(rest, " hca_object=")
+			number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+			if count, err := strconv.ParseUint(number, 10, 64); err == nil && !yield(ibdev, count) {
+				return
+			}
 		}
 	}
-	return objects
 }

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"maps"
 	"path"
 	"strings"
 	"testing"
@@ -27,18 +28,22 @@ func TestEachCgroupLayout(t *testing.T) {
 		}
 		cgroups := Find(tree.Root)
 		holders, _ := cgroups.Holders(pod, []string{"scanned", "used"})
-		assert.Equal(t, []string{id}, holders, container)
+		require.Len(t, holders, 1, container)
+		assert.Equal(t, id, holders[0].ID)
 		for ibdev, wantKnown := range map[string]bool{"scanned": true, "unlisted": false} {
 			holders, known := cgroups.Holders(pod, []string{ibdev})
 			assert.Empty(t, holders)
 			assert.Equal(t, wantKnown, known, ibdev)
 		}
+		assert.True(t, holders[0].Holds([]string{"used"}))
+		tree.Remove("fs/cgroup/" + container)
+		assert.False(t, holders[0].Holds([]string{"used"}), "it has ended")
 	}
 }
 
 func FuzzParseCurrent(f *testing.F) {
 	f.Add("mlx5_0 hca_handle=2 hca_object=2000\nocrdma1 hca_handle=max hca_object=-1")
 	f.Fuzz(func(t *testing.T, text string) {
-		require.LessOrEqual(t, len(ParseCurrent(text)), strings.Count(text, "hca_object="))
+		require.LessOrEqual(t, len(maps.Collect(parseCurrent(text))), strings.Count(text, "hca_object="))
 	})
 }
