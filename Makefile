@@ -13,12 +13,16 @@ DIST_URL ?=
 LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
 KIND_TEST_FLAGS ?=
+# gRPC's trace pages use templates, which keep the linker from dropping unused methods: a third of the driver.
+TAGS := grpcnotrace
 SOAK ?= 10m
+# Such as --only=prepare,hook; --help lists the others.
+BENCH_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
-.PHONY: e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
+.PHONY: bench e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,6 +71,10 @@ go-install: ## Check that `go install` of the plugin works, from a local git rep
 soak: ## Run the model test and then the real driver for SOAK each, and fail if memory, goroutines or descriptors grow
 	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/node ./driver
 
+bench: ## Measure the real programs against a real API server, and write bench.json
+	go build -tags=$(TAGS) -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator
+	bin/bench/bench $(BENCH_FLAGS)
+
 e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
 	IMAGE='$(IMAGE)' hack/kind.sh e2e $(KIND_TEST_FLAGS)
 
@@ -74,7 +82,7 @@ e2e-cluster: bin/e2e.test ## Run the e2e suite on the current kubeconfig's clust
 	FABRIC_E2E_IMAGE='$(IMAGE)' bin/e2e.test -test.v -test.timeout=60m
 
 build: ## Build the programs into bin/
-	go build -o bin/ ./cmd/...
+	go build -tags=$(TAGS) -o bin/ ./cmd/...
 
 image: ## Build IMAGE for PLATFORMS with Docker, and push it
 	docker buildx build --platform='$(PLATFORMS)' --build-arg=VERSION=v$(version) --tag='$(IMAGE)' --push .
