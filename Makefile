@@ -13,8 +13,7 @@ DIST_URL ?=
 LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
 KIND_TEST_FLAGS ?=
-# gRPC's trace pages use templates, which keep the linker from dropping unused methods: a third of the driver.
-TAGS := grpcnotrace
+TAGS := $(shell sed -n 's/^ARG TAGS=//p' Dockerfile)
 SOAK ?= 10m
 # Such as --only=prepare,hook; --help lists the others.
 BENCH_FLAGS ?=

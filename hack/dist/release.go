@@ -34,7 +34,7 @@ func (r release) build(ctx context.Context) error {
 	}
 	var linux []platform
 	for _, p := range r.platforms {
-		err := r.cache.Step("building for "+p.String(), func() error { return r.writePrograms(ctx, p, plugin, plugin) })
+		err := r.cache.Step("building for "+p.String(), func() error { return r.writePrograms(ctx, p, plugin, "", plugin) })
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (r release) build(ctx context.Context) error {
 	}
 	for _, p := range linux {
 		err := r.cache.Step("building the image's programs for "+p.String(), func() error {
-			return r.writePrograms(ctx, p, "fabric-dra", recipe.Programs...)
+			return r.writePrograms(ctx, p, "fabric-dra", recipe.Tags, recipe.Programs...)
 		})
 		if err != nil {
 			return err
@@ -72,9 +72,9 @@ func archiveName(name string, p platform) string {
 func (r release) binDir(p platform) string { return filepath.Join(r.scratch, p.os+"-"+p.arch) }
 
 // writePrograms builds programs, and packs them with the licence into the archive of that name.
-func (r release) writePrograms(ctx context.Context, p platform, name string, programs ...string) error {
+func (r release) writePrograms(ctx context.Context, p platform, name, tags string, programs ...string) error {
 	stamps := fmt.Sprintf("-X %[1]s.stamp=%[2]s -X %[1]s.image=%[3]s", versionPackage, tagged, r.image)
-	args := []string{"build", "-trimpath", "-ldflags=-s -w " + stamps, "-o", r.binDir(p) + "/"}
+	args := []string{"build", "-tags=" + tags, "-trimpath", "-ldflags=-s -w " + stamps, "-o", r.binDir(p) + "/"}
 	members := []member{{name: "LICENSE", source: filepath.Join(r.cache.Checkout, "LICENSE"), mode: 0o644}}
 	for _, program := range programs {
 		args = append(args, "./cmd/"+program)

@@ -16,7 +16,7 @@ import (
 
 // Recipe is what the Dockerfile puts into the image.
 type Recipe struct {
-	Suite              string
+	Suite, Tags        string
 	Packages, Programs []string
 	Config             v1.Config
 }
@@ -37,6 +37,7 @@ func ReadRecipe(checkout string) (Recipe, error) {
 	}
 	r := Recipe{
 		Suite:    after("ARG SUITE="),
+		Tags:     after("ARG TAGS="),
 		Packages: strings.Fields(after("ARG PACKAGES=")),
 		Programs: strings.Fields(after("ARG PROGRAMS=")),
 		Config:   v1.Config{User: after("USER "), Env: []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}},

@@ -38,7 +38,7 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 		if err != nil {
 			return err
 		}
-		var packages []string
+		packages := []string{"-tags=" + r.Tags}
 		for _, program := range r.Programs {
 			packages = append(packages, "./cmd/"+program)
 		}
@@ -70,7 +70,7 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 	})
 }
 
-// programsLayer builds packages into /usr/local/bin. Aliases are more names of the first.
+// programsLayer builds packages, which flags may precede, into /usr/local/bin. Aliases are more names of the last.
 func programsLayer(ctx context.Context, checkout string, packages []string, aliases ...string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "fabric-image-")
 	if err != nil {
@@ -82,7 +82,7 @@ func programsLayer(ctx context.Context, checkout string, packages []string, alia
 		return nil, err
 	}
 	for _, alias := range aliases {
-		if err := os.Symlink(filepath.Base(packages[0]), filepath.Join(bin, alias)); err != nil {
+		if err := os.Symlink(filepath.Base(packages[len(packages)-1]), filepath.Join(bin, alias)); err != nil {
 			return nil, err
 		}
 	}
