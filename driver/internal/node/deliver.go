@@ -29,7 +29,8 @@ type Delivery struct {
 
 // Deliver completes a container's grants from their records. It makes no API call.
 func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []hook.Grant) (Delivery, error) {
-	inv, err := n.inventoryForGrant(ctx)
+	// A full scan, since the stamp does not follow netdevs.
+	inv, err := n.Inventory(ctx)
 	if err != nil {
 		return Delivery{}, err
 	}
