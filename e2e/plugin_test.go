@@ -160,9 +160,9 @@ func (w *world) checkNamesTheAdapter(t *testing.T) {
 	assert.NotContains(t, out, "rxe0")
 	mend()
 
-	// The port stays active and has a GID, so only a transfer can tell.
-	t.Cleanup(func() { w.OnHost(t, "node-2", "ip address flush dev rail1 to 10.200.9.0/24") })
-	w.breakRail(t, "node-2", "ip -4 address flush dev rail1; ip address add 10.200.9.12/24 dev rail1")
+	// The ports stay active and have their GIDs, so only a transfer can tell that frames go astray.
+	t.Cleanup(func() { w.OnHost(t, "node-1", "ip neighbour del 10.200.2.12 dev rail1") })
+	w.OnHost(t, "node-1", "ip neighbour replace 10.200.2.12 dev rail1 lladdr 02:00:00:00:00:99 nud permanent")
 	results, status := suite.Items[check.Result](ns, "check", "--seconds=2", "--min-gbps=1000")
 	assert.Equal(t, 1, status)
 	require.Len(t, results, 4)
