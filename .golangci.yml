@@ -27,6 +27,12 @@ linters:
           # It runs at every container start.
           files: ["**/internal/hook/*.go", "!$test"]
           allow: [$gostd]
+        layers:
+          files: ["**/{api,cdi,deviceclass,driver}/**/*.go", "**/{cdi,deviceclass,driver}/*.go"]
+          deny:
+            - {pkg: github.com/fabric-dra/fabric-dra/internal/cli, desc: "imports point one way"}
+            - {pkg: github.com/fabric-dra/fabric-dra/internal/operator, desc: "imports point one way"}
+            - {pkg: github.com/fabric-dra/fabric-dra/internal/probe, desc: "imports point one way"}
         pure:
           files: ["**/deviceclass/*.go", "**/internal/{grant,offer,render}/*.go", "!$test"]
           deny:

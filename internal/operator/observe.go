@@ -54,7 +54,7 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 		for _, claim := range pod.Spec.ResourceClaims {
 			seen.templates = append(seen.templates, ptr.Deref(claim.ResourceClaimTemplateName, ""))
 		}
-		if pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
+		if pod.DeletionTimestamp == nil && !diagnose.HasEnded(pod) {
 			seen.Pods = append(seen.Pods, diagnose.Evidence{Pod: pod})
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 )
 
 // Way is how a container reaches for RDMA.
@@ -132,7 +133,7 @@ func Of(pod *corev1.Pod, node *corev1.Node, resources []string) *Finding {
 	reaches := slices.DeleteFunc(slices.Clone(all), func(r Reach) bool {
 		return served != nil && slices.ContainsFunc(served.RequestMappings, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == r.What })
 	})
-	if len(reaches) == 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if len(reaches) == 0 || diagnose.HasEnded(pod) {
 		return nil
 	}
 	f := &Finding{Namespace: pod.Namespace, Pod: pod.Name, Reaches: reaches, Certain: slices.ContainsFunc(reaches, Reach.NamesRDMA)}

@@ -101,7 +101,7 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 	if receiver == nil {
 		return failure, err
 	}
-	if hasEnded(receiver) {
+	if diagnose.HasEnded(receiver) {
 		return lastWords(receiver, pair.To), nil
 	}
 	sender, failure, err := r.start(ctx, r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
@@ -110,7 +110,7 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 		return failure, err
 	}
 	r.Progress("  %s to %s is being measured", pair.From, pair.To)
-	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return hasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
+	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return diagnose.HasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
 		return lastWords(sender, pair.From), nil
 	}
 	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
@@ -152,12 +152,8 @@ func lastWords(pod *corev1.Pod, node string) []measurement.Rail {
 	return failed("the Pod on %s did not do its work: %s", node, said)
 }
 
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 func hasStarted(pod *corev1.Pod) bool {
-	return hasEnded(pod) || pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
+	return diagnose.HasEnded(pod) || pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
 }
 
 // isLost is true once the control plane has overruled the kubelet's last word. Such a Pod is never

@@ -62,7 +62,7 @@ func (p Pod) failedProbe() *Verdict {
 
 // ended has only the containers' last words to go by, since the claims go with the Pod's end.
 func (p Pod) ended() *Verdict {
-	if !p.hasEnded() || len(p.Spec.ResourceClaims) == 0 && p.Status.ExtendedResourceClaimStatus == nil {
+	if !diagnose.HasEnded(p.Pod) || len(p.Spec.ResourceClaims) == 0 && p.Status.ExtendedResourceClaimStatus == nil {
 		return nil
 	}
 	if report, container := p.probe(); report.Usable && p.Status.Phase == corev1.PodSucceeded {

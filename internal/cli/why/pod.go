@@ -61,10 +61,6 @@ func (p Pod) Judge(ctx context.Context) Verdict {
 	return *v
 }
 
-func (p Pod) hasEnded() bool {
-	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
-}
-
 // mayGrant is false only for a claim, or a request of it, that turned out to hold other drivers' devices alone.
 func (p Pod) mayGrant(named corev1.ResourceClaim) bool {
 	claim := p.Claims[named.Name]

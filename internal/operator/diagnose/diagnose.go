@@ -222,6 +222,11 @@ func lastProbe(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 // HasSandbox means that every claim has been prepared, whatever was said before.
 func HasSandbox(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReadyToStartContainers) }
 
+// HasEnded tells whether the Pod's containers will not run again.
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 // IsReady tells whether the Pod's Ready condition is True.
 func IsReady(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReady) }
 
