@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
@@ -67,4 +68,15 @@ func (p path) perftestFlags(ibdev, controlPort string, ipv6 bool) []string {
 		flags = append(flags, "--ipv6-addr")
 	}
 	return flags
+}
+
+// despiteClock tries again where perftest has moved its bytes and then could not calibrate its
+// clock, as happens when it loses the CPU at the wrong moment.
+func despiteClock[T any](run func() (T, error)) (result T, err error) {
+	for range 5 {
+		if result, err = run(); err == nil || !strings.Contains(err.Error(), "Correlation coefficient") {
+			break
+		}
+	}
+	return result, err
 }

@@ -131,7 +131,7 @@ func (s sender) try(ctx context.Context, from, to end, seconds int) (float64, *f
 	limit := s.options.Timeout + time.Duration(seconds)*time.Second
 	ctx, stop := context.WithTimeout(ctx, limit)
 	defer stop()
-	said, err := s.run(ctx, from, to, seconds)
+	said, err := despiteClock(func() ([]byte, error) { return s.run(ctx, from, to, seconds) })
 	switch value := figureIn(said); {
 	case value > 0:
 		return value, nil

@@ -108,3 +108,11 @@ func TestEveryAdapterIsMatched(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 }
+
+func TestAClockThatIsOffOnceIsNoFailure(t *testing.T) {
+	once := `if mkdir "$0.seen" 2>/dev/null; then echo 'Correlation coefficient r^2: 0.47 < 0.9'; echo inf; exit; fi; `
+	one := granted(t, sysfstree.InfiniBand(0))
+	assert.InDelta(t, 1.75, sendTo(t, one, one, once+measures, waits)[0].LatencyMicroseconds, 0)
+	standIn(t, once+finishes)
+	assert.True(t, Check(t.Context(), one).Usable)
+}
