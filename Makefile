@@ -14,6 +14,8 @@ LAB_FLAGS ?=
 # For the suite on kind, such as -test.run=TestFake. hack/kind.sh lists its other variables.
 KIND_TEST_FLAGS ?=
 TAGS := $(shell sed -n 's/^ARG TAGS=//p' Dockerfile)
+# These are in e2e-long, so that CI ends in time on two cores.
+slow := TestFake/reading_B/(aws|azure|gb300)|TestFake/(reading_D|extended)|TestOperator/(prefill|the_backend|label)|TestPlugin/broken_link
 SOAK ?= 10m
 # Such as --only=prepare,hook; --help lists the others.
 BENCH_FLAGS ?=
@@ -55,10 +57,10 @@ integration: ## Run the unit tests and those with a real API server, under the r
 	CGO_ENABLED=1 go test -race -timeout=20m ./...
 
 e2e: bin/lab bin/e2e.test ## Run the e2e tests of the driver, the operator, fake mode and the plugin in a fresh lab
-	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v -test.run='TestDriver|TestOperator|TestFake|TestPlugin'
+	bin/lab run --gates=false $(LAB_FLAGS) -- hack/e2e.sh -test.v -test.run='TestDriver|TestOperator|TestFake|TestPlugin' -test.skip='$(slow)'
 
-e2e-long: bin/lab bin/e2e.test ## Run the e2e tests of NRI, networks, faults and other runtimes
-	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=90m -test.run='TestNRI|TestNetwork|TestFaults'
+e2e-long: bin/lab bin/e2e.test ## Run the rest of the e2e suite: NRI, networks, faults, other runtimes, and the slow cases
+	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=120m -test.run='TestNRI|TestNetwork|TestFaults|$(slow)'
 	bin/lab run --variants $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=30m -test.run=TestVariants
 
 e2e-dist: dist go-install bin/lab bin/toolpath ## Install dist/ into a fresh lab, from outside the checkout, and make a transfer
