@@ -53,16 +53,20 @@ func main() {
 	only := flag.String("only", namesOf(measurements()), "the measurements to run")
 	output := flag.String("output", "bench.json", "where to write the figures")
 	disk := flag.String("disk", "/var/tmp", "a folder with a short path on a real disk, for what a node keeps in the kubelet's")
-	socket := flag.String("plugin-socket", "", "the registration socket of another DRA plugin, to put under the same load in prepare, burst, loaded and idle; "+
-		"start it when told")
+	var sockets []string
+	flag.Func("plugin-socket", "the registration `socket` of another DRA plugin, to put under the same load in prepare, burst, loaded and idle; "+
+		"start it when told; may be repeated", func(socket string) error {
+		sockets = append(sockets, socket)
+		return nil
+	})
 	flag.Parse()
-	if err := run(*only, *output, *disk, *socket); err != nil {
+	if err := run(*only, *output, *disk, sockets); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(only, output, disk, socket string) (err error) {
+func run(only, output, disk string, sockets []string) (err error) {
 	chosen, err := choose(measurements(), only)
 	if err != nil {
 		return err
@@ -71,7 +75,7 @@ func run(only, output, disk, socket string) (err error) {
 	defer stop()
 	r := new(rig)
 	defer func() { err = errors.Join(err, r.unwind(0)) }()
-	if err := r.setUp(ctx, disk, socket); err != nil {
+	if err := r.setUp(ctx, disk, sockets); err != nil {
 		return err
 	}
 

@@ -62,13 +62,20 @@ func (r *rig) startFloor(ctx context.Context) (*plugin, error) {
 	return r.startPlugin(ctx, n, "floor", "floor.example.com")
 }
 
-func (r *rig) awaitOther(ctx context.Context, socket string) (*plugin, error) {
+func (r *rig) awaitOthers(ctx context.Context, sockets []string) error {
 	n := node{name: "other"}
 	if err := r.register(ctx, n.name); err != nil {
-		return nil, err
+		return err
 	}
-	fmt.Fprintf(os.Stderr, "bench: start the plugin of %s now, on the node %q, with the kubeconfig %s\n", socket, n.name, r.Kubeconfig)
-	return r.connect(ctx, n, socket, func() error { return nil })
+	fmt.Fprintf(os.Stderr, "bench: start the other plugins now, on the node %q, with the kubeconfig %s\n", n.name, r.Kubeconfig)
+	for _, socket := range sockets {
+		other, err := r.connect(ctx, n, socket, func() error { return nil })
+		if err != nil {
+			return err
+		}
+		r.others = append(r.others, other)
+	}
+	return nil
 }
 
 func (r *rig) startProfile(ctx context.Context) error {

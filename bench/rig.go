@@ -36,7 +36,7 @@ type rig struct {
 	// profile is a driver in fake mode, and sysfs the tree that it has rendered.
 	profile *plugin
 	sysfs   string
-	// others has the plugin that --plugin-socket names.
+	// others are the plugins that --plugin-socket names.
 	others []*plugin
 
 	cleanups []func() error
@@ -53,7 +53,7 @@ func (r *rig) unwind(keep int) (err error) {
 	return err
 }
 
-func (r *rig) setUp(ctx context.Context, disk, socket string) error {
+func (r *rig) setUp(ctx context.Context, disk string, sockets []string) error {
 	var volume unix.Statfs_t
 	if unix.Statfs(disk, &volume) != nil || volume.Type == unix.TMPFS_MAGIC {
 		return fmt.Errorf("--disk: %s is not a folder on a disk, so fsync cannot be measured there; name another", disk)
@@ -73,12 +73,10 @@ func (r *rig) setUp(ctx context.Context, disk, socket string) error {
 	if r.Server, err = r.startCluster(ctx); err != nil {
 		return err
 	}
-	if err := r.startProfile(ctx); err != nil || socket == "" {
+	if err := r.startProfile(ctx); err != nil || len(sockets) == 0 {
 		return err
 	}
-	other, err := r.awaitOther(ctx, socket)
-	r.others = []*plugin{other}
-	return err
+	return r.awaitOthers(ctx, sockets)
 }
 
 func (r *rig) folder(parent, prefix string) (string, error) {

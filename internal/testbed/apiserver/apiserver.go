@@ -66,6 +66,8 @@ func Launch(ctx context.Context, cache *tools.Cache, dir, gates string) (server 
 	flags.Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 	// The default has room for 254 Services.
 	flags.Set("service-cluster-ip-range", "10.0.0.0/16")
+	// Else it waits a minute for a client that still watches.
+	flags.Set("shutdown-watch-termination-grace-period", "1s")
 	if gates != "" {
 		flags.Set("feature-gates", gates)
 	}
