@@ -9,8 +9,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 )
 
-// Stamp is a cheap reading that changes with whatever a grant depends on: a device or node that
-// comes, goes or is renamed, and a port that comes up. It leaves out the active ports, whose
+// Stamp is a cheap reading that changes with what a grant of device nodes depends on: a device or node
+// that comes, goes or is renamed, and a port that comes up. It leaves out the active ports, whose
 // failure takes nothing from a grant, because to read a port's state can mean to ask the firmware.
 func (s *Scanner) Stamp() string {
 	var stamp strings.Builder

@@ -68,6 +68,10 @@ func (n *Node) Inventory(ctx context.Context) (inventory.Inventory, error) {
 // inventoryForGrant spares a Pod's start the scan, which reads some 25 files for each adapter,
 // unless the hardware has changed. Which ports have failed may be out of date.
 func (n *Node) inventoryForGrant(ctx context.Context) (inventory.Inventory, error) {
+	// A Pod's interfaces depend on the netdevs' names, which the stamp does not follow.
+	if n.Network != nil {
+		return n.Inventory(ctx)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.stamp == n.Stamp() {

@@ -12,6 +12,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
@@ -59,4 +60,8 @@ func TestPrepareScansOnlyAfterAChange(t *testing.T) {
 	assert.Len(t, granted("node-infiniband"), 1)
 	tree.Write("class/infiniband_verbs/uverbs2/dev", "231:194")
 	assert.Len(t, granted("pci-0000-12-00-0"), 1)
+
+	n.Network, scans = new(network.Host), 0
+	granted("node-infiniband")
+	assert.Equal(t, 1, scans, "a driver that gives Pods interfaces always scans")
 }
