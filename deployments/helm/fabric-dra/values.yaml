@@ -23,6 +23,7 @@ driver:
   # Every taint, since GPU nodes have many, and Pods cannot finish terminating without the driver.
   tolerations:
     - operator: Exists
+  # Enough for a node with 32 adapters and 110 claims.
   resources:
     requests:
       cpu: 10m
@@ -48,10 +49,11 @@ operator:
     kubernetes.io/os: linux
   affinity: {}
   tolerations: []
+  # Enough for 1,000 ModelDeployments; their Pods add to it.
   resources:
     requests:
       cpu: 10m
-      memory: 64Mi
+      memory: 128Mi
   podLabels: {}
   podAnnotations: {}
 
