@@ -78,11 +78,12 @@ func (o Output) printFindings(findings []audit.Finding) error {
 		}
 		slices.Sort(ways)
 		note, colour := "", neutral
-		if f.Denied {
+		switch {
+		case f.Denied:
 			note, colour = "mounted, not granted", bad
-		} else if f.HasClaim {
+		case f.HasClaim:
 			note = "has a claim; ask `why`"
-		} else if !f.Certain {
+		case !f.Certain:
 			note = "may not be for RDMA"
 		}
 		classes[f.Class()] = true

@@ -40,7 +40,7 @@ type Format string
 // Formats lists the values.
 func Formats() []string { return []string{"json", "yaml", "wide"} }
 
-// Set, String and Type make it a flag.
+// Set makes it a flag, with String and Type.
 func (f *Format) Set(text string) error {
 	if text = strings.ToLower(text); text != "" && !slices.Contains(Formats(), text) {
 		return fmt.Errorf("use one of %s", strings.Join(Formats(), ", "))

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,7 +41,7 @@ func (t trial) exchange(ibdev string, p path, controlPort int, peer netip.Addr) 
 		// A quarter of a second for each of 7 retries: a busy peer is not a broken one.
 		line = append(line, "--qp-timeout=16")
 	}
-	return exchange{server: line, client: append(line[:len(line):len(line)], peer.String()), finished: figure}
+	return exchange{server: line, client: append(slices.Clip(line), peer.String()), finished: figure}
 }
 
 var figure = regexp.MustCompile(`(?m)^\d+\.\d+$`)

@@ -158,9 +158,10 @@ func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, err
 	defer response.Body.Close()
 
 	var complaint []byte
+	answer := io.LimitReader(response.Body, 1024)
 	ended := make(chan struct{})
 	go func() {
-		complaint, _ = io.ReadAll(io.LimitReader(response.Body, 1024))
+		complaint, _ = io.ReadAll(answer)
 		close(ended)
 	}()
 	said, err := t.exchange(from.IBDev, from.path, int(s.peer.Port())+1, address).runClient(ctx, ended)

@@ -69,7 +69,7 @@ func injectsEveryNode(c corev1.Container) (injects, known bool) {
 			injects, known = value, err == nil
 		}
 	}
-	for _, arg := range strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
+	for arg := range strings.FieldsSeq(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
 		if name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "="); name == "mofed-enabled" {
 			injects, _ = strconv.ParseBool(cmp.Or(value, "true"))
 			known = true
