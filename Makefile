@@ -15,7 +15,8 @@ LAB_FLAGS ?=
 KIND_TEST_FLAGS ?=
 TAGS := $(shell sed -n 's/^ARG TAGS=//p' Dockerfile)
 # These are in e2e-long, so that CI ends in time on two cores.
-slow := TestFake/reading_B/(aws|azure|gb300)|TestFake/extended|TestOperator/(prefill|the_backend|label)|TestPlugin/broken_link
+slow := TestDriver/(probe_with|renumbering|bad_upgrade)|TestFake/reading_B/(aws|azure|gb300)|TestFake/extended
+slow := $(slow)|TestOperator/(prefill|the_backend|nodes_that|label)|TestPlugin/broken_link
 SOAK ?= 10m
 # Such as --only=prepare,hook; --help lists the others.
 BENCH_FLAGS ?=
