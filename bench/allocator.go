@@ -11,12 +11,12 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/allocator"
 )
 
 const (
@@ -79,20 +79,6 @@ type scheduler struct {
 	compiled *cel.Cache
 }
 
-func (s scheduler) List() (classes []*resourceapi.DeviceClass, _ error) {
-	for i := range s.classes {
-		classes = append(classes, &s.classes[i])
-	}
-	return classes, nil
-}
-
-func (s scheduler) Get(name string) (*resourceapi.DeviceClass, error) {
-	if i := slices.IndexFunc(s.classes, func(class resourceapi.DeviceClass) bool { return class.Name == name }); i >= 0 {
-		return &s.classes[i], nil
-	}
-	return nil, errors.New("the chart has no DeviceClass " + name)
-}
-
 // slowest returns the median of the claim that takes longest.
 func (s scheduler) slowest(ctx context.Context, name string, counts []int, situations ...situation) (slowest figure, err error) {
 	for _, at := range situations {
@@ -115,22 +101,15 @@ func (s scheduler) slowest(ctx context.Context, name string, counts []int, situa
 }
 
 func (s scheduler) attempt(ctx context.Context, claim resourceapi.DeviceClaim, at situation, free int) error {
-	state := structured.AllocatedState{
-		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
-	}
+	c := allocator.Cluster{Classes: s.classes, Slices: at.slices}
 	for i := free; i < profileGPUs; i++ {
-		state.AllocatedDevices.Insert(structured.MakeDeviceID(v1alpha1.FakeGPUDriver, s.node, fmt.Sprint("gpu-", i)))
+		c.Held = append(c.Held, resourceapi.DeviceRequestAllocationResult{Driver: v1alpha1.FakeGPUDriver, Pool: s.node, Device: fmt.Sprint("gpu-", i)})
 	}
-	var published []*resourceapi.ResourceSlice
-	for i := range at.slices {
-		published = append(published, &at.slices[i])
-	}
-	allocator, err := structured.NewAllocator(ctx, structured.Features{ConsumableCapacity: true, DeviceTaints: true}, state, s, published, s.compiled)
+	a, err := allocator.New(ctx, c, structured.Features{ConsumableCapacity: true, DeviceTaints: true}, s.compiled)
 	if err != nil {
 		return err
 	}
-	results, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.node}},
+	results, err := a.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.node}},
 		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: claim}}})
 	if fits := len(results) > 0; err == nil && fits != at.fits {
 		return fmt.Errorf("whether the claim fits is %t, and should be %t", fits, at.fits)

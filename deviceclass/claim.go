@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Request asks for one device of a class. For several adapters, ask for a group: a count makes
@@ -48,10 +49,9 @@ func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignme
 		all.Exactly.Count = int64(gpus)
 		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{all, Request("fabric", NodeGroup(protocol))}}
 	}
-	// Package deviceattribute, which has these names, builds on Linux only.
-	shared, rdma, efa := resourceapi.FullyQualifiedName("resource.kubernetes.io/pcieRoot"), PCIeRDMA, PCIeEFA
+	shared, rdma, efa := resourceapi.FullyQualifiedName(standard.PCIeRoot), PCIeRDMA, PCIeEFA
 	if alignment == v1alpha1.AlignNUMANode {
-		shared, rdma, efa = "resource.kubernetes.io/numaNode", NUMARDMA, NUMAEFA
+		shared, rdma, efa = standard.NUMANode, NUMARDMA, NUMAEFA
 	}
 	class := rdma
 	if protocol == v1alpha1.ProtocolEFA {

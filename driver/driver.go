@@ -28,6 +28,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/nri"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/internal/atomicfile"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 )
@@ -85,7 +86,8 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 		kubeletplugin.Serialize(false), // The store locks each claim by itself.
 		kubeletplugin.CDIDirectory(options.CDIDir),
 		kubeletplugin.EnableDeviceMetadata(true, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion}),
-		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{WriteFile: writeMetadata, RemoveAll: removeMetadata}),
+		// The helper writes outside the claim's lock. After a reboot, the kubelet prepares again.
+		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{WriteFile: atomicfile.WriteUnlocked, RemoveAll: removeMetadata}),
 		kubeletplugin.GRPCInterceptor(status.observeRegistration))
 	if err != nil {
 		return fmt.Errorf("start the kubelet plugin: %w", err)

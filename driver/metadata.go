@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -35,23 +34,6 @@ func checkMetadataPath(claim *resourceapi.ResourceClaim) error {
 		return fmt.Errorf("the annotation %s is %.70q, not the name of a Pod's claim; remove it", resourceapi.PodResourceClaimAnnotation, name)
 	}
 	return nil
-}
-
-// writeMetadata is the helper's own way without the fsync: after a reboot, the kubelet prepares again.
-// It runs outside the claim's lock, so the temporary file needs a name of its own.
-func writeMetadata(path string, data []byte, mode os.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".metadata-*.tmp")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(mode), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
 }
 
 // removeMetadata lets go of a claim whose namespace and name are together too long for a folder.

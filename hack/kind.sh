@@ -130,7 +130,8 @@ install_demo() {
   helm=$(bin/toolpath helm)
   kubectl=$(bin/toolpath kubectl)
   printf '\nInstalling the chart with fake adapters, to stay ...\n'
-  "$helm" install fabric-dra deployments/helm/fabric-dra --namespace kube-system --wait --timeout "$wait" \
+  # The suite's release has left the CRDs.
+  "$helm" install fabric-dra deployments/helm/fabric-dra --namespace kube-system --take-ownership --wait --timeout "$wait" \
     --set fake.profile=dgx-h100 --set-string "image.repository=${image%:*},image.tag=${image##*:}" >/dev/null
   cat <<END
 

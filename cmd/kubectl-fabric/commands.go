@@ -99,11 +99,7 @@ func (p *plugin) render() *cobra.Command {
 			// Reading standard input cannot be cancelled.
 			context.AfterFunc(cmd.Context(), func() { os.Exit(int(cli.Interrupted)) })
 			options.Files, options.Namespace = append(options.Files, more...), cmp.Or(*p.flags.Namespace, "default")
-			if err := cli.Render(options, os.Stdin, os.Stdout, os.Stderr); err != nil {
-				printError(err)
-				return cli.Faulty
-			}
-			return nil
+			return cli.Render(options, os.Stdin, os.Stdout, os.Stderr)
 		},
 	}
 	flags := cmd.Flags()

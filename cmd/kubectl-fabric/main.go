@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -33,11 +32,10 @@ func main() {
 	if err == nil {
 		return
 	}
-	status, explained := errors.AsType[cli.ExitStatus](err)
+	status, explained := cli.StatusOf(err)
 	if !explained && ctx.Err() != nil {
 		status = cli.Interrupted
 	} else if !explained {
-		status = cli.Failure
 		printError(err)
 	}
 	os.Exit(int(status))

@@ -209,3 +209,12 @@ func TestTheCRDsAreUpgradedAndKept(t *testing.T) {
 	run("helm", "install", "second", "./fabric-dra", "--take-ownership")
 	assert.Equal(t, "second second", run("kubectl", "get", "crds", `--output=jsonpath={.items[*].metadata.annotations.meta\.helm\.sh/release-name}`))
 }
+
+func TestANetworkNeedsTheNRIPlugin(t *testing.T) {
+	for _, path := range []string{"nri", "hook"} {
+		_, err := helm(t, "paths: {"+path+": ''}", "template", "release")
+		assert.NoError(t, err)
+		_, err = helm(t, "network: {enabled: true}\npaths: {"+path+": ''}", "template", "release")
+		assert.ErrorContains(t, err, "set paths.nri and paths.hook")
+	}
+}

@@ -54,3 +54,10 @@ func TestAlertsAndDashboardNameOnlyOurMetrics(t *testing.T) {
 		assert.Contains(t, source, `"`+strings.TrimSuffix(name[1], "_bucket")+`"`)
 	}
 }
+
+func TestTheDashboardsLabelIsADefault(t *testing.T) {
+	for labels, want := range map[string]string{"{}": "1", "{grafana_dashboard: fabric}": "fabric"} {
+		dashboard := render[corev1.ConfigMap](t, "monitoring: {dashboard: true, labels: "+labels+"}", "ConfigMap")["fabric-dra"]
+		assert.Equal(t, want, dashboard.Labels["grafana_dashboard"])
+	}
+}

@@ -1,7 +1,7 @@
 // Package atomicfile replaces files so that a reader, or a crash, sees the old or the new content.
 //
 // A file's temporary twin has a fixed name, so a crash leaves at most one, which the next Write
-// or Remove clears. In return, callers must not write one path concurrently.
+// or Remove clears. In return, callers must not write one path concurrently, but by WriteUnlocked.
 package atomicfile
 
 import (
@@ -29,23 +29,36 @@ func write(path string, data []byte, mode fs.FileMode, durable bool) error {
 	if holds(path, data, mode) {
 		return nil
 	}
-	temporary := path + temporarySuffix
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	file, err := os.OpenFile(path+temporarySuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
-	step(path)
-	_, err = file.Write(data)
+	return replace(path, file, data, mode, durable, func() { step(path) })
+}
+
+// WriteUnlocked is WriteDerived for writers that share no lock. A crash can leave a small hidden file behind.
+func WriteUnlocked(path string, data []byte, mode fs.FileMode) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".*"+temporarySuffix)
+	if err != nil {
+		return err
+	}
+	return replace(path, file, data, mode, false, func() {})
+}
+
+// replace fills a temporary file, closes it, and gives it its name.
+func replace(path string, file *os.File, data []byte, mode fs.FileMode, durable bool, stepped func()) error {
+	stepped()
+	_, err := file.Write(data)
 	if err = errors.Join(err, file.Chmod(mode)); err == nil && durable {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		step(path)
-		err = os.Rename(temporary, path)
-		step(path)
+		stepped()
+		err = os.Rename(file.Name(), path)
+		stepped()
 	}
 	if err != nil {
-		_ = os.Remove(temporary)
+		_ = os.Remove(file.Name())
 	}
 	if err != nil || !durable {
 		return err

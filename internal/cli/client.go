@@ -1,3 +1,4 @@
+// Package cli is what the `kubectl fabric` commands do.
 package cli
 
 import (

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // Doctor prints whether the prerequisites are met. It changes nothing.
@@ -109,7 +109,7 @@ func (c *Client) askDrivers(ctx context.Context, pods []corev1.Pod) (drivers map
 	var group errgroup.Group
 	group.SetLimit(32)
 	for i, pod := range pods {
-		if !diagnose.IsReady(&pods[i]) {
+		if !podstate.IsReady(&pods[i]) {
 			continue
 		}
 		group.Go(func() error {

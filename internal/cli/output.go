@@ -19,21 +19,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
-// ExitStatus is an outcome that the output has explained already.
-type ExitStatus int
-
-// The statuses beside 0.
-const (
-	// Faulty means that the command has found a fault, and Failure that it could not do its work.
-	Faulty  ExitStatus = 1
-	Failure ExitStatus = 2
-	// Undecided means that it has found neither a fault nor proof.
-	Undecided   ExitStatus = 3
-	Interrupted ExitStatus = 130
-)
-
-func (s ExitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
-
 // Format is the value of --output; empty for a table.
 type Format string
 

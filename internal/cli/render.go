@@ -1,4 +1,3 @@
-// Package cli is what the `kubectl fabric` commands do.
 package cli
 
 import (
@@ -50,7 +49,7 @@ func Render(options RenderOptions, stdin io.Reader, out, notes io.Writer) error 
 		all = append(all, objects...)
 	}
 	if len(refusals) > 0 {
-		return errors.Join(refusals...)
+		return fault{errors.Join(refusals...)}
 	}
 	return printObjects(out, all, strings.EqualFold(options.Format, "json"))
 }

@@ -78,3 +78,16 @@ func TestARefusalPrintsNothing(t *testing.T) {
 		assert.Empty(t, out)
 	}
 }
+
+func TestOnlyARefusedFileIsAFault(t *testing.T) {
+	backend, deployment := examples(t)
+	status := func(_, _ string, err error) ExitStatus {
+		require.Error(t, err)
+		status, _ := StatusOf(err)
+		return status
+	}
+	assert.Equal(t, Faulty, status(run("yaml", deployment)))
+	assert.Equal(t, Faulty, status(run("yaml", backend+"unknown: 1")))
+	assert.Equal(t, Failure, status(run("xml", backend)))
+	assert.Equal(t, Failure, status("", "", Render(RenderOptions{Files: []string{t.TempDir() + "/none"}, Format: "yaml"}, nil, nil, nil)))
+}

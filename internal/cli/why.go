@@ -15,8 +15,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 const (
@@ -164,7 +164,7 @@ func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v why
 	owner := why.Owner{Object: object.Kind + " " + strings.TrimPrefix(object.Namespace+"/"+name, "/"), Generation: object.Generation, Conditions: object.Status.Conditions}
 	scheduler := c.scheduler(ctx)
 	for i, pod := range workers {
-		if pod.DeletionTimestamp != nil || diagnose.HasEnded(&workers[i]) {
+		if pod.DeletionTimestamp != nil || podstate.HasEnded(&workers[i]) {
 			continue
 		}
 		if v, err = c.podVerdict(ctx, &workers[i], scheduler); err != nil {

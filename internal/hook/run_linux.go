@@ -10,6 +10,8 @@ import (
 	"slices"
 	"syscall"
 	"unsafe"
+
+	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
 // SelfTestFlag makes the hook exit at once; it shows that the file can be executed.
@@ -45,7 +47,7 @@ func Run(args []string, stdin io.Reader) error {
 		return setMemlock(state.PID, append(all.Memlocks, own.Memlocks...))
 	}
 	if !slices.Contains(all.Delivered, own.Needed[0]) {
-		return fmt.Errorf("request %s of the claim with UID %s needs the driver's NRI plugin, which is not connected to the container runtime; "+
+		return fmt.Errorf("request %s of the claim with UID %s "+phrase.NeedsNRI+", which is not connected to the container runtime; "+
 			"check that the driver runs on this node, and that the runtime has NRI on", own.Needed[0].Request, own.Needed[0].Claim)
 	}
 	return nil

@@ -175,3 +175,15 @@ func (o *operator) listOwned(ctx context.Context, owner, kind client.Object) (ow
 	})
 	return owned, err
 }
+
+// converge applies and prunes what was rendered. A refusal leaves all as it is.
+func (o *operator) converge(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object, seen observed) (*admission.Refusal, error) {
+	err := o.apply(ctx, owner, rendered)
+	if refusal, refused := errors.AsType[*admission.Refusal](err); refused {
+		return refusal, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nil, o.prune(ctx, owner, kinds, rendered, seen.inUse)
+}

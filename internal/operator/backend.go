@@ -18,8 +18,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 const (
@@ -140,14 +140,14 @@ func (r backends) describe(backend *v1alpha1.KVCacheBackend, seen *observed, ref
 	}
 	var capacity int64
 	for _, e := range seen.Pods {
-		if diagnose.IsReady(e.Pod) {
+		if podstate.IsReady(e.Pod) {
 			capacity += render.Capacity(e.Pod)
 		}
 	}
 	status.Capacity = resource.NewQuantity(capacity, resource.BinarySI)
 	for _, f := range seen.Findings() {
 		if set, isMember := f.Pod.Labels[v1alpha1.LabelMemberSet]; isMember && len(status.UnservedNodes) < maxListed {
-			status.UnservedNodes = append(status.UnservedNodes, v1alpha1.UnservedNode{Node: diagnose.Node(f.Pod), MemberSet: set, Reason: f.Reason, Message: f.Message})
+			status.UnservedNodes = append(status.UnservedNodes, v1alpha1.UnservedNode{Node: podstate.Node(f.Pod), MemberSet: set, Reason: f.Reason, Message: f.Message})
 		}
 	}
 	seen.OnFabric = backend.Spec.Transport.Protocol != v1alpha1.ProtocolTCP

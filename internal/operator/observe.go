@@ -19,6 +19,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // observed is what runs for a backend or a deployment.
@@ -54,7 +55,7 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 		for _, claim := range pod.Spec.ResourceClaims {
 			seen.templates = append(seen.templates, ptr.Deref(claim.ResourceClaimTemplateName, ""))
 		}
-		if pod.DeletionTimestamp == nil && !diagnose.HasEnded(pod) {
+		if pod.DeletionTimestamp == nil && !podstate.HasEnded(pod) {
 			seen.Pods = append(seen.Pods, diagnose.Evidence{Pod: pod})
 		}
 	}

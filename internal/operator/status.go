@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,20 +18,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
-	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 )
-
-// converge applies and prunes what was rendered. A refusal leaves all as it is.
-func (o *operator) converge(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object, seen observed) (*admission.Refusal, error) {
-	err := o.apply(ctx, owner, rendered)
-	if refusal, refused := errors.AsType[*admission.Refusal](err); refused {
-		return refusal, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return nil, o.prune(ctx, owner, kinds, rendered, seen.inUse)
-}
 
 func invalid(err error) *admission.Refusal {
 	if err == nil {
@@ -68,7 +55,7 @@ func (o *operator) report(ctx context.Context, before, after client.Object, stor
 		c.ObservedGeneration = after.GetGeneration()
 		was := ptr.Deref(meta.FindStatusCondition(*stored, c.Type), metav1.Condition{})
 		repeats := slices.ContainsFunc(news, func(n metav1.Condition) bool { return n.Message == c.Message })
-		if was.Reason != c.Reason && c.Reason != "Waiting" && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
+		if was.Reason != c.Reason && c.Reason != diagnose.ReasonWaiting && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
 			news = append(news, c)
 		}
 		meta.SetStatusCondition(stored, c)

@@ -23,6 +23,8 @@ func readMemlock() lockable {
 	return lockable{limit: memlock.Limit(max(limit.Cur, 1)), exempt: capabilities[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0}
 }
 
+func (m lockable) allows(needed memlock.Limit) bool { return m.exempt || m.limit >= needed }
+
 func (m lockable) tooLow(needed memlock.Limit) *finding {
 	return found(v1alpha1.ReasonMemlockTooLow, "the memlock limit is %s, and %s is needed; raise memlock in the GrantConfig. "+
 		"Under `kubectl exec` the runtime's limit applies, so run the probe as a container's command", m.limit, needed)

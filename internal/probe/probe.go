@@ -148,7 +148,7 @@ func (c checker) inspect(report *v1alpha1.AdapterReport) (path, *finding) {
 		return p, f
 	}
 	report.GID = &v1alpha1.GID{Index: p.gid.Index, Address: p.gid.Address.String(), Foreign: p.foreign}
-	if c.memlock.limit < c.MinMemlock && !c.memlock.exempt {
+	if !c.memlock.allows(c.MinMemlock) {
 		return p, c.memlock.tooLow(c.MinMemlock)
 	}
 	return p, nil

@@ -3,6 +3,7 @@ package probe
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -135,4 +136,12 @@ func TestTheTerminationMessageFits(t *testing.T) {
 	assert.Len(t, whole.Adapters, 64)
 	assert.Equal(t, 64, len(short.Adapters)+short.OmittedAdapters)
 	assert.Contains(t, short.Adapters, adapters[63])
+}
+
+func TestALimitThatDoesNotApplyIsNotBlamed(t *testing.T) {
+	reason := func(exempt bool) v1alpha1.ProbeReason {
+		return explain("it", errors.New("Couldn't allocate MR"), path{}, lockable{limit: 8 << 20, exempt: exempt}).reason
+	}
+	assert.Equal(t, v1alpha1.ReasonMemlockTooLow, reason(false))
+	assert.Equal(t, v1alpha1.ReasonTransferFailed, reason(true))
 }

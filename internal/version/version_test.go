@@ -42,15 +42,18 @@ func TestTheMakefileAgrees(t *testing.T) {
 	assert.Contains(t, string(out), "VERSION=v"+Release+" --tag='"+Image()+"'")
 }
 
-func TestTheExamplesAgree(t *testing.T) {
-	files, err := filepath.Glob("../../deployments/examples/*.yaml")
-	require.NoError(t, err)
-	seen := 0
-	for _, file := range files {
-		for _, reference := range regexp.MustCompile(`localhost/fabric-dra:[\w.-]+`).FindAllString(read(t, file), -1) {
-			assert.Equal(t, Image(), reference, file)
-			seen++
+func TestTheExamplesAndTheManualAgree(t *testing.T) {
+	release := regexp.MustCompile(`(?:fabric-dra[:-]|kubectl-fabric-)(\d+\.\d+\.\d+)`)
+	for _, pattern := range []string{"deployments/examples/*.yaml", "README.md", "docs/*.md"} {
+		files, err := filepath.Glob("../../" + pattern)
+		require.NoError(t, err)
+		seen := 0
+		for _, file := range files {
+			for _, match := range release.FindAllStringSubmatch(read(t, file), -1) {
+				assert.Equal(t, Release, match[1], file)
+				seen++
+			}
 		}
+		assert.Positive(t, seen, pattern)
 	}
-	assert.Positive(t, seen)
 }

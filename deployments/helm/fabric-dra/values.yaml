@@ -66,15 +66,15 @@ paths:
   # Where the memlock hook is installed. It must be writable and not mounted noexec. If it is "",
   # there is no hook and no NRI plugin, and containers keep the runtime's memlock limit.
   hook: /opt/fabric-dra/bin
-  # The runtime's NRI socket. If it is "", `kubectl exec` lacks the memlock limit, and classes
-  # with limits, cgroupRules or a network are refused.
+  # The runtime's NRI socket. If it is "", `kubectl exec` lacks the memlock limit, claims of classes
+  # with limits or cgroupRules are refused, and there can be no class with a network.
   nri: /var/run/nri/nri.sock
   # Where the IPAM plugins are.
   cniPlugins: /opt/cni/bin
 
 network:
   # Lets the driver enter network namespaces, for which it gets hostPID and four capabilities. A class
-  # of this chart with a network turns it on; set it for other such classes, or the exclusive RDMA namespace mode.
+  # with a network turns it on, if it is of this chart or in admission.networkClasses; set it for the exclusive RDMA namespace mode.
   enabled: false
 
 # DeviceClasses, named `KEY.fabric-dra.io`. An entry can have `enabled`, which leaves the class out if false;
@@ -117,7 +117,7 @@ admission:
   managementClasses: []
   # The same for those with cgroup rules.
   cgroupRuleClasses: []
-  # The same for those with a network.
+  # The same for those with a network. Naming one also turns on network.enabled, with its privileges.
   networkClasses: []
 
 monitoring:

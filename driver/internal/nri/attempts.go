@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
 // attempts let work outlast a request. The runtime drops a plugin that is slow to answer, but the
@@ -24,7 +25,7 @@ type attempt struct {
 	err      error
 }
 
-var errSlow = errors.New("its grant is still being set up; the container starts at the kubelet's next try")
+var errSlow = errors.New("its grant is still being set up; " + phrase.NextTry)
 
 func (as *attempts) await(key attemptKey, patience time.Duration, work func() (node.Delivery, error)) (node.Delivery, error) {
 	as.mu.Lock()

@@ -16,6 +16,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
+	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
 const (
@@ -147,7 +148,7 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 		err = fits(delivery, container.GetLinux())
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("fabric-dra: %w", err)
+		return nil, nil, fmt.Errorf(phrase.Refusal+"%w", err)
 	}
 	apply(delivery, adjustment)
 	for _, g := range grants {
@@ -162,7 +163,7 @@ func fits(delivery node.Delivery, container *api.LinuxContainer) error {
 	}
 	for _, verbs := range delivery.Moved {
 		if !slices.ContainsFunc(container.GetDevices(), func(d *api.LinuxDevice) bool { return d.GetMajor() == verbs.Major && d.GetMinor() == verbs.Minor }) {
-			return errors.New("an adapter got another node as it moved into the Pod; the container starts at the kubelet's next try")
+			return errors.New("an adapter got another node as it moved into the Pod; " + phrase.NextTry)
 		}
 	}
 	return nil

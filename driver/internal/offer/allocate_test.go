@@ -11,59 +11,42 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
-	resourcelisters "k8s.io/client-go/listers/resource/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/allocator"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
-
-type classLister struct {
-	resourcelisters.DeviceClassLister
-}
-
-func (l classLister) List() ([]*resourceapi.DeviceClass, error) {
-	return l.DeviceClassLister.List(labels.Everything())
-}
 
 // allocateAll runs the scheduler's allocator with one claim after another, and returns the
 // devices that they got until one got none.
 func allocateAll(t *testing.T, o Offer, sharing Sharing, request resourceapi.DeviceRequest) []string {
 	t.Helper()
-	classes := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	var c allocator.Cluster
 	for _, class := range append(deviceclass.Builtin(), deviceclass.ForGroup("storage")) {
-		require.NoError(t, classes.Add(class))
+		c.Classes = append(c.Classes, *class)
 	}
-	slice := func(driver string, count int, devices []resourceapi.Device) *resourceapi.ResourceSlice {
-		return &resourceapi.ResourceSlice{Spec: resourceapi.ResourceSliceSpec{
+	publish := func(driver string, count int, devices []resourceapi.Device) {
+		c.Slices = append(c.Slices, resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(len(c.Slices))}, Spec: resourceapi.ResourceSliceSpec{
 			Driver: driver, NodeName: new("node"), Devices: devices, Pool: resourceapi.ResourcePool{Name: "node", ResourceSliceCount: int64(count)},
-		}}
+		}})
 	}
 	// A device with none of our attributes must not make a selector fail.
-	published := []*resourceapi.ResourceSlice{slice("a-gpu.example.com", 1, []resourceapi.Device{{Name: "gpu-0"}})}
+	publish("a-gpu.example.com", 1, []resourceapi.Device{{Name: "gpu-0"}})
 	ours := o.Slices(sharing)
-	for i, devices := range ours {
-		published = append(published, slice(v1alpha1.DriverName, len(ours), devices))
-		published[i+1].Name = fmt.Sprint(i)
+	for _, devices := range ours {
+		publish(v1alpha1.DriverName, len(ours), devices)
 	}
 
-	state := structured.AllocatedState{
-		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
-	}
 	compiled := cel.NewCache(20, cel.Features{})
 	var devices []string
 	for len(devices) < 1000 {
-		allocator, err := structured.NewAllocator(t.Context(), structured.Features{ConsumableCapacity: sharing == ConsumableCapacity},
-			state, classLister{resourcelisters.NewDeviceClassLister(classes)}, published, compiled)
+		a, err := allocator.New(t.Context(), c, structured.Features{ConsumableCapacity: sharing == ConsumableCapacity}, compiled)
 		require.NoError(t, err)
 		claim := &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{request}}}}
-		results, err := allocator.Allocate(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}, []*resourceapi.ResourceClaim{claim})
+		results, err := a.Allocate(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}, []*resourceapi.ResourceClaim{claim})
 		require.NoError(t, err)
 		if len(results) == 0 {
 			break
@@ -71,13 +54,7 @@ func allocateAll(t *testing.T, o Offer, sharing Sharing, request resourceapi.Dev
 		result := results[0].Devices.Results[0]
 		_, err = o.Resolve(result.Device)
 		require.NoError(t, err)
-		devices = append(devices, result.Device)
-		if id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); result.ShareID == nil {
-			state.AllocatedDevices.Insert(id)
-		} else {
-			state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
-			state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
-		}
+		devices, c.Held = append(devices, result.Device), append(c.Held, result)
 	}
 	return devices
 }

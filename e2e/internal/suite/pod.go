@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // Container runs a shell script, within the restricted level. A claim is the name of a
@@ -44,12 +46,7 @@ func Pod(name, node string, containers ...corev1.Container) *corev1.Pod {
 		TerminationGracePeriodSeconds: new(int64(1)),
 		AutomountServiceAccountToken:  new(false),
 		Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-		// spec.nodeName would skip the scheduler, and so the allocation.
-		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
-				{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
-			}}},
-		}}},
+		Affinity:                      podstate.PinTo(node),
 	}}
 	for _, container := range containers {
 		for _, claim := range container.Resources.Claims {
@@ -233,4 +230,14 @@ func (ns *Namespace) Restarted(name string) {
 		status := pod.Status.ContainerStatuses[0]
 		return status.RestartCount > 0 && status.State.Running != nil
 	})
+}
+
+// Pods returns the Pods of a namespace that have some labels and are not terminating, by node.
+func (c *Cluster) Pods(t *testing.T, namespace, selector string) []corev1.Pod {
+	t.Helper()
+	list, err := c.Client.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: selector})
+	require.NoError(t, err)
+	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Spec.NodeName, b.Spec.NodeName) })
+	return pods
 }

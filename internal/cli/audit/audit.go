@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // Way is how a container reaches for RDMA.
@@ -68,7 +68,7 @@ func (f Finding) Class() string { return f.Claim.Devices.Requests[0].Exactly.Dev
 
 var (
 	// Device plugins let administrators choose the names, so these are the customary words.
-	rdmaResource = regexp.MustCompile(`(?i)rdma|infiniband|roce|mlnx|mlx|mellanox|(^|[^a-z])(efa|ib|hca)($|[^a-z])`)
+	rdmaResource = regexp.MustCompile(`(?i)rdma|infiniband|mlnx|mlx|mellanox|(^|[^a-z])roce|roce($|[^s])|(^|[^a-z])(efa|ib|hca)($|[^a-z])`)
 	efaWord      = regexp.MustCompile(`(?i)(^|[^a-z])efa($|[^a-z])`)
 	rdmaVariable = regexp.MustCompile(`^(NCCL_|UCX_|FI_|NVSHMEM_|MC_|MOONCAKE_|OMPI_)`)
 )
@@ -133,7 +133,7 @@ func Of(pod *corev1.Pod, node *corev1.Node, resources []string) *Finding {
 	reaches := slices.DeleteFunc(slices.Clone(all), func(r Reach) bool {
 		return served != nil && slices.ContainsFunc(served.RequestMappings, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == r.What })
 	})
-	if len(reaches) == 0 || diagnose.HasEnded(pod) {
+	if len(reaches) == 0 || podstate.HasEnded(pod) {
 		return nil
 	}
 	f := &Finding{Namespace: pod.Namespace, Pod: pod.Name, Reaches: reaches, Certain: slices.ContainsFunc(reaches, Reach.NamesRDMA)}

@@ -6,8 +6,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/cli/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
@@ -57,4 +60,25 @@ func TestALogWithoutResultsIsAFailure(t *testing.T) {
 	for _, log := range []string{"", "{}\n", "unknown command"} {
 		assert.Contains(t, parseRails([]byte(log))[0].Message, "no result")
 	}
+}
+
+func TestTheDefaultClassIsOneThatTheNodesOffer(t *testing.T) {
+	class := func(link v1alpha1.LinkType, withGroup bool) string {
+		state := clustertest.New(1, 1)
+		devices := &state.Slices[0].Spec.Devices
+		for _, d := range *devices {
+			d.Attributes[v1alpha1.AttributeLinkType] = resourceapi.DeviceAttribute{StringValue: new(string(link))}
+			if link == v1alpha1.LinkEFA {
+				delete(d.Attributes, v1alpha1.AttributePreferred)
+			}
+		}
+		if !withGroup {
+			*devices = (*devices)[:1]
+		}
+		return DefaultClass(state)
+	}
+	assert.Equal(t, deviceclass.NodeRDMA, class(v1alpha1.LinkInfiniBand, true))
+	assert.Equal(t, deviceclass.RDMA, class(v1alpha1.LinkInfiniBand, false))
+	assert.Equal(t, deviceclass.NodeEFA, class(v1alpha1.LinkEFA, true))
+	assert.Equal(t, deviceclass.EFA, class(v1alpha1.LinkEFA, false))
 }

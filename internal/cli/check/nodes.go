@@ -19,11 +19,14 @@ import (
 // DefaultClass is the nodes' group; where there is none, as in exclusive namespace mode, one adapter.
 func DefaultClass(state cluster.State) string {
 	published := slices.DeleteFunc(state.Published(), func(p cluster.Published) bool { return !p.Ours() })
+	efa := slices.DeleteFunc(slices.Clone(published), func(p cluster.Published) bool { return p.Text(v1alpha1.AttributeLinkType) != string(v1alpha1.LinkEFA) })
 	switch {
 	case slices.ContainsFunc(published, func(p cluster.Published) bool { return p.Is(v1alpha1.AttributePreferred) }) || len(published) == 0:
 		return deviceclass.NodeRDMA
-	case slices.ContainsFunc(published, func(p cluster.Published) bool { return p.Text(v1alpha1.AttributeLinkType) == string(v1alpha1.LinkEFA) }):
+	case slices.ContainsFunc(efa, func(p cluster.Published) bool { return !p.IsAdapter() }):
 		return deviceclass.NodeEFA
+	case len(efa) > 0:
+		return deviceclass.EFA
 	}
 	return deviceclass.RDMA
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 const (
@@ -66,13 +67,8 @@ func (o Options) pod(template *resourceapi.ResourceClaimTemplate, name, node str
 			EnableServiceLinks:            new(false),
 			HostNetwork:                   o.HostNetwork,
 			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-			// spec.nodeName would skip the scheduler, and so the allocation.
-			Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
-					{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
-				}}},
-			}}},
-			ResourceClaims: []corev1.PodResourceClaim{{Name: "fabric", ResourceClaimTemplateName: &template.Name}},
+			Affinity:                      podstate.PinTo(node),
+			ResourceClaims:                []corev1.PodResourceClaim{{Name: "fabric", ResourceClaimTemplateName: &template.Name}},
 			Containers: []corev1.Container{{
 				Name:    container,
 				Image:   o.Image,

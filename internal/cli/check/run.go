@@ -26,7 +26,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // Runner runs the rounds on a cluster.
@@ -101,7 +101,7 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 	if receiver == nil {
 		return failure, err
 	}
-	if diagnose.HasEnded(receiver) {
+	if podstate.HasEnded(receiver) {
 		return lastWords(receiver, pair.To), nil
 	}
 	sender, failure, err := r.start(ctx, r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
@@ -110,7 +110,7 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 		return failure, err
 	}
 	r.Progress("  %s to %s is being measured", pair.From, pair.To)
-	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return diagnose.HasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
+	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return podstate.HasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
 		return lastWords(sender, pair.From), nil
 	}
 	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
@@ -153,13 +153,13 @@ func lastWords(pod *corev1.Pod, node string) []measurement.Rail {
 }
 
 func hasStarted(pod *corev1.Pod) bool {
-	return diagnose.HasEnded(pod) || pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
+	return podstate.HasEnded(pod) || pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
 }
 
 // isLost is true once the control plane has overruled the kubelet's last word. Such a Pod is never
 // evicted, since it tolerates every taint.
 func isLost(pod *corev1.Pod) bool {
-	return !diagnose.IsReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Ready })
+	return !podstate.IsReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Ready })
 }
 
 func isStuck(pod *corev1.Pod) bool {

@@ -23,13 +23,6 @@ type State struct {
 	Claims  []resourceapi.ResourceClaim
 }
 
-// The attributes that drivers share. Package deviceattribute, which has them, builds on Linux only.
-const (
-	NUMANode resourceapi.QualifiedName = "resource.kubernetes.io/numaNode"
-	PCIeRoot resourceapi.QualifiedName = "resource.kubernetes.io/pcieRoot"
-	PCIBusID resourceapi.QualifiedName = "resource.kubernetes.io/pciBusID"
-)
-
 // ID names a device in the whole cluster.
 type ID struct{ Driver, Pool, Name string }
 

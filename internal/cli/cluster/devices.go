@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Device is an adapter or a group, with its holders.
@@ -68,8 +69,8 @@ func describe(name string, p Published) Device {
 		RateGbps:  p.Number(v1alpha1.AttributeRateGbps),
 		Active:    p.Is(v1alpha1.AttributeActive),
 		Fake:      p.Is(v1alpha1.AttributeFake),
-		NUMANode:  p.Attributes[NUMANode].IntValue,
-		PCIeRoot:  p.Text(PCIeRoot),
+		NUMANode:  p.Attributes[standard.NUMANode].IntValue,
+		PCIeRoot:  p.Text(standard.PCIeRoot),
 		IBDev:     p.Text(v1alpha1.AttributeIBDev),
 		Netdev:    p.Text(v1alpha1.AttributeNetdev),
 		Driver:    p.Text(v1alpha1.AttributeDriver),

@@ -12,6 +12,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // GPUs names the GPU driver and its class.
@@ -48,7 +49,7 @@ func New(nodes, adapters int) (s cluster.State) {
 		for i := range adapters {
 			ours = append(ours, resourceapi.Device{Name: fmt.Sprint("pci-", i), Attributes: attributes{
 				"type": text("adapter"), "linkType": text("infiniband"), "active": flag(true), "rateGbps": number(400), "ibdev": text(fmt.Sprint("mlx5_", i)),
-				cluster.NUMANode: number(i), cluster.PCIeRoot: text(fmt.Sprintf("pci0000:%02d", i)), cluster.PCIBusID: text(fmt.Sprintf("0000:%02d:00.0", i)),
+				standard.NUMANode: number(i), standard.PCIeRoot: text(fmt.Sprintf("pci0000:%02d", i)), standard.PCIBusID: text(fmt.Sprintf("0000:%02d:00.0", i)),
 			}})
 		}
 		for i := range 2 {
@@ -57,7 +58,7 @@ func New(nodes, adapters int) (s cluster.State) {
 				"group": text("infiniband"), "scope": text("node"), "default": flag(true), "preferred": flag(true),
 			}})
 		}
-		gpu := resourceapi.Device{Name: "gpu-0", Attributes: attributes{"productName": text("H100"), cluster.PCIeRoot: text("pci0000:00")}}
+		gpu := resourceapi.Device{Name: "gpu-0", Attributes: attributes{"productName": text("H100"), standard.PCIeRoot: text("pci0000:00")}}
 		s.Slices = append(s.Slices, slice(v1alpha1.DriverName, name, ours...), slice(GPUs, name, gpu))
 	}
 	return s

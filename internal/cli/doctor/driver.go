@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // DriverLabels are those of the driver's DaemonSet and Pods.
@@ -22,7 +22,7 @@ func (f Facts) driver() Result {
 	}
 	podOn, ready, offering := map[string]corev1.Pod{}, sets.New[string](), sets.New[string]()
 	for i, pod := range f.DriverPods {
-		if podOn[diagnose.Node(&f.DriverPods[i])] = pod; diagnose.IsReady(&f.DriverPods[i]) {
+		if podOn[podstate.Node(&f.DriverPods[i])] = pod; podstate.IsReady(&f.DriverPods[i]) {
 			ready.Insert(pod.Spec.NodeName)
 		}
 	}

@@ -72,7 +72,10 @@ func (s *Scheduler) Explain(ctx context.Context, claims []*resourceapi.ResourceC
 		return verdict(NoDeviceMatches, "the allocator fails on the claim").because("it says: %v", err).
 			fix("correct the claim; a selector must test an attribute with has() before it reads one that some devices lack")
 	}
-	if v := cmp.Or(s.unmatchedRequest(ctx, claims, nodes), s.unmetConstraint(ctx, claims, nodes)); v != nil {
+	if v := s.unmatchedRequest(ctx, claims, nodes); v != nil {
+		return v
+	}
+	if v := s.unmetConstraint(ctx, claims, nodes); v != nil {
 		return v
 	}
 	v := verdict(NoDeviceMatches, "each request matches devices, but no node can serve all of them at once, even when idle").

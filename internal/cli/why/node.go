@@ -16,6 +16,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/phrase"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // This file reads what the node has said: the kubelet, the driver and the probe.
@@ -62,7 +64,7 @@ func (p Pod) failedProbe() *Verdict {
 
 // ended has only the containers' last words to go by, since the claims go with the Pod's end.
 func (p Pod) ended() *Verdict {
-	if !diagnose.HasEnded(p.Pod) || len(p.Spec.ResourceClaims) == 0 && p.Status.ExtendedResourceClaimStatus == nil {
+	if !podstate.HasEnded(p.Pod) || len(p.Spec.ResourceClaims) == 0 && p.Status.ExtendedResourceClaimStatus == nil {
 		return nil
 	}
 	if report, container := p.probe(); report.Usable && p.Status.Phase == corev1.PodSucceeded {
@@ -81,7 +83,7 @@ func fake() *Verdict {
 const mendGrant = "mend what the message names; the kubelet tries again by itself"
 
 func (p Pod) unprepared() *Verdict {
-	if said := diagnose.LatestEvent(p.Events, diagnose.EventNotPrepared); said != "" && !diagnose.HasSandbox(p.Pod) && p.Status.Phase == corev1.PodPending {
+	if said := podstate.LatestEvent(p.Events, diagnose.EventNotPrepared); said != "" && !podstate.HasSandbox(p.Pod) && p.Status.Phase == corev1.PodPending {
 		v := verdict(PrepareFailed, "%s could not prepare the Pod's claims", p.Spec.NodeName).because("the kubelet says: %s", said).fix(mendGrant)
 		if strings.Contains(said, "not registered") {
 			v.fix("start the driver on %s; `kubectl fabric doctor` says what it lacks", p.Spec.NodeName)
@@ -147,7 +149,7 @@ func (p Pod) unhealthy() *Verdict {
 
 func (p Pod) notRunning() *Verdict {
 	for _, status := range p.statuses() {
-		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" && !strings.Contains(waiting.Message, "next try") {
+		if waiting := diagnose.HeldUp(status); waiting != nil {
 			return verdict(NotRunning, "the Pod has its devices, but container %s is in %s", status.Name, waiting.Reason).
 				because("the kubelet says: %s", waiting.Message).fix("read the container's events and log")
 		}
@@ -156,8 +158,8 @@ func (p Pod) notRunning() *Verdict {
 				because("it ended as %s, with status %d", end.Reason, end.ExitCode).fix("read the container's log")
 		}
 	}
-	said := cmp.Or(diagnose.LatestEvent(p.Events, "FailedCreatePodSandBox"), diagnose.LatestEvent(p.Events, "FailedMount"))
-	if said != "" && !diagnose.HasSandbox(p.Pod) {
+	said := cmp.Or(podstate.LatestEvent(p.Events, "FailedCreatePodSandBox"), podstate.LatestEvent(p.Events, "FailedMount"))
+	if said != "" && !podstate.HasSandbox(p.Pod) {
 		return verdict(NotRunning, "the Pod has its devices, but lacks its network or a volume").because("the kubelet says: %s", said).fix(mendGrant)
 	}
 	if p.Status.Phase != corev1.PodRunning {
@@ -170,7 +172,7 @@ func (p Pod) use() *Verdict {
 	healthy := p.conditions(v1alpha1.ConditionHealthy, metav1.ConditionTrue)
 	used, idle, unknown := p.conditions(v1alpha1.ConditionInUse, metav1.ConditionTrue),
 		p.conditions(v1alpha1.ConditionInUse, metav1.ConditionFalse), p.conditions(v1alpha1.ConditionInUse, metav1.ConditionUnknown)
-	degraded := slices.IndexFunc(healthy, func(c deviceCondition) bool { return c.Reason == "Degraded" })
+	degraded := slices.IndexFunc(healthy, func(c deviceCondition) bool { return c.Reason == phrase.Degraded })
 	var v *Verdict
 	switch {
 	case degraded >= 0:
@@ -184,7 +186,7 @@ func (p Pod) use() *Verdict {
 	case len(idle) == 0 || len(unknown) > 0:
 		v = verdict(Unproven, "the Pod has its grant, and the driver has not said whether it is used").
 			fix("ask again in ten seconds; if this lasts, the node lacks the rdma cgroup controller, or its driver is down")
-	case !diagnose.IsReady(p.Pod):
+	case !podstate.IsReady(p.Pod):
 		v = verdict(Waiting, "the Pod has its grant and does not use it yet, but it is not Ready either")
 	default:
 		v = verdict(Unused, "the Pod is Ready and holds no verbs object, so its traffic does not use the fabric").

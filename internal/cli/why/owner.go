@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 )
 
 // Owner is a KVCacheBackend or a ModelDeployment.
@@ -34,7 +35,7 @@ func (o Owner) judge() *Verdict {
 		return verdict(Waiting, "the operator has not seen this spec yet").fix("if this lasts, check that fabric-operator runs")
 	case accepted.Status == metav1.ConditionFalse:
 		return ofCondition(accepted)
-	case fabric != nil && fabric.Reason == "NotRequested":
+	case fabric != nil && fabric.Reason == diagnose.ReasonNotRequested:
 		return verdict(NoClaim, "%s", fabric.Message).because("its spec has no protocol but TCP").fix("set the protocol to RDMA or EFA, and fabric.access of each role to Required")
 	}
 	if v := o.ofPods(Reason.Faulty); v != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
 	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // Pod is a Pod and what belongs to it.
@@ -123,7 +124,7 @@ func (p Pod) wrongSpec() *Verdict {
 func (p Pod) missingClaim() *Verdict {
 	names := ClaimNames(p.Pod)
 	for _, claim := range p.Spec.ResourceClaims {
-		switch refusal := diagnose.LatestEvent(p.Events, diagnose.EventNoClaim); {
+		switch refusal := podstate.LatestEvent(p.Events, diagnose.EventNoClaim); {
 		case p.Claims[claim.Name] != nil:
 		case names[claim.Name] != "":
 			return verdict(ClaimMissing, "ResourceClaim %s does not exist", names[claim.Name]).

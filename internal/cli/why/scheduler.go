@@ -3,14 +3,12 @@ package why
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/dynamic-resource-allocation/cel"
@@ -20,13 +18,14 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/allocator"
 	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 )
 
 // Scheduler runs the scheduler's own allocator on a cluster as it is, and as it could be.
 type Scheduler struct {
 	state   cluster.State
-	classes classes
+	classes allocator.Classes
 	cel     *cel.Cache
 	holders map[cluster.ID][]cluster.Holder
 	// devices are by node, and mendedDevices the same with every port up.
@@ -47,12 +46,16 @@ func NewScheduler(ctx context.Context, state cluster.State) (*Scheduler, error) 
 		FractionalCapacityRange: true, ListTypeAttributes: true, OptionalNodeOperations: true, PartitionableDevices: true, PrioritizedList: true,
 	}
 	var problems []error
-	allocator := func(published []resourceapi.ResourceSlice, claims []resourceapi.ResourceClaim) structured.Allocator {
-		a, err := structured.NewAllocator(ctx, features, allocated(claims), s.classes, pointers(published), s.cel)
+	build := func(published []resourceapi.ResourceSlice, claims []resourceapi.ResourceClaim) structured.Allocator {
+		c := allocator.Cluster{Classes: s.classes, Slices: published}
+		for i := range claims {
+			c.Held = append(c.Held, cluster.Results(&claims[i])...)
+		}
+		a, err := allocator.New(ctx, c, features, s.cel)
 		problems = append(problems, err)
 		return a
 	}
-	s.actual, s.idle, s.mended = allocator(state.Slices, state.Claims), allocator(state.Slices, nil), allocator(mended.Slices, nil)
+	s.actual, s.idle, s.mended = build(state.Slices, state.Claims), build(state.Slices, nil), build(mended.Slices, nil)
 	return s, errors.Join(problems...)
 }
 
@@ -81,36 +84,16 @@ func mend(state cluster.State) cluster.State {
 	return state
 }
 
-func allocated(claims []resourceapi.ResourceClaim) structured.AllocatedState {
-	state := structured.AllocatedState{
-		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
-	}
-	for i := range claims {
-		for _, result := range cluster.Results(&claims[i]) {
-			switch id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); {
-			case ptr.Deref(result.AdminAccess, false):
-			case result.ShareID == nil:
-				state.AllocatedDevices.Insert(id)
-			default:
-				state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
-				state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
-			}
-		}
-	}
-	return state
-}
-
 // The scheduler gives up on a node after 10 seconds; a search that can succeed takes milliseconds.
 const searchTime = 2 * time.Second
 
 // fitting returns the first node on which the claims can be allocated. Where there is none, the
 // error is DeadlineExceeded if a search was given up; the third such ends them all.
-func fitting(ctx context.Context, allocator structured.Allocator, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
+func fitting(ctx context.Context, a structured.Allocator, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
 	var givenUp []error
 	for _, node := range nodes {
 		search, cancel := context.WithTimeout(ctx, searchTime)
-		results, err := allocator.Allocate(search, node, claims)
+		results, err := a.Allocate(search, node, claims)
 		cancel()
 		switch {
 		case len(results) > 0:
@@ -127,7 +110,7 @@ func fitting(ctx context.Context, allocator structured.Allocator, claims []*reso
 // nodesFor returns the nodes that a Pod selects and tolerates, and that its allocated claims allow.
 func (s *Scheduler) nodesFor(p Pod) []*corev1.Node {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(p.Pod)
-	return slices.DeleteFunc(pointers(s.state.Nodes), func(node *corev1.Node) bool {
+	return slices.DeleteFunc(allocator.Pointers(s.state.Nodes), func(node *corev1.Node) bool {
 		for _, claim := range p.Claims {
 			if a := claim.Status.Allocation; a != nil && a.NodeSelector != nil {
 				if allowed, _ := schedulinghelpers.MatchNodeSelectorTerms(node, a.NodeSelector); !allowed {
@@ -164,23 +147,4 @@ func ClaimFor(name, class string) *resourceapi.ResourceClaim {
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)}}},
 	}
-}
-
-type classes []resourceapi.DeviceClass
-
-func (c classes) List() ([]*resourceapi.DeviceClass, error) { return pointers(c), nil }
-
-func (c classes) Get(name string) (*resourceapi.DeviceClass, error) {
-	if i := slices.IndexFunc(c, func(class resourceapi.DeviceClass) bool { return class.Name == name }); i >= 0 {
-		return &c[i], nil
-	}
-	return nil, fmt.Errorf("there is no DeviceClass %s", name)
-}
-
-func pointers[T any](values []T) []*T {
-	all := make([]*T, len(values))
-	for i := range values {
-		all[i] = &values[i]
-	}
-	return all
 }

@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
@@ -50,7 +51,7 @@ const deviceTree = `"^(/+|/*dev/*|/*dev/+(infiniband|char)(/.*)?|/*sys/*|/*sys/+
 const claimInstead = "the fabric comes from a claim"
 
 func reservedEnv(list, path string) rule {
-	return refuseEach(list, "e", "e.name in "+reservedVariables()+` || e.name.startsWith("FABRIC_DEVICE_")`,
+	return refuseEach(list, "e", "e.name in "+reservedVariables()+` || e.name.startsWith("`+v1alpha1.DeviceEnvPrefix+`")`,
 		path+".env: {{e.name}} would undo the operator's transport settings; remove it")
 }
 

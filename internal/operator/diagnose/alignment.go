@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Topology is what the cluster's slices say about matching GPUs with adapters, free or not.
@@ -27,11 +28,6 @@ type nodeTopology struct {
 	sharedWith map[resourceapi.QualifiedName][]string
 }
 
-const (
-	pcieRoot resourceapi.QualifiedName = "resource.kubernetes.io/pcieRoot"
-	numaNode resourceapi.QualifiedName = "resource.kubernetes.io/numaNode"
-)
-
 // TopologyOf summarizes slices. Of the nodes it needs the names and labels.
 func TopologyOf(published []resourceapi.ResourceSlice, nodes []metav1.PartialObjectMetadata) Topology {
 	type place struct {
@@ -43,7 +39,7 @@ func TopologyOf(published []resourceapi.ResourceSlice, nodes []metav1.PartialObj
 	for _, slice := range published {
 		topology.drivers.Insert(slice.Spec.Driver)
 		for _, device := range slice.Spec.Devices {
-			for scope, name := range map[v1alpha1.Scope]resourceapi.QualifiedName{v1alpha1.ScopePCIeRoot: pcieRoot, v1alpha1.ScopeNUMANode: numaNode} {
+			for scope, name := range map[v1alpha1.Scope]resourceapi.QualifiedName{v1alpha1.ScopePCIeRoot: standard.PCIeRoot, v1alpha1.ScopeNUMANode: standard.NUMANode} {
 				for _, value := range valuesOf(device.Attributes[name]) {
 					if p := (place{ptr.Deref(slice.Spec.NodeName, ""), value, name}); slice.Spec.Driver != v1alpha1.DriverName {
 						theirs[p] = append(theirs[p], slice.Spec.Driver)
@@ -112,9 +108,9 @@ func (e Evidence) whyUnaligned() string {
 	gpus := ptr.Deref(e.Claim.Spec.Devices.Requests[0].Exactly, resourceapi.ExactDeviceRequest{})
 	shared := e.Topology.shared(e.Pod, gpus.DeviceClassName)
 	what, fix := "a NUMA node", "check that the GPU driver publishes "+string(wanted)+", or remove fabric.alignWith"
-	if wanted == pcieRoot {
+	if wanted == standard.PCIeRoot {
 		what = "a PCIe root"
-		if shared.Has(numaNode) {
+		if shared.Has(standard.NUMANode) {
 			fix = "they do share NUMA nodes, so set fabric.alignWith to " + string(v1alpha1.AlignNUMANode)
 		}
 	}

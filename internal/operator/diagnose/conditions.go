@@ -37,11 +37,9 @@ func (w Workloads) Findings() []Finding {
 
 // FabricReady is True only on proof.
 func (w Workloads) FabricReady() metav1.Condition {
-	is := func(status metav1.ConditionStatus, reason, format string, args ...any) metav1.Condition {
-		return metav1.Condition{Type: v1alpha1.ConditionFabricReady, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)}
-	}
+	is := conditionOf(v1alpha1.ConditionFabricReady)
 	if !w.OnFabric {
-		return is(metav1.ConditionTrue, "NotRequested", "no fabric is declared; any KV traffic uses TCP")
+		return is(metav1.ConditionTrue, ReasonNotRequested, "no fabric is declared; any KV traffic uses TCP")
 	}
 	if len(w.MissingClasses) > 0 {
 		return is(metav1.ConditionFalse, ReasonNoSuchClass, "there is no DeviceClass %s; enable it in the chart, or name another", w.MissingClasses[0])
@@ -59,7 +57,7 @@ func (w Workloads) FabricReady() metav1.Condition {
 		}
 	}
 	if needed := w.needFabric(); proven < needed || needed == 0 {
-		return is(metav1.ConditionUnknown, "Waiting", "%d of %d Pods have moved bytes through their grant", proven, needed)
+		return is(metav1.ConditionUnknown, ReasonWaiting, "%d of %d Pods have moved bytes through their grant", proven, needed)
 	}
 	return is(metav1.ConditionTrue, "Proven", "%d of %[1]d Pods have moved bytes through their grant", proven)
 }
@@ -83,7 +81,7 @@ func (w Workloads) Ready() metav1.Condition {
 	case len(findings) > 0:
 		ready.Reason, ready.Message = findings[0].Reason, summary(findings)
 	default:
-		ready.Reason, ready.Message = "Waiting", w.Behind[0]
+		ready.Reason, ready.Message = ReasonWaiting, w.Behind[0]
 	}
 	return ready
 }
@@ -93,4 +91,10 @@ func summary(findings []Finding) string {
 		return fmt.Sprintf("%s (and %d more Pods)", findings[0], more)
 	}
 	return findings[0].String()
+}
+
+func conditionOf(kind string) func(status metav1.ConditionStatus, reason, format string, args ...any) metav1.Condition {
+	return func(status metav1.ConditionStatus, reason, format string, args ...any) metav1.Condition {
+		return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	}
 }

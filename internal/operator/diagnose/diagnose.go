@@ -16,6 +16,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/phrase"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // The reasons of conditions, beside the probe's own.
@@ -30,6 +32,8 @@ const (
 	ReasonUnschedulable = "Unschedulable"
 	ReasonProbeFailed   = "ProbeFailed"
 	ReasonNotRunning    = "NotRunning"
+	ReasonNotRequested  = "NotRequested"
+	ReasonWaiting       = "Waiting"
 )
 
 // The reasons of the Events that tell why a Pod is held up.
@@ -61,26 +65,14 @@ type Finding struct {
 }
 
 func (f Finding) String() string {
-	if node := Node(f.Pod); node != "" {
+	if node := podstate.Node(f.Pod); node != "" {
 		return fmt.Sprintf("Pod %s on node %s: %s", f.Pod.Name, node, f.Message)
 	}
 	return fmt.Sprintf("Pod %s: %s", f.Pod.Name, f.Message)
 }
 
-// Node returns where a Pod runs, or the one node that a DaemonSet made it for.
-func Node(pod *corev1.Pod) string {
-	if a := pod.Spec.Affinity; pod.Spec.NodeName == "" && a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-			if len(term.MatchFields) == 1 && len(term.MatchFields[0].Values) == 1 {
-				return term.MatchFields[0].Values[0]
-			}
-		}
-	}
-	return pod.Spec.NodeName
-}
-
-// AsksForFabric tells whether the Pod was rendered with a grant.
-func AsksForFabric(pod *corev1.Pod) bool {
+// asksForFabric tells whether the Pod was rendered with a grant.
+func asksForFabric(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == render.ProbeContainer })
 }
 
@@ -96,7 +88,7 @@ func ClaimName(pod *corev1.Pod) string {
 
 // NeedsEvents is true while a Pod could be held up by something that only an Event tells of.
 func NeedsEvents(pod *corev1.Pod) bool {
-	return AsksForFabric(pod) && (ClaimName(pod) == "" || pod.Spec.NodeName != "" && lastProbe(pod) == nil && probeStatus(pod).State.Running == nil)
+	return asksForFabric(pod) && (ClaimName(pod) == "" || pod.Spec.NodeName != "" && lastProbe(pod) == nil && probeStatus(pod).State.Running == nil)
 }
 
 // Proven tells whether the Pod holds an allocated claim through which its probe has moved bytes.
@@ -127,10 +119,10 @@ func (e Evidence) Problem() *Finding {
 		return found(ReasonGrantRefused, message, true)
 	}
 	if NeedsEvents(e.Pod) {
-		if message := LatestEvent(e.Events, EventNoClaim); message != "" && ClaimName(e.Pod) == "" {
+		if message := podstate.LatestEvent(e.Events, EventNoClaim); message != "" && ClaimName(e.Pod) == "" {
 			return found(ReasonClaimRefused, message, true)
 		}
-		if message := LatestEvent(e.Events, EventNotPrepared); message != "" && !HasSandbox(e.Pod) {
+		if message := podstate.LatestEvent(e.Events, EventNotPrepared); message != "" && !podstate.HasSandbox(e.Pod) {
 			return found(ReasonGrantRefused, message, true)
 		}
 	}
@@ -141,7 +133,7 @@ func (e Evidence) Problem() *Finding {
 		return found(reason, message, ofFabric)
 	}
 	for _, status := range slices.Concat(e.Pod.Status.InitContainerStatuses, e.Pod.Status.ContainerStatuses) {
-		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
+		if waiting := HeldUp(status); waiting != nil {
 			// A back-off's own message changes with every try.
 			return found(ReasonNotRunning, fmt.Sprintf("container %s is in %s; see its events and log", status.Name, waiting.Reason), false)
 		}
@@ -151,7 +143,7 @@ func (e Evidence) Problem() *Finding {
 
 // whyUnscheduled reads the scheduler's message, which is all that it tells.
 func whyUnscheduled(pod *corev1.Pod) (reason, message string, ofFabric bool) {
-	asks := AsksForFabric(pod)
+	asks := asksForFabric(pod)
 	for _, c := range pod.Status.Conditions {
 		if c.Type != corev1.PodScheduled || c.Reason != corev1.PodReasonUnschedulable && c.Reason != corev1.PodReasonSchedulerError {
 			continue
@@ -161,7 +153,7 @@ func whyUnscheduled(pod *corev1.Pod) (reason, message string, ofFabric bool) {
 			return ReasonNoDeviceFree, "no active device that fits the claim is free; see the node's ResourceSlices. The scheduler says: " + said, asks
 		case strings.Contains(said, "free ports"):
 			return ReasonPortConflict, "another Pod with hostNetwork has its port; give one of them another port", false
-		case strings.Contains(said, "match pod affinity") && asks:
+		case strings.Contains(said, "match pod affinity") && asks && isHeldInZone(pod):
 			return ReasonWrongZone, "EFA does not cross zones, and its peers are in another, or the node has no zone label. The scheduler says: " + said, true
 		// Every new Pod is unschedulable for the moment in which its claim is made.
 		case !asks || ClaimName(pod) != "":
@@ -171,11 +163,27 @@ func whyUnscheduled(pod *corev1.Pod) (reason, message string, ofFabric bool) {
 	return "", "", false
 }
 
+// isHeldInZone tells the operator's affinity from one of another kind in the podTemplate.
+func isHeldInZone(pod *corev1.Pod) bool {
+	a := pod.Spec.Affinity
+	return a != nil && a.PodAffinity != nil && slices.ContainsFunc(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		return term.TopologyKey == corev1.LabelTopologyZone && term.LabelSelector != nil && term.LabelSelector.MatchLabels[render.LabelComponent] != ""
+	})
+}
+
+// HeldUp returns nil unless a container waits for more than its turn, or a grant that is still being set up.
+func HeldUp(status corev1.ContainerStatus) *corev1.ContainerStateWaiting {
+	if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" && !strings.Contains(waiting.Message, phrase.NextTry) {
+		return waiting
+	}
+	return nil
+}
+
 // NRIRefusal returns why the driver's NRI plugin keeps a container from being created, or "".
 func NRIRefusal(pod *corev1.Pod) string {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := status.State.Waiting; waiting != nil && !strings.Contains(waiting.Message, "next try") {
-			if _, message, found := strings.Cut(waiting.Message, "fabric-dra: "); found {
+		if waiting := HeldUp(status); waiting != nil {
+			if _, message, found := strings.Cut(waiting.Message, phrase.Refusal); found {
 				return message
 			}
 		}
@@ -187,7 +195,7 @@ func probeFailure(ended *corev1.ContainerStateTerminated) (reason, message strin
 	if report, ok := ParseReport(ended); ok {
 		return string(report.Reason), report.Message
 	}
-	if strings.Contains(ended.Message, "NRI plugin") {
+	if strings.Contains(ended.Message, phrase.NeedsNRI) {
 		return ReasonGrantRefused, ended.Message
 	}
 	if strings.Contains(ended.Message, hook.Name) {
@@ -217,30 +225,4 @@ func probeStatus(pod *corev1.Pod) corev1.ContainerStatus {
 func lastProbe(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	status := probeStatus(pod)
 	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-}
-
-// HasSandbox means that every claim has been prepared, whatever was said before.
-func HasSandbox(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReadyToStartContainers) }
-
-// HasEnded tells whether the Pod's containers will not run again.
-func HasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// IsReady tells whether the Pod's Ready condition is True.
-func IsReady(pod *corev1.Pod) bool { return isTrue(pod, corev1.PodReady) }
-
-func isTrue(pod *corev1.Pod, condition corev1.PodConditionType) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
-}
-
-// LatestEvent returns the message of the newest Event with a reason, or "".
-func LatestEvent(events []corev1.Event, reason string) string {
-	var newest corev1.Event
-	for _, event := range events {
-		if event.Reason == reason && !event.LastTimestamp.Before(&newest.LastTimestamp) {
-			newest = event
-		}
-	}
-	return newest.Message
 }

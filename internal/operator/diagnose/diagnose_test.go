@@ -12,6 +12,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 func TestAlignmentIsJudgedOnThePodsOwnNodesAndGPUs(t *testing.T) {
@@ -21,7 +22,7 @@ func TestAlignmentIsJudgedOnThePodsOwnNodesAndGPUs(t *testing.T) {
 		nodes = append(nodes, metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: node, Labels: map[string]string{"kind": node}}})
 		for driver, root := range map[string]string{v1alpha1.DriverName: "a", "nic.example.com": "a", "gpu.example.com": gpuRoot} {
 			published = append(published, resourceapi.ResourceSlice{Spec: resourceapi.ResourceSliceSpec{Driver: driver, NodeName: &node, Devices: []resourceapi.Device{{
-				Attributes: map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{pcieRoot: {StringValue: &root}, "scope": {StringValue: new("pcieRoot")}},
+				Attributes: map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{standard.PCIeRoot: {StringValue: &root}, "scope": {StringValue: new("pcieRoot")}},
 			}}}})
 		}
 	}
@@ -56,4 +57,38 @@ func TestUnusedNeedsTheKernelsWordAndTheGrace(t *testing.T) {
 	assert.Equal(t, "Waiting", after(time.Hour, "False", "Unknown").FabricInUse().Reason)
 	assert.Equal(t, "Waiting", after(time.Hour).FabricInUse().Reason)
 	assert.Equal(t, "InUse", after(time.Hour, "False", "True").FabricInUse().Reason)
+}
+
+func fabricPod() *corev1.Pod {
+	return &corev1.Pod{
+		Spec:   corev1.PodSpec{InitContainers: []corev1.Container{{Name: render.ProbeContainer}}},
+		Status: corev1.PodStatus{ResourceClaimStatuses: []corev1.PodResourceClaimStatus{{Name: render.ClaimName, ResourceClaimName: new("claim")}}},
+	}
+}
+
+func TestOnlyTheOperatorsAffinityMeansTheWrongZone(t *testing.T) {
+	reason := func(key, label string) string {
+		pod := fabricPod()
+		pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+			{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{label: render.Member}}},
+		}}}
+		pod.Status.Conditions = []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: "2 node(s) didn't match pod affinity rules."},
+		}
+		return Evidence{Pod: pod}.Problem().Reason
+	}
+	assert.Equal(t, ReasonWrongZone, reason(corev1.LabelTopologyZone, render.LabelComponent))
+	assert.Equal(t, ReasonUnschedulable, reason(corev1.LabelHostname, render.LabelComponent))
+	assert.Equal(t, ReasonUnschedulable, reason(corev1.LabelTopologyZone, "team"))
+}
+
+func TestAGrantThatIsStillBeingSetUpIsNoProblem(t *testing.T) {
+	problem := func(message string) *Finding {
+		pod := fabricPod()
+		pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Message: message}}}}
+		return Evidence{Pod: pod}.Problem()
+	}
+	assert.Nil(t, problem("fabric-dra: its grant is still being set up; the container starts at the kubelet's next try"))
+	assert.Equal(t, ReasonGrantRefused, problem("fabric-dra: another Pod has it").Reason)
+	assert.Equal(t, ReasonNotRunning, problem("no such image").Reason)
 }

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // ReasonUnused means that a Pod serves and holds nothing: it has most likely fallen back to TCP.
@@ -35,7 +35,7 @@ func (e Evidence) isInUse() bool {
 // idleSince is when a Pod that is known to hold nothing turned Ready, or let go if that was later; zero for other Pods.
 func (e Evidence) idleSince() time.Time {
 	idle := e.deviceCondition(v1alpha1.ConditionInUse, metav1.ConditionFalse)
-	if idle == nil || !IsReady(e.Pod) || e.isInUse() || e.deviceCondition(v1alpha1.ConditionInUse, metav1.ConditionUnknown) != nil {
+	if idle == nil || !podstate.IsReady(e.Pod) || e.isInUse() || e.deviceCondition(v1alpha1.ConditionInUse, metav1.ConditionUnknown) != nil {
 		return time.Time{}
 	}
 	ready := slices.IndexFunc(e.Pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
@@ -44,11 +44,9 @@ func (e Evidence) idleSince() time.Time {
 
 // FabricInUse is False only on the kernel's word.
 func (w Workloads) FabricInUse() metav1.Condition {
-	is := func(status metav1.ConditionStatus, reason, format string, args ...any) metav1.Condition {
-		return metav1.Condition{Type: v1alpha1.ConditionFabricInUse, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)}
-	}
+	is := conditionOf(v1alpha1.ConditionFabricInUse)
 	if !w.OnFabric {
-		return is(metav1.ConditionUnknown, "NotRequested", "no fabric is declared")
+		return is(metav1.ConditionUnknown, ReasonNotRequested, "no fabric is declared")
 	}
 	var unused []Finding
 	using := 0
@@ -65,7 +63,7 @@ func (w Workloads) FabricInUse() metav1.Condition {
 	case len(unused) > 0:
 		return is(metav1.ConditionFalse, ReasonUnused, "%s", summary(unused))
 	case using < needed || needed == 0:
-		return is(metav1.ConditionUnknown, "Waiting", "%d of %d Pods are known to hold verbs objects", using, needed)
+		return is(metav1.ConditionUnknown, ReasonWaiting, "%d of %d Pods are known to hold verbs objects", using, needed)
 	}
 	return is(metav1.ConditionTrue, "InUse", "%d of %[1]d Pods hold verbs objects", using)
 }

@@ -3,6 +3,9 @@ package render
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
@@ -65,4 +68,13 @@ func Store(given *v1alpha1.KVCacheBackend, options Options) v1alpha1.RemoteStore
 
 func (b backend) address() string {
 	return fmt.Sprintf("%s.%s.svc:%d", Name(b.name), b.namespace, b.leaderPort)
+}
+
+// mooncakePod leaves the command alone: the image's entrypoint is tini, which passes signals on.
+func (b backend) mooncakePod(component string, selector map[string]string) *pod {
+	p := b.newPod(component, b.Image, selector)
+	p.Spec.SecurityContext.RunAsNonRoot = new(true)
+	p.Spec.SecurityContext.RunAsUser, p.Spec.SecurityContext.RunAsGroup = new(int64(nonRoot)), new(int64(nonRoot))
+	p.request(corev1.ResourceCPU, resource.MustParse("100m"))
+	return p
 }

@@ -6,17 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-// mooncakePod leaves the command alone: the image's entrypoint is tini, which passes signals on.
-func (b backend) mooncakePod(component string, selector map[string]string) *pod {
-	p := b.newPod(component, b.Image, selector)
-	p.Spec.SecurityContext.RunAsNonRoot = new(true)
-	p.Spec.SecurityContext.RunAsUser, p.Spec.SecurityContext.RunAsGroup = new(int64(nonRoot)), new(int64(nonRoot))
-	p.request(corev1.ResourceCPU, resource.MustParse("100m"))
-	return p
-}
 
 func (b backend) leader() ([]Object, error) {
 	selector := b.selector(Leader)
@@ -38,12 +28,4 @@ func (b backend) leader() ([]Object, error) {
 	leader.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	ports := []corev1.ServicePort{{Name: "rpc", Port: b.leaderPort}, {Name: "admin", Port: b.adminPort}}
 	return []Object{service(b.meta(Name(b.name), selector), selector, ports...), leader}, nil
-}
-
-func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *int32, template corev1.PodTemplateSpec) *appsv1.Deployment {
-	return &appsv1.Deployment{
-		TypeMeta:   kind(appsv1.SchemeGroupVersion, "Deployment"),
-		ObjectMeta: meta,
-		Spec:       appsv1.DeploymentSpec{Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
-	}
 }

@@ -113,10 +113,3 @@ func httpProbe(port, path string) *corev1.Probe {
 		PeriodSeconds: 5, TimeoutSeconds: 10,
 	}
 }
-
-func service(meta metav1.ObjectMeta, selector map[string]string, ports ...corev1.ServicePort) *corev1.Service {
-	for i := range ports {
-		ports[i].Protocol, ports[i].TargetPort = corev1.ProtocolTCP, intstr.FromString(ports[i].Name)
-	}
-	return &corev1.Service{TypeMeta: kind(corev1.SchemeGroupVersion, "Service"), ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: selector, Ports: ports}}
-}

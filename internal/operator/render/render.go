@@ -4,6 +4,7 @@ package render
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"strings"
@@ -90,3 +91,8 @@ func Name(base string, suffixes ...string) string {
 }
 
 func digest(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
+
+func encode[T any](value T) string {
+	data, _ := json.Marshal(value) // Strings, numbers and lists always encode.
+	return string(data)
+}

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -97,9 +96,4 @@ func (p *pod) mountStoreConfig(store v1alpha1.RemoteStore) {
 	// Engines find each other's blocks only if they hash alike.
 	p.setEnv("PYTHONHASHSEED", "0")
 	p.pinMooncake(store.Protocol)
-}
-
-func encode[T any](value T) string {
-	data, _ := json.Marshal(value) // Strings, numbers and lists always encode.
-	return string(data)
 }

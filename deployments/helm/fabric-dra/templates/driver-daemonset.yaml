@@ -6,6 +6,9 @@
 {{- $profiles := include "fabric-dra.profiles" . | fromJson }}
 {{- $network := include "fabric-dra.hasNetwork" . }}
 {{- $nri := .Values.paths.nri }}
+{{- if and $network (not (and $nri .Values.paths.hook)) }}
+  {{- fail "network.enabled and classes with a network need the NRI plugin; set paths.nri and paths.hook, or do without them" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -34,7 +34,9 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "fabric-dra.monitoringMetadata" . | nindent 2 }}
+    {{- if not (hasKey (.Values.monitoring.labels | default dict) "grafana_dashboard") }}
     grafana_dashboard: "1"
+    {{- end }}
 data:
   fabric-dra.json: {{ .Files.Get "files/dashboard.json" | toJson }}
 {{- end }}

@@ -39,11 +39,11 @@ func readFiles(files []string, defaultNamespace string, stdin io.Reader) (input,
 		}
 		documents, splitErr := strictyaml.Split(data)
 		if err = cmp.Or(err, splitErr, in.add(documents, defaultNamespace)); err != nil {
-			return in, fmt.Errorf("%s: %w", file, err)
+			return in, fault{fmt.Errorf("%s: %w", file, err)}
 		}
 	}
 	if len(in.objects) == 0 {
-		return in, errors.New("there is no KVCacheBackend or ModelDeployment to render; name their files with -f")
+		return in, fault{errors.New("there is no KVCacheBackend or ModelDeployment to render; name their files with -f")}
 	}
 	return in, nil
 }

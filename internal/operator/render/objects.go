@@ -1,0 +1,32 @@
+package render
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Manifest returns an object as it is applied: without the zeros of its status.
+func Manifest(object Object) (*unstructured.Unstructured, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	delete(content, "status")
+	return &unstructured.Unstructured{Object: content}, err
+}
+
+func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *int32, template corev1.PodTemplateSpec) *appsv1.Deployment {
+	return &appsv1.Deployment{
+		TypeMeta:   kind(appsv1.SchemeGroupVersion, "Deployment"),
+		ObjectMeta: meta,
+		Spec:       appsv1.DeploymentSpec{Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
+	}
+}
+
+func service(meta metav1.ObjectMeta, selector map[string]string, ports ...corev1.ServicePort) *corev1.Service {
+	for i := range ports {
+		ports[i].Protocol, ports[i].TargetPort = corev1.ProtocolTCP, intstr.FromString(ports[i].Name)
+	}
+	return &corev1.Service{TypeMeta: kind(corev1.SchemeGroupVersion, "Service"), ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: selector, Ports: ports}}
+}
