@@ -24,7 +24,7 @@ BENCH_FLAGS ?=
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
-.PHONY: bench e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
+.PHONY: bench bench-lab e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -76,6 +76,9 @@ soak: ## Run the model test and then the real driver for SOAK each, and fail if 
 bench: ## Measure the real programs against a real API server, and write bench.json
 	go build -tags=$(TAGS) -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator
 	bin/bench/bench $(BENCH_FLAGS)
+
+bench-lab: bin/lab bin/e2e.test ## Compare a Pod's start and its bandwidth with and without a claim, in a fresh lab
+	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.timeout=30m -test.run=TestCost
 
 e2e-kind: bin/e2e.test ## Run the e2e suite in a fresh kind cluster, with Docker or Podman
 	IMAGE='$(IMAGE)' hack/kind.sh e2e $(KIND_TEST_FLAGS)

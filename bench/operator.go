@@ -32,7 +32,7 @@ roles: [{name: engine, replicas: 1, fabric: {access: Required}}]`
 
 // measureOperator takes the large run between two small ones, each on an API server of its own.
 func measureOperator(ctx context.Context, r *rig) ([]figure, error) {
-	var seconds, mib [3]float64
+	var seconds, cpu, mib [3]float64
 	for i, count := range []int{fewModels, manyModels, fewModels} {
 		mark := len(r.cleanups)
 		server, err := r.startCluster(ctx)
@@ -43,15 +43,16 @@ func measureOperator(ctx context.Context, r *rig) ([]figure, error) {
 		if err != nil {
 			return nil, err
 		}
-		seconds[i] = took.Seconds()
+		used, cpuErr := operator.cpu()
+		seconds[i], cpu[i] = took.Seconds(), used.Seconds()
 		mib[i], err = operator.memory("VmHWM")
-		if err = errors.Join(err, r.unwind(mark)); err != nil {
+		if err = errors.Join(err, cpuErr, r.unwind(mark)); err != nil {
 			return nil, err
 		}
 	}
 	return []figure{
-		between("operator_10x_time", seconds), between("operator_10x_rss", mib),
-		{name: "operator_1000_seconds", value: seconds[1], unit: "s"},
+		between("operator_10x_time", seconds), between("operator_10x_rss", mib), between("operator_10x_cpu", cpu),
+		{name: "operator_1000_seconds", value: seconds[1], unit: "s"}, {name: "operator_1000_cpu_seconds", value: cpu[1], unit: "s"},
 		{name: "operator_100_rss_mib", value: (mib[0] + mib[2]) / 2, unit: "MiB"}, {name: "operator_1000_rss_mib", value: mib[1], unit: "MiB"},
 	}, nil
 }

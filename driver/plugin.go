@@ -98,13 +98,19 @@ func inParallel[Claim, Result any](claims []Claim, work func(Claim) (types.UID, 
 	results := make(map[types.UID]Result, len(claims))
 	var mu sync.Mutex
 	var workers sync.WaitGroup
-	for _, claim := range claims {
-		workers.Go(func() {
-			uid, result := work(claim)
-			mu.Lock()
-			defer mu.Unlock()
-			results[uid] = result
-		})
+	do := func(claim Claim) {
+		uid, result := work(claim)
+		mu.Lock()
+		defer mu.Unlock()
+		results[uid] = result
+	}
+	for i, claim := range claims {
+		// Most calls have one claim, which need not wait for another thread to wake.
+		if i == len(claims)-1 {
+			do(claim)
+		} else {
+			workers.Go(func() { do(claim) })
+		}
 	}
 	workers.Wait()
 	return results

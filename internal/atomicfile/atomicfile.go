@@ -6,13 +6,19 @@ package atomicfile
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
-const temporarySuffix = ".tmp"
+const (
+	temporarySuffix = ".tmp"
+	// O_NONBLOCK only spares package os the calls that would set and clear it.
+	createFlags = os.O_WRONLY | os.O_CREATE | syscall.O_NONBLOCK
+)
 
 // Write makes path hold data durably. It leaves a file alone that is already right.
 func Write(path string, data []byte, mode fs.FileMode) error {
@@ -29,7 +35,7 @@ func write(path string, data []byte, mode fs.FileMode, durable bool) error {
 	if holds(path, data, mode) {
 		return nil
 	}
-	file, err := os.OpenFile(path+temporarySuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	file, err := os.OpenFile(path+temporarySuffix, createFlags|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
@@ -38,7 +44,7 @@ func write(path string, data []byte, mode fs.FileMode, durable bool) error {
 
 // WriteUnlocked is WriteDerived for writers that share no lock. A crash can leave a small hidden file behind.
 func WriteUnlocked(path string, data []byte, mode fs.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".*"+temporarySuffix)
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+temporarySuffix), createFlags|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
@@ -97,7 +103,7 @@ func holds(path string, data []byte, mode fs.FileMode) bool {
 }
 
 func syncDir(path string) error {
-	dir, err := os.Open(path)
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@
 package ibsysfs
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,10 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"unicode"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
 // Device is a folder in class/infiniband.
@@ -113,22 +112,13 @@ func Text(elements ...string) string {
 }
 
 func required(path string) (string, error) {
-	// Ports are read twice a second, and package os would make three times the system calls.
-	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return "", &os.PathError{Op: "open", Path: path, Err: err}
-	}
-	defer syscall.Close(fd)
-	// An attribute is a page at most, and comes in one piece.
+	// An attribute is a page at most.
 	var page [4096]byte
-	n, err := syscall.Read(fd, page[:])
-	for errors.Is(err, syscall.EINTR) {
-		n, err = syscall.Read(fd, page[:])
-	}
+	data, err := smallfile.ReadStart(path, page[:])
 	if err != nil {
-		return "", &os.PathError{Op: "read", Path: path, Err: err}
+		return "", err
 	}
-	text := strings.TrimSpace(string(page[:n]))
+	text := strings.TrimSpace(string(data))
 	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }) {
 		return "", fmt.Errorf("%s is empty or not a line of text", path)
 	}

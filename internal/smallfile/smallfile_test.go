@@ -28,3 +28,19 @@ func TestRead(t *testing.T) {
 		assert.Equal(t, content, string(buffer))
 	}
 }
+
+func TestAHeldFileFollowsItsPath(t *testing.T) {
+	held := Held{Path: filepath.Join(t.TempDir(), "file")}
+	defer held.Close()
+	read := func() string { return string(held.Read(make([]byte, 16))) }
+	assert.Empty(t, read())
+	for _, content := range []string{"made", "rewritten"} {
+		require.NoError(t, os.WriteFile(held.Path, []byte(content), 0o600))
+		assert.Equal(t, content, read())
+	}
+	require.NoError(t, os.WriteFile(held.Path+".new", []byte("replaced"), 0o600))
+	require.NoError(t, os.Rename(held.Path+".new", held.Path))
+	assert.Equal(t, "replaced", read())
+	require.NoError(t, os.Remove(held.Path))
+	assert.Empty(t, read())
+}

@@ -20,13 +20,34 @@ func describe(record store.Record, facts Facts, inUse func(grant.Device) metav1.
 		for _, d := range request.Devices {
 			status := resourceapi.AllocatedDeviceStatus{Driver: v1alpha1.DriverName, Pool: d.Pool, Device: d.Name, ShareID: (*string)(d.ShareID)}
 			if indexOf(devices, status) < 0 {
-				status.Conditions = []metav1.Condition{facts.Of(d.Name, d.Adapters), inUse(d)}
+				status.Conditions = []metav1.Condition{facts.stateOf(d).health, inUse(d)}
 				addInterfaces(&status, d, facts.Tenancies[record.UID])
 				devices = append(devices, status)
 			}
 		}
 	}
 	return devices
+}
+
+// deviceState is what a device's holders have in common.
+type deviceState struct {
+	adapters, ibdevs []string
+	health           metav1.Condition
+}
+
+// stateOf judges a device once for all holders with the same adapters, as nearly all have.
+func (f Facts) stateOf(d grant.Device) deviceState {
+	state, judged := f.states[d.Name]
+	if !judged || !slices.Equal(state.adapters, d.Adapters) {
+		state = deviceState{adapters: d.Adapters, health: f.Of(d.Name, d.Adapters)}
+		for _, name := range d.Adapters {
+			if a, present := f.Inventory.Find(name); present {
+				state.ibdevs = append(state.ibdevs, a.IBDev)
+			}
+		}
+		f.states[d.Name] = state
+	}
+	return state
 }
 
 func addInterfaces(status *resourceapi.AllocatedDeviceStatus, d grant.Device, t store.Tenancy) {

@@ -23,12 +23,7 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 	if d.Fake {
 		return verdict(metav1.ConditionUnknown, string(v1alpha1.ReasonFake), "a fake device cannot be used")
 	}
-	ibdevs := make([]string, 0, len(d.Adapters))
-	for _, name := range d.Adapters {
-		if a, present := facts.Inventory.Find(name); present {
-			ibdevs = append(ibdevs, a.IBDev)
-		}
-	}
+	ibdevs := facts.stateOf(d).ibdevs
 	held := verdict(metav1.ConditionTrue, "HoldsObjects", "a container holds verbs objects on it")
 	// One file settles the usual case, in which nothing has changed.
 	if k.witness != nil && k.witness.Holds(ibdevs) {

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -51,6 +51,8 @@ type Facts struct {
 	Records   []store.Record
 	Tenancies map[types.UID]store.Tenancy
 	Cgroups   usage.Cgroups
+
+	states map[string]deviceState
 }
 
 // Holder is a claim as it was reported.
@@ -65,7 +67,8 @@ type Holder struct {
 // Report brings each claim's status up to date, and goes on past one that fails.
 func (r *Reporter) Report(ctx context.Context, facts Facts) (holders []Holder, err error) {
 	earlier, podsChanged := r.claims, !maps.Equal(r.cgroups, facts.Cgroups)
-	r.claims, r.cgroups = map[types.UID]*known{}, facts.Cgroups
+	r.claims, r.cgroups = make(map[types.UID]*known, len(facts.Records)), facts.Cgroups
+	facts.states, holders = map[string]deviceState{}, slices.Grow(holders, len(facts.Records))
 	for _, record := range facts.Records {
 		k := earlier[record.UID]
 		if k == nil || k.allocation != record.Allocation {
@@ -96,7 +99,7 @@ func (r *Reporter) report(ctx context.Context, record store.Record, k *known, fa
 		}
 	}
 	devices := describe(record, facts, func(d grant.Device) metav1.Condition { return r.inUse(ctx, record.Namespace, k, d, facts) })
-	if equality.Semantic.DeepEqual(devices, k.written) {
+	if reflect.DeepEqual(devices, k.written) {
 		return devices, nil
 	}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {

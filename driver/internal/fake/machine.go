@@ -56,10 +56,12 @@ func (m *Machine) Become(p *Profile, faults Faults) (inventory.Inventory, []inve
 func (m *Machine) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.scanner.Close()
 	_ = os.RemoveAll(m.dir)
 }
 
 func (m *Machine) replace(scanner *inventory.Scanner, dir, identity string) {
+	m.scanner.Close()
 	_ = os.RemoveAll(m.dir)
 	m.scanner, m.dir, m.identity = scanner, dir, identity
 }

@@ -45,8 +45,11 @@ func (s *Scanner) readPCI(a *Adapter, device ibsysfs.Device) string {
 // place leaves out what the machine does not say.
 func (s *Scanner) place(address, function string) (pcieRoot string, numaNode *int64) {
 	// GPU drivers use the same helper, so the values match.
-	if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(address, deviceattribute.WithFSFromRoot(s.root)); err == nil {
-		pcieRoot = *root.Value.StringValue
+	if pcieRoot = s.pcieRoots[function]; pcieRoot == "" {
+		if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(address, deviceattribute.WithFSFromRoot(s.root)); err == nil {
+			pcieRoot = *root.Value.StringValue
+			s.pcieRoots[function] = pcieRoot
+		}
 	}
 	// The helper for this file refuses domains of more than four digits.
 	if node, err := strconv.ParseInt(ibsysfs.Text(function, "numa_node"), 10, 64); err == nil && node >= 0 {

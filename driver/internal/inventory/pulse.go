@@ -1,43 +1,53 @@
 package inventory
 
 import (
-	"path/filepath"
-	"strings"
+	"hash/maphash"
+	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
 // Stamp is a cheap reading that changes with what a grant of device nodes depends on: a device or node
 // that comes, goes or is renamed, and a port that comes up. It leaves out the active ports, whose
 // failure takes nothing from a grant, because to read a port's state can mean to ask the firmware.
-func (s *Scanner) Stamp() string {
-	var stamp strings.Builder
-	for _, class := range []string{"infiniband", "infiniband_verbs", "infiniband_mad"} {
-		writeEntries(&stamp, filepath.Join(s.root, "class", class))
-	}
-	stamp.WriteString(ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" + s.namespaceMode() + "/")
-	for _, file := range s.inactivePorts {
-		stamp.WriteString(file + ibsysfs.Text(file))
-	}
-	return stamp.String()
-}
+func (s *Scanner) Stamp() string { return s.digest(s.inactivePorts) }
 
 // Pulse also changes when a port fails, of which the kernel sends no event.
-func (s *Scanner) Pulse() string {
-	var pulse strings.Builder
-	pulse.WriteString(s.Stamp())
-	for _, file := range s.activePorts {
-		pulse.WriteString(ibsysfs.Text(file) + "/")
+func (s *Scanner) Pulse() string { return s.digest(s.inactivePorts, s.activePorts) }
+
+// Close lets go of the files that Stamp and Pulse keep open. The scanner can still be used.
+func (s *Scanner) Close() {
+	for _, port := range slices.Concat(s.activePorts, s.inactivePorts) {
+		port.Close()
 	}
-	return pulse.String()
 }
 
-// writeEntries copies a folder's entries as the kernel gives them, with their inode numbers. By
+// digest keeps no text, which would be most of an idle driver's garbage.
+func (s *Scanner) digest(ports ...[]*smallfile.Held) string {
+	var hash maphash.Hash
+	hash.SetSeed(s.seed)
+	for _, class := range []string{"/class/infiniband", "/class/infiniband_verbs", "/class/infiniband_mad"} {
+		writeEntries(&hash, s.root+class)
+	}
+	_, _ = hash.WriteString(ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" + s.namespaceMode() + "/")
+	var state [32]byte
+	for _, list := range ports {
+		for _, port := range list {
+			_, _ = hash.WriteString(port.Path)
+			_, _ = hash.Write(port.Read(state[:]))
+		}
+	}
+	return strconv.FormatUint(hash.Sum64(), 16)
+}
+
+// writeEntries takes a folder's entries as the kernel gives them, with their inode numbers. By
 // those, a device that has gone and come back under the same name shows: sysfs counts them up.
-func writeEntries(to *strings.Builder, dir string) {
-	defer to.WriteByte('/')
+func writeEntries(to *maphash.Hash, dir string) {
+	_, _ = to.WriteString(dir)
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
@@ -49,6 +59,6 @@ func writeEntries(to *strings.Builder, dir string) {
 		if n <= 0 {
 			return
 		}
-		to.Write(entries[:n])
+		_, _ = to.Write(entries[:n])
 	}
 }

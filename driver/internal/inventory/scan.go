@@ -3,6 +3,7 @@ package inventory
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,21 +13,25 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
 // Scanner reads one sysfs tree, again and again. It is not safe for concurrent use.
 type Scanner struct {
 	root string
+	seed maphash.Seed
 	// Reading a function's VPD takes the firmware many milliseconds, and it does not change.
 	managesNVSwitch map[string]bool
 	vpdDenied       bool
+	// A function's folder lies below its PCIe root, and the helper that finds that is half of a scan.
+	pcieRoots map[string]string
 	// The state files of the ports that the last scan found.
-	activePorts, inactivePorts []string
+	activePorts, inactivePorts []*smallfile.Held
 }
 
 // NewScanner returns a scanner of the tree at root, the folder that holds class/.
 func NewScanner(root string) *Scanner {
-	return &Scanner{root: root, managesNVSwitch: map[string]bool{}}
+	return &Scanner{root: root, seed: maphash.MakeSeed(), managesNVSwitch: map[string]bool{}, pcieRoots: map[string]string{}}
 }
 
 // Scan reads every adapter. One that cannot be read is skipped; an error means that the tree itself is wrong.
@@ -45,6 +50,7 @@ func (s *Scanner) Scan() (Inventory, error) {
 	}
 	nodes := indexNodes(filepath.Join(s.root, "class"))
 	var found []Adapter
+	s.Close()
 	s.activePorts, s.inactivePorts = nil, nil
 	for _, entry := range entries {
 		if a, err := s.read(entry.Name(), nodes); err != nil {
@@ -89,7 +95,7 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 	}
 	isRepresentor := readNetdev(&a, device)
 	for _, port := range a.Ports {
-		if file := device.Path("ports", strconv.Itoa(port.Number), "state"); port.Active {
+		if file := (&smallfile.Held{Path: device.Path("ports", strconv.Itoa(port.Number), "state")}); port.Active {
 			s.activePorts = append(s.activePorts, file)
 		} else {
 			s.inactivePorts = append(s.inactivePorts, file)

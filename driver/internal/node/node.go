@@ -50,8 +50,10 @@ type Node struct {
 	pinned      []string
 	scanStarted time.Time
 	stamp       string
-	scanned     inventory.Inventory
-	history     []inventory.Adapter
+	// confirmed is when the stamp was last seen to hold.
+	confirmed time.Time
+	scanned   inventory.Inventory
+	history   []inventory.Adapter
 }
 
 // Inventory returns a scan that started after the call did. Concurrent callers share one.
@@ -72,9 +74,15 @@ func (n *Node) inventoryForGrant(ctx context.Context) (inventory.Inventory, erro
 	if n.Network != nil {
 		return n.Inventory(ctx)
 	}
+	called := time.Now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.stamp == n.Stamp() {
+	// In a burst, one look serves all who have waited for it.
+	if n.confirmed.After(called) {
+		return n.scanned, nil
+	}
+	if looked := time.Now(); n.stamp == n.Stamp() {
+		n.confirmed = looked
 		return n.scanned, nil
 	}
 	return n.scan(ctx)
@@ -84,7 +92,7 @@ func (n *Node) inventoryForGrant(ctx context.Context) (inventory.Inventory, erro
 func (n *Node) pin(adapter string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.pinned, n.stamp = append(n.pinned, adapter), ""
+	n.pinned, n.stamp, n.confirmed = append(n.pinned, adapter), "", time.Time{}
 }
 
 func (n *Node) scan(ctx context.Context) (inventory.Inventory, error) {

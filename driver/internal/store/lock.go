@@ -64,7 +64,8 @@ func (s Store) lockName(ctx context.Context, kind, name string) (func(), error) 
 // lock takes locks that belong to the open file, not to the process: they also hold between
 // goroutines, and the kernel frees them on a crash.
 func (s Store) lock(ctx context.Context, what string, regions ...unix.Flock_t) (func(), error) {
-	file, err := os.OpenFile(filepath.Join(s.dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	// O_NONBLOCK only spares package os the calls that would set and clear it.
+	file, err := os.OpenFile(filepath.Join(s.dir, "lock"), os.O_RDWR|os.O_CREATE|unix.O_NONBLOCK, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -1,18 +1,17 @@
 // Package store keeps what the driver must remember, in a folder that two driver processes may share.
-// Every call reads the files: the other process may have changed them.
+// Every call looks at the files: the other process may have changed them.
 package store
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
+	"time"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -53,12 +52,15 @@ const (
 // Store is the folder.
 type Store struct {
 	dir    string
-	listed *decoded
+	listed *listings
+	now    func() time.Time
 }
+
+func at(dir string) Store { return Store{dir, new(listings), time.Now} }
 
 // Open makes the folder if need be.
 func Open(dir string) (Store, error) {
-	s := Store{dir, newDecoded()}
+	s := at(dir)
 	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700),
 		os.MkdirAll(s.shelf(tenancies), 0o700), os.MkdirAll(s.shelf(damaged), 0o700))
 }
@@ -69,10 +71,16 @@ func (s Store) file(shelf Shelf, uid types.UID) string {
 	return filepath.Join(s.shelf(shelf), string(uid)+".json")
 }
 
-var fileSafe = regexp.MustCompile(`^[0-9A-Za-z]([0-9A-Za-z-]{0,126}[0-9A-Za-z])?$`)
+// isFileSafe runs for each record every few seconds, where a regular expression would be most of the work.
+func isFileSafe(uid string) bool {
+	isOther := func(r rune) bool {
+		return r != '-' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
+	}
+	return uid != "" && len(uid) <= 128 && strings.Trim(uid, "-") == uid && !strings.ContainsFunc(uid, isOther)
+}
 
 func checkUID(uid types.UID) error {
-	if !fileSafe.MatchString(string(uid)) {
+	if !isFileSafe(string(uid)) {
 		return fmt.Errorf("%.60q is not a claim UID", uid)
 	}
 	return nil
@@ -162,40 +170,4 @@ func (s Store) Delete(uid types.UID) error {
 		return err
 	}
 	return errors.Join(atomicfile.Remove(s.file(damaged, uid)), atomicfile.Remove(s.file(Shared, uid)), atomicfile.Remove(s.file(Exclusive, uid)))
-}
-
-// Claims lists the claims that have a record on a shelf, readable or not.
-func (s Store) Claims(shelf Shelf) ([]types.UID, error) {
-	entries, err := os.ReadDir(s.shelf(shelf))
-	var uids []types.UID
-	for _, entry := range entries {
-		if uid, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord && fileSafe.MatchString(uid) {
-			uids = append(uids, types.UID(uid))
-		}
-	}
-	return uids, err
-}
-
-// List returns the readable records of a shelf, and an error for the others. Callers share
-// what the records point to, and must not change it.
-func (s Store) List(shelf Shelf) ([]Record, error) {
-	uids, err := s.Claims(shelf)
-	earlier, now := s.listed.get(shelf), make(byContent, len(uids))
-	defer s.listed.set(shelf, now)
-	records, buffer := slices.Grow([]Record(nil), len(uids)), make([]byte, 4096)
-	for _, uid := range uids {
-		path := s.file(shelf, uid)
-		data, readErr := smallfile.Read(path, buffer)
-		content := sha256.Sum256(data)
-		record := earlier[content]
-		if readErr == nil && (record == nil || record.UID != uid) {
-			record, readErr = decode(path, uid, data)
-		}
-		if readErr == nil {
-			records, now[content] = append(records, *record), record
-		} else if !errors.Is(readErr, fs.ErrNotExist) {
-			err = errors.Join(err, readErr)
-		}
-	}
-	return records, err
 }

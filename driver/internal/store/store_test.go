@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,7 +26,7 @@ func open(t *testing.T) Store {
 // The files in testdata/format1 never change: every release must open them whole.
 func TestFormat1OpensWhole(t *testing.T) {
 	const dir = "testdata/format1"
-	old, fresh := Store{dir, newDecoded()}, open(t)
+	old, fresh := at(dir), open(t)
 	for _, shelf := range []Shelf{Shared, Exclusive} {
 		records, err := old.List(shelf)
 		require.NoError(t, err)
@@ -82,6 +83,32 @@ func TestAListSeesWhatOthersHaveDone(t *testing.T) {
 	records, err := s.List(Shared)
 	assert.Empty(t, records, "one is damaged, and the other is not its claim's")
 	assert.ErrorIs(t, err, ErrDamaged)
+}
+
+func TestAListSeesAnOldRecordChange(t *testing.T) {
+	s := open(t)
+	s.now = func() time.Time { return time.Now().Add(time.Hour) }
+	path := s.file(Shared, "a")
+	require.NoError(t, os.WriteFile(path, []byte(`{"format":1,"uid":"a","requests":[{}]}`), 0o600))
+	for range 2 {
+		records, err := s.List(Shared)
+		require.NoError(t, err)
+		require.Len(t, records, 1)
+	}
+	require.NotZero(t, s.listed.get(Shared)["a"].version)
+	require.NoError(t, os.Truncate(path, 9))
+	records, err := s.List(Shared)
+	assert.Empty(t, records)
+	assert.ErrorIs(t, err, ErrDamaged)
+}
+
+func TestWhichUIDsCanNameAFile(t *testing.T) {
+	for uid, want := range map[string]bool{
+		"c0ffee00-1111-4222-8333-444455556666": true, "A": true, strings.Repeat("a", 128): true,
+		strings.Repeat("a", 129): false, "": false, "-a": false, "a-": false, "a.b": false, "a/b": false, "é": false, "a\n": false,
+	} {
+		assert.Equal(t, want, isFileSafe(uid), uid)
+	}
 }
 
 func TestLocks(t *testing.T) {

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"crypto/sha256"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
+)
+
+// Claims lists the claims that have a record on a shelf, readable or not.
+func (s Store) Claims(shelf Shelf) ([]types.UID, error) {
+	entries, err := os.ReadDir(s.shelf(shelf))
+	var uids []types.UID
+	for _, entry := range entries {
+		if uid, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord && isFileSafe(uid) {
+			uids = append(uids, types.UID(uid))
+		}
+	}
+	return uids, err
+}
+
+// List returns the readable records of a shelf, and an error for the others. Callers share
+// what the records point to, and must not change it.
+func (s Store) List(shelf Shelf) ([]Record, error) {
+	uids, err := s.Claims(shelf)
+	earlier, now := s.listed.get(shelf), make(listing, len(uids))
+	defer s.listed.set(shelf, now)
+	records := slices.Grow([]Record(nil), len(uids))
+	for _, uid := range uids {
+		if found, readErr := s.refresh(shelf, uid, earlier[uid]); readErr == nil {
+			records, now[uid] = append(records, found.record), found
+		} else if !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
+		}
+	}
+	return records, err
+}
+
+// listed is a record as List last found it. The driver's loops list every few seconds, so a file
+// is read only if it may have changed, and decoded only if it has.
+type listed struct {
+	path    string
+	record  Record
+	content [sha256.Size]byte
+	// version is zero if the file was so new that a further write could have left it the same.
+	version version
+}
+
+// version changes with every write that comes at least timeGrain after the one before.
+type version struct {
+	inode   uint64
+	size    int64
+	changed unix.Timespec
+}
+
+// timeGrain is coarser than any file system's times.
+const timeGrain = 2 * time.Second
+
+func (s Store) refresh(shelf Shelf, uid types.UID, earlier *listed) (*listed, error) {
+	var found listed
+	if earlier != nil {
+		found = *earlier
+	} else {
+		found.path = s.file(shelf, uid)
+	}
+	var stat unix.Stat_t
+	found.version = version{}
+	if now := s.now(); unix.Stat(found.path, &stat) == nil && now.Sub(time.Unix(stat.Ctim.Unix())) > timeGrain {
+		if found.version = (version{stat.Ino, stat.Size, stat.Ctim}); earlier != nil && found.version == earlier.version {
+			return earlier, nil
+		}
+	}
+	return found.read(uid)
+}
+
+func (l listed) read(uid types.UID) (*listed, error) {
+	var buffer [2048]byte
+	data, err := smallfile.Read(l.path, buffer[:])
+	if err != nil {
+		return nil, err
+	}
+	if content := sha256.Sum256(data); content != l.content {
+		record, err := decode(l.path, uid, slices.Clone(data))
+		if err != nil {
+			return nil, err
+		}
+		l.record, l.content = *record, content
+	}
+	return &l, nil
+}
+
+// listing is not changed once it is shared.
+type listing map[types.UID]*listed
+
+// listings has the last one of each shelf.
+type listings struct{ shelves sync.Map }
+
+func (l *listings) get(shelf Shelf) listing {
+	last, _ := l.shelves.Load(shelf)
+	records, _ := last.(listing)
+	return records
+}
+
+func (l *listings) set(shelf Shelf, records listing) { l.shelves.Store(shelf, records) }
