@@ -87,3 +87,12 @@ func TestReadingAProcess(t *testing.T) {
 	require.NoError(t, err)
 	assert.Positive(t, used)
 }
+
+func TestWrongFlagsAreRefusedBeforeAnythingStarts(t *testing.T) {
+	dir := t.TempDir()
+	assert.ErrorContains(t, run("idle,idle", dir+"/bench.json", dir, nil), "named twice")
+	for _, output := range []string{"", dir, dir + "/none/bench.json"} {
+		assert.ErrorContains(t, run("hook", output, dir, nil), "--output", output)
+	}
+	assert.NoError(t, checkOutput(dir+"/bench.json"))
+}

@@ -4,9 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"golang.org/x/sys/unix"
 )
 
 // figure is one result.
@@ -68,4 +72,20 @@ func encode(figures []figure) ([]byte, error) {
 	}
 	data, err := json.MarshalIndent(entries, "", "  ")
 	return append(data, '\n'), err
+}
+
+// checkOutput finds at once what would otherwise fail after minutes.
+func checkOutput(path string) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() || unix.Access(filepath.Dir(path)+"/.", unix.W_OK) != nil || path == "" {
+		return fmt.Errorf("--output: %q cannot be written; name a file in a folder that you may write to", path)
+	}
+	return nil
+}
+
+func save(path string, figures []figure) error {
+	data, err := encode(figures)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
 }

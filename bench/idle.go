@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -54,7 +53,10 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 	}
 	figures := []figure{{name: "idle_api_writes", value: idleWrites, unit: "requests"}, {name: "floor_rss_mib", value: floorRSS, unit: "MiB"}}
 	for i := 1; i < len(plugins) && err == nil; i++ {
-		prefix := strings.TrimPrefix(plugins[i].driver+"/", v1alpha1.DriverName+"/")
+		var prefix string
+		if slices.Contains(r.others, plugins[i]) {
+			prefix = plugins[i].driver + "/"
+		}
 		rss, rssErr := plugins[i].process.memory("VmRSS")
 		anonymous, anonymousErr := plugins[i].process.memory("RssAnon")
 		err = errors.Join(rssErr, anonymousErr)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +19,8 @@ import (
 	healthpb "k8s.io/kubelet/pkg/apis/dra-health/v1"
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
 // plugin is a DRA plugin as the kubelet sees it.
@@ -108,20 +112,30 @@ func (r *rig) watchHealth(ctx context.Context, p *plugin, address string) error 
 			}
 		}
 	}()
-	ready := func(ctx context.Context) (bool, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/readyz", nil)
-		if err != nil {
-			return false, err
-		}
-		request.Close = true
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return false, p.process.alive()
-		}
-		return response.StatusCode == http.StatusOK, response.Body.Close()
+	go wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = get(ctx, address, "/readyz") }, 5*time.Second)
+	return await(ctx, "the driver to be ready, with NRI connected", 50*time.Millisecond, func(ctx context.Context) (bool, error) {
+		_, ready := get(ctx, address, "/readyz")
+		metrics, _ := get(ctx, address, "/metrics")
+		return ready && strings.Contains(metrics, "\nfabric_dra_nri_connected 1\n"), p.process.alive()
+	})
+}
+
+// get uses a connection once, as the kubelet's probes do.
+func get(ctx context.Context, address, path string) (body string, ok bool) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
+	if err != nil {
+		return "", false
 	}
-	go wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = ready(ctx) }, 5*time.Second)
-	return await(ctx, "the driver to be ready", 50*time.Millisecond, ready)
+	request.Close = true
+	// Compressing would leave the driver with buffers that only this check asked for.
+	request.Header.Set("Accept-Encoding", "identity")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", false
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return string(data), err == nil && response.StatusCode == http.StatusOK
 }
 
 func reference(claim *resourceapi.ResourceClaim) []*drapb.Claim {
@@ -134,6 +148,10 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 	if err == nil && (!answered || result.GetError() != "") {
 		err = errors.New("no grant: " + result.GetError())
 	}
+	// The floor grants nothing, and nor need a plugin that works when the sandbox starts.
+	if err == nil && len(result.GetDevices()) == 0 && p.driver == v1alpha1.DriverName {
+		err = errors.New("the answer has no device")
+	}
 	if err != nil {
 		return fmt.Errorf("%s: prepare %s: %w", p.driver, claim.Name, err)
 	}
@@ -141,6 +159,9 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 }
 
 func (p *plugin) unprepare(ctx context.Context, claim *resourceapi.ResourceClaim) error {
+	// Another plugin outlives an interrupted run, and must not be left with its claims.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
 	response, err := drapb.NewDRAPluginClient(p.conn).NodeUnprepareResources(ctx, &drapb.NodeUnprepareResourcesRequest{Claims: reference(claim)})
 	if refusal := response.GetClaims()[string(claim.UID)].GetError(); refusal != "" {
 		err = errors.New(refusal)

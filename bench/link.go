@@ -60,8 +60,8 @@ func (r *rig) failPort(ctx context.Context, p *plugin, ibdev string) (time.Durat
 	if err := awaitAdapter(changes, ibdev, true); err != nil {
 		return 0, err
 	}
-	// Out of step with the driver's own rhythm.
-	time.Sleep(rand.N(400 * time.Millisecond))
+	// The last failure was seen just after one of the driver's looks, so this must span whole periods.
+	time.Sleep(rand.N(time.Second))
 	state := ibsysfs.Open(p.node.sysfs(), ibdev).Path("ports", "1", "state")
 	took, err := timed(func() error { return errors.Join(overwrite(state, "1: DOWN  \n"), awaitAdapter(changes, ibdev, false)) })
 	return took, errors.Join(err, overwrite(state, "4: ACTIVE\n"))

@@ -44,6 +44,9 @@ func choose(all []measurement, list string) (chosen []measurement, err error) {
 		if i < 0 {
 			return nil, fmt.Errorf("--only: there is no measurement %q; choose from %s", name, namesOf(all))
 		}
+		if slices.ContainsFunc(chosen, func(m measurement) bool { return m.name == name }) {
+			return nil, fmt.Errorf("--only: %s is named twice; name it once", name)
+		}
 		chosen = append(chosen, all[i])
 	}
 	return chosen, nil
@@ -60,6 +63,10 @@ func main() {
 		return nil
 	})
 	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "bench: %q is not a flag; choose measurements with --only\n", flag.Arg(0))
+		os.Exit(2)
+	}
 	if err := run(*only, *output, *disk, sockets); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
@@ -71,7 +78,10 @@ func run(only, output, disk string, sockets []string) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if err := checkOutput(output); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	r := new(rig)
 	defer func() { err = errors.Join(err, r.unwind(0)) }()
@@ -83,6 +93,9 @@ func run(only, output, disk string, sockets []string) (err error) {
 	for _, m := range chosen {
 		started, mark := time.Now(), len(r.cleanups)
 		found, failure := m.run(ctx, r)
+		if ctx.Err() != nil {
+			return fmt.Errorf("interrupted; %s is as it was", output)
+		}
 		if failure = errors.Join(failure, r.unwind(mark)); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", m.name, failure))
 			continue
@@ -91,6 +104,8 @@ func run(only, output, disk string, sockets []string) (err error) {
 		fmt.Fprintf(os.Stderr, "bench: %s took %s\n", m.name, time.Since(started).Round(time.Second))
 	}
 	fmt.Print(table(figures))
-	data, encodeErr := encode(figures)
-	return errors.Join(err, encodeErr, os.WriteFile(output, data, 0o644))
+	if err != nil {
+		return fmt.Errorf("%w\n%s is as it was", err, output)
+	}
+	return save(output, figures)
 }

@@ -69,6 +69,7 @@ func (r *rig) awaitOthers(ctx context.Context, sockets []string) error {
 	}
 	fmt.Fprintf(os.Stderr, "bench: start the other plugins now, on the node %q, with the kubeconfig %s\n", n.name, r.Kubeconfig)
 	for _, socket := range sockets {
+		fmt.Fprintf(os.Stderr, "bench: waiting up to %s for %s\n", patience, socket)
 		other, err := r.connect(ctx, n, socket, func() error { return nil })
 		if err != nil {
 			return err

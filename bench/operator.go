@@ -51,7 +51,7 @@ func measureOperator(ctx context.Context, r *rig) ([]figure, error) {
 		}
 	}
 	return []figure{
-		between("operator_10x_time", seconds), between("operator_10x_rss", mib), between("operator_10x_cpu", cpu),
+		between("operator_10x_time", seconds), between("operator_10x_rss", mib),
 		{name: "operator_1000_seconds", value: seconds[1], unit: "s"}, {name: "operator_1000_cpu_seconds", value: cpu[1], unit: "s"},
 		{name: "operator_100_rss_mib", value: (mib[0] + mib[2]) / 2, unit: "MiB"}, {name: "operator_1000_rss_mib", value: mib[1], unit: "MiB"},
 	}, nil

@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/cdi"
 )
 
 const (
@@ -49,6 +51,19 @@ func oneAtATime(ctx context.Context, plugins []*plugin) ([]samples, error) {
 	})
 }
 
+// checkGrant makes sure that what is timed is a grant of every adapter.
+func checkGrant(ctx context.Context, driver *plugin) error {
+	claim, adapters := driver.claims[0], len(ibdevsOf(devicesOf(driver.slices)))
+	if err := driver.prepare(ctx, claim); err != nil {
+		return err
+	}
+	spec, err := cdi.Dir{Path: driver.node.run + "/cdi"}.Read(string(claim.UID))
+	if err == nil && (len(spec) != 1 || len(spec[0].Nodes) != adapters) {
+		err = fmt.Errorf("the spec of %s does not have the nodes of %d adapters", claim.Name, adapters)
+	}
+	return errors.Join(err, driver.unprepare(ctx, claim))
+}
+
 func measurePrepare(ctx context.Context, r *rig) ([]figure, error) {
 	plugins, err := r.startPair(ctx)
 	// There, fsync costs nothing.
@@ -58,6 +73,9 @@ func measurePrepare(ctx context.Context, r *rig) ([]figure, error) {
 	}
 	plugins = append(plugins, inMemory)
 	if err := r.allocate(ctx, 1, plugins...); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(checkGrant(ctx, plugins[1]), checkGrant(ctx, inMemory)); err != nil {
 		return nil, err
 	}
 	series, err := oneAtATime(ctx, plugins)

@@ -35,7 +35,9 @@ func TestCost(t *testing.T) {
 	const perftest = "ib_write_bw --ib-dev=rxe0 --gid-index=1 --size=262144 --tx-depth=16 --duration=4 --qp-timeout=16 --CPU-freq --output=bandwidth"
 	bandwidth := func(run func(script string) string) float64 {
 		w.OnHost(t, "node-2", "setsid timeout 120 "+perftest+" >/dev/null 2>&1 </dev/null &\nuntil ss -Hltn sport = 18515 | grep -q .; do sleep 0.2; done")
-		figure, err := strconv.ParseFloat(strings.TrimSpace(run(perftest+" "+w.OnHost(t, "node-2", "ip -4 -brief address show rail0 | awk -F '[ /]+' '{print $3}'"))), 64)
+		said := strings.TrimSpace(run(perftest + " " + w.OnHost(t, "node-2", "ip -4 -brief address show rail0 | awk -F '[ /]+' '{print $3}'")))
+		// Warnings come first.
+		figure, err := strconv.ParseFloat(said[strings.LastIndex(said, "\n")+1:], 64)
 		require.NoError(t, err)
 		require.Positive(t, figure)
 		return figure

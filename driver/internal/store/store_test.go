@@ -137,6 +137,12 @@ func TestLocks(t *testing.T) {
 	unlock()
 }
 
+// Two releases that overlap in an upgrade exclude each other only if they lock the same bytes.
+func TestTheLocksOffsetsNeverChange(t *testing.T) {
+	assert.Equal(t, int64(797827701700971230), byteOf("claim", "a").Start)
+	assert.Equal(t, int64(2759294470347635844), rangeLength+byteOf("adapter", "a").Start)
+}
+
 func FuzzStoredFiles(f *testing.F) {
 	const uid = "c0ffee00-1111-4222-8333-444455556666"
 	for _, shelf := range []Shelf{Exclusive, tenancies} {
