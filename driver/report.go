@@ -3,14 +3,9 @@ package driver
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
@@ -31,24 +26,16 @@ type reporter struct {
 	sysfsRoot string
 	woken     loop.Bell
 
-	// These belong to the goroutine that calls run.
-	listed time.Time
-	// toRepair has the claim of each damaged record; nil for one that was not found.
-	toRepair map[types.UID]*resourceapi.ResourceClaim
-
 	mu         sync.Mutex
 	holders    []claimstatus.Holder
 	unreadable int
 }
 
-const (
-	usageInterval = 10 * time.Second
-	// The search for a damaged record's claim lists every claim of the cluster.
-	repairInterval = 10 * time.Minute
-)
+const usageInterval = 10 * time.Second
 
 func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	statuses := claimstatus.Reporter{Client: r.client}
+	repairs := repairer{node: r.node, client: r.client, repaired: r.publisher.woken.Ring}
 	var ofStatus, ofRecords loop.Complaint
 	for ctx.Err() == nil {
 		changed := r.publisher.nextView()
@@ -62,7 +49,7 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 			count := 0
 			if unreadable != nil {
 				damaged, others := r.node.Unreadable()
-				count, unreadable = len(damaged)+others, errors.Join(unreadable, r.repair(limited, damaged))
+				count, unreadable = len(damaged)+others, errors.Join(unreadable, repairs.repair(limited, damaged))
 			}
 			holders, err := statuses.Report(limited, facts)
 			cancel()
@@ -77,51 +64,6 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 		case <-r.woken:
 		case <-changed:
 		case <-time.After(min(interval, usageInterval)):
-		}
-	}
-}
-
-func (r *reporter) repair(ctx context.Context, damaged []types.UID) (err error) {
-	if slices.ContainsFunc(damaged, func(uid types.UID) bool {
-		claim, sought := r.toRepair[uid]
-		return !sought || claim == nil && time.Since(r.listed) > repairInterval
-	}) {
-		if r.toRepair, err = r.find(ctx, damaged); err != nil {
-			return err
-		}
-		r.listed = time.Now()
-	}
-	for _, uid := range damaged {
-		if claim := r.toRepair[uid]; claim == nil {
-			continue
-		} else if repairErr := r.node.Repair(ctx, claim); repairErr != nil {
-			err = errors.Join(err, repairErr)
-		} else {
-			delete(r.toRepair, uid)
-			r.publisher.woken.Ring()
-		}
-	}
-	return err
-}
-
-// find has only the UIDs to go by, since the names were in the records.
-func (r *reporter) find(ctx context.Context, uids []types.UID) (map[types.UID]*resourceapi.ResourceClaim, error) {
-	found := map[types.UID]*resourceapi.ResourceClaim{}
-	for _, uid := range uids {
-		found[uid] = nil
-	}
-	for options := (metav1.ListOptions{Limit: 500}); ; {
-		page, err := r.client.ResourceV1().ResourceClaims("").List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("list the claims: %w", err)
-		}
-		for _, claim := range page.Items {
-			if slices.Contains(uids, claim.UID) {
-				found[claim.UID] = &claim
-			}
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return found, nil
 		}
 	}
 }

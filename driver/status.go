@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -69,20 +66,4 @@ func (s *status) serve(ctx context.Context, address string, publishProblem func(
 	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	return fmt.Errorf("serve health probes: %w", server.ListenAndServe())
-}
-
-// removeDeadSockets clears what killed drivers have left, which the kubelet would try for ever.
-func removeDeadSockets(ctx context.Context, dir, pattern string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if matches, _ := filepath.Match(pattern, entry.Name()); !matches {
-			continue
-		}
-		path := filepath.Join(dir, entry.Name())
-		if conn, err := new(net.Dialer).DialContext(ctx, "unix", path); err == nil {
-			_ = conn.Close()
-		} else if errors.Is(err, syscall.ECONNREFUSED) {
-			_ = os.Remove(path)
-		}
-	}
 }

@@ -41,7 +41,7 @@ func (c *Client) CompleteObject(ctx context.Context, word string) (names []strin
 	switch kind, _, hasKind := strings.Cut(word, "/"); {
 	case !hasKind:
 		return []string{"pod/", "modeldeployment/", "kvcachebackend/"}
-	case resourceOf(kind) == pods:
+	case resourceOf(kind) == resourcePods:
 		_ = each(ctx, c.api.CoreV1().Pods(c.namespace).List, metav1.ListOptions{}, func(p *corev1.Pod) { names = append(names, kind+"/"+p.Name) })
 	case resourceOf(kind) != "":
 		var objects metav1.PartialObjectMetadataList

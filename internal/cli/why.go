@@ -20,20 +20,20 @@ import (
 )
 
 const (
-	pods     = "pods"
-	models   = "modeldeployments"
-	backends = "kvcachebackends"
+	resourcePods     = "pods"
+	resourceModels   = "modeldeployments"
+	resourceBackends = "kvcachebackends"
 )
 
 // resourceOf takes the names that kubectl does, and returns "" for other kinds.
 func resourceOf(kind string) string {
 	switch strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(kind), "."+v1alpha1.DriverName), "s") {
 	case "pod", "po":
-		return pods
+		return resourcePods
 	case "modeldeployment", "mdep":
-		return models
+		return resourceModels
 	case "kvcachebackend", "kvb":
-		return backends
+		return resourceBackends
 	}
 	return ""
 }
@@ -42,7 +42,7 @@ func resourceOf(kind string) string {
 func (c *Client) Why(ctx context.Context, args []string) error {
 	kind, name, hasKind := strings.Cut(strings.Join(args, "/"), "/")
 	if !hasKind {
-		kind, name = pods, kind
+		kind, name = resourcePods, kind
 	}
 	if resourceOf(kind) == "" || name == "" || strings.Contains(name, "/") {
 		return fmt.Errorf("cannot explain %q; name pod/NAME, modeldeployment/NAME or kvcachebackend/NAME", strings.Join(args, " "))
@@ -86,7 +86,7 @@ func (o Output) printVerdict(v why.Verdict) error {
 }
 
 func (c *Client) verdict(ctx context.Context, resource, name string) (why.Verdict, error) {
-	if resource != pods {
+	if resource != resourcePods {
 		return c.ownerVerdict(ctx, resource, name)
 	}
 	pod, err := c.api.CoreV1().Pods(c.namespace).Get(ctx, name, metav1.GetOptions{})
@@ -128,7 +128,7 @@ func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func
 // getOurs reads one of the operator's objects, or with no name their list.
 func (c *Client) getOurs(ctx context.Context, resource, name string, into any) error {
 	request := c.api.CoreV1().RESTClient().Get().AbsPath("/apis", v1alpha1.APIVersion).SetHeader("Accept", "application/json").
-		NamespaceIfScoped(c.namespace, resource == models).Resource(resource)
+		NamespaceIfScoped(c.namespace, resource == resourceModels).Resource(resource)
 	if name != "" {
 		request = request.Name(name)
 	}
@@ -153,7 +153,7 @@ func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v why
 	}
 	// A backend has no namespace, and its Pods are in the operator's.
 	label, component := v1alpha1.LabelModelDeployment, render.Engine
-	if resource == backends {
+	if resource == resourceBackends {
 		label, component = v1alpha1.LabelBackend, render.Member
 	}
 	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", label, render.Name(name), render.LabelComponent, component, render.LabelManagedBy, render.Manager)
