@@ -32,7 +32,8 @@ func TestCost(t *testing.T) {
 
 	ns.Start(idle("sender", node, "group"))
 	ns.Running("sender")
-	const perftest = "ib_write_bw --ib-dev=rxe0 --gid-index=1 --size=262144 --tx-depth=16 --duration=4 --qp-timeout=16 --CPU-freq --output=bandwidth"
+	// A fixed amount, since an emulated guest can stall through all of a fixed time.
+	const perftest = "ib_write_bw --ib-dev=rxe0 --gid-index=1 --size=65536 --tx-depth=4 --iters=2000 --qp-timeout=16 --CPU-freq --output=bandwidth"
 	bandwidth := func(run func(script string) string) float64 {
 		w.OnHost(t, "node-2", "setsid timeout 120 "+perftest+" >/dev/null 2>&1 </dev/null &\nuntil ss -Hltn sport = 18515 | grep -q .; do sleep 0.2; done")
 		said := strings.TrimSpace(run(perftest + " " + w.OnHost(t, "node-2", "ip -4 -brief address show rail0 | awk -F '[ /]+' '{print $3}'")))
