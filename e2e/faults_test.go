@@ -193,10 +193,26 @@ func (w *world) grantsOutliveRestarts(t *testing.T) {
 	works("after-kubernetes")
 	assert.Zero(t, ns.Get("holder").Status.ContainerStatuses[0].RestartCount)
 
-	w.OnHost(t, node, "echo 1 0 >/etc/rail-order; sync; (sleep 2; echo b >/proc/sysrq-trigger) >/dev/null 2>&1 &")
+	w.OnHost(t, node, "echo 1 0 >/etc/rail-order; sync")
+	w.reboot(t, node)
 	ns.Restarted("holder")
 	w.OnHost(t, node, "rm /etc/rail-order")
 	after := ns.Sight("holder", "main")
 	assert.NotEqual(t, before.Verbs["rxe0"], after.Verbs["rxe0"])
 	assert.Equal(t, []string{"rxe0"}, after.Opens())
+}
+
+// reboot resets a node, and waits for its kubelet: an emulated boot can use most of one wait.
+func (w *world) reboot(t *testing.T, name string) {
+	t.Helper()
+	before, err := w.Client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
+	require.NoError(t, err)
+	w.OnHost(t, name, "(sleep 2; echo b >/proc/sysrq-trigger) >/dev/null 2>&1 &")
+	suite.Await(t, name+" to boot again", func(ctx context.Context) error {
+		now, err := w.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err == nil && now.Status.NodeInfo.BootID == before.Status.NodeInfo.BootID {
+			return errors.New("its boot ID is unchanged")
+		}
+		return err
+	})
 }
