@@ -23,6 +23,8 @@ type Cache struct {
 	Dir string
 	// Checkout is the root of the repository.
 	Checkout string
+	// Kubernetes is the version of its programs: $FABRIC_KUBERNETES, or else the oldest.
+	Kubernetes Kubernetes
 	// Progress is told of each slow step.
 	Progress io.Writer
 }
@@ -45,7 +47,11 @@ func Open(progress io.Writer) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cache{Dir: dir, Checkout: checkout, Progress: progress}, os.MkdirAll(dir, 0o755)
+	kubernetes, err := chosenKubernetes()
+	if err != nil {
+		return nil, err
+	}
+	return &Cache{Dir: dir, Checkout: checkout, Kubernetes: kubernetes, Progress: progress}, os.MkdirAll(dir, 0o755)
 }
 
 // Checkout returns the root of the repository that holds the working directory.

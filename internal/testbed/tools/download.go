@@ -23,7 +23,7 @@ func (r release) download(ctx context.Context, dir string) error {
 			body, err = unpack(body, program)
 		}
 		if err != nil {
-			return fmt.Errorf("download %s: %w; put %s %s or newer on PATH, or install micromamba", url, err, program, r.oldest)
+			return fmt.Errorf("download %s: %w; put %s %s on PATH, or install micromamba", url, err, program, r.oldest)
 		}
 		if err := os.WriteFile(filepath.Join(dir, program), body, 0o755); err != nil {
 			return err

@@ -18,8 +18,12 @@ func (c *Cache) Containerd(ctx context.Context) (string, error) {
 	return c.buildTools(ctx, "containerd", "-tags=no_btrfs,no_devmapper,no_zfs")
 }
 
+func (c *Cache) toolModule(name string) string {
+	return filepath.Join(c.Checkout, "hack", "tools", name)
+}
+
 func (c *Cache) buildTools(ctx context.Context, module string, flags ...string) (string, error) {
-	source := filepath.Join(c.Checkout, "hack", "tools", module)
+	source := c.toolModule(module)
 	goMod, err := os.ReadFile(filepath.Join(source, "go.mod"))
 	if err != nil {
 		return "", err
@@ -33,6 +37,7 @@ func (c *Cache) buildTools(ctx context.Context, module string, flags ...string) 
 func GoBuild(ctx context.Context, source, out string, args ...string) error {
 	cmd := Command(ctx, "go", append([]string{"build", "-ldflags=-s -w", "-o", out + "/"}, args...)...)
 	cmd.Dir = source
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	// A rarer garbage collection trades the compiler's memory for time.
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOGC=400")
 	return Run(cmd)
 }

@@ -13,45 +13,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-const (
-	kubernetesVersion = "1.34.3"
-	helmVersion       = "4.2.0"
-)
+const helmVersion = "4.2.0"
 
 // release is a set of programs that come from one source, so that their versions agree.
 type release struct {
 	name        string
 	programs    []string
 	versionArgs []string
-	oldest      string
-	condaSpec   string
+	// oldest is the oldest minor version that is taken from PATH, and with sameMinor the only one.
+	oldest    string
+	sameMinor bool
+	condaSpec string
 	// url locates the official build of a program; sumSuffix, appended to it, its SHA-256.
 	url       func(program string) string
 	sumSuffix string
+	// build, if set, is used in place of those, and returns the programs' folder.
+	build func(context.Context) (string, error)
 }
 
-func kubernetesURL(program string) string {
-	return fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/%s/%s/%s", kubernetesVersion, runtime.GOOS, runtime.GOARCH, program)
-}
-
-func releases() []release {
-	return []release{{
-		name:        "kubernetes",
-		programs:    []string{"kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubelet"},
-		versionArgs: []string{"--version"},
-		oldest:      "1.34",
-		condaSpec:   "kubernetes-server=" + kubernetesVersion,
-		url:         kubernetesURL,
-		sumSuffix:   ".sha256",
-	}, {
-		name:        "kubectl",
-		programs:    []string{"kubectl"},
-		versionArgs: []string{"version", "--client"},
-		oldest:      "1.34",
-		condaSpec:   "kubernetes-client=" + kubernetesVersion,
-		url:         kubernetesURL,
-		sumSuffix:   ".sha256",
-	}, {
+func (c *Cache) releases() []release {
+	return append(c.kubernetesReleases(), release{
 		name:        "helm",
 		programs:    []string{"helm"},
 		versionArgs: []string{"version", "--short"},
@@ -61,13 +42,14 @@ func releases() []release {
 			return fmt.Sprintf("https://get.helm.sh/helm-v%s-%s-%s.tar.gz", helmVersion, runtime.GOOS, runtime.GOARCH)
 		},
 		sumSuffix: ".sha256sum",
-	}}
+	})
 }
 
-// Program returns the path of helm, kubectl, kubelet or a control plane program: from PATH if
-// it is new enough there, else through micromamba if that is installed, else its official release.
+// Program returns the path of helm, kubectl, kubelet or a control plane program: from PATH if its
+// version fits there, else through micromamba if that is installed, else its official release.
+// The newest Kubernetes is built from its source.
 func (c *Cache) Program(ctx context.Context, program string) (string, error) {
-	for _, r := range releases() {
+	for _, r := range c.releases() {
 		if slices.Contains(r.programs, program) {
 			return c.fromRelease(ctx, r, program)
 		}
@@ -78,6 +60,10 @@ func (c *Cache) Program(ctx context.Context, program string) (string, error) {
 func (c *Cache) fromRelease(ctx context.Context, r release, program string) (string, error) {
 	if r.onPath(ctx) {
 		return exec.LookPath(program)
+	}
+	if r.build != nil {
+		dir, err := r.build(ctx)
+		return filepath.Join(dir, program), err
 	}
 	dir, err := c.Entry(ctx, r.name, append([]string{r.condaSpec}, r.programs...), func(dir string) error {
 		if _, err := exec.LookPath("micromamba"); err == nil {
@@ -97,7 +83,8 @@ func (r release) onPath(ctx context.Context) bool {
 			return false
 		}
 		found, err := version.ParseGeneric(string(printedVersion.Find(out)))
-		if err != nil || found.LessThan(version.MustParseGeneric(r.oldest)) {
+		oldest := version.MustParseGeneric(r.oldest)
+		if err != nil || found.LessThan(oldest) || r.sameMinor && found.Minor() != oldest.Minor() {
 			return false
 		}
 	}

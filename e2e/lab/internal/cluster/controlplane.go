@@ -1,12 +1,13 @@
 package cluster
 
-import (
-	"fmt"
-	"strings"
-)
+import "github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 
-func optionalGates() []string {
-	return []string{"DRAConsumableCapacity", "DRADeviceTaints", "DRAExtendedResource", "ResourceHealthStatus"}
+// gates are the feature gates to turn on.
+func (p plan) gates() []string {
+	if !p.Gates {
+		return nil
+	}
+	return p.Kubernetes.OptionalGates()
 }
 
 // process is a program that the supervisor runs.
@@ -20,12 +21,8 @@ func etcdProcess(dir stateDir, p plan) process {
 }
 
 func controlPlane(dir stateDir, p plan) []process {
-	var settings []string
-	for _, gate := range optionalGates() {
-		settings = append(settings, fmt.Sprintf("%s=%t", gate, p.Gates))
-	}
 	component := func(name string, args ...string) process {
-		return process{name, append([]string{p.Programs[name], "--feature-gates=" + strings.Join(settings, ",")}, args...)}
+		return process{name, append([]string{p.Programs[name], "--feature-gates=" + tools.GatesOn(p.gates())}, args...)}
 	}
 	client := func(name string, args ...string) process {
 		return component(name, append(args, "--kubeconfig", dir.path(name+".kubeconfig"), "--leader-elect=false", "--secure-port=0")...)
@@ -40,8 +37,7 @@ func controlPlane(dir stateDir, p plan) []process {
 			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file", dir.path("signing.key"), "--service-account-signing-key-file", dir.path("signing.key"),
 			"--allow-privileged", "--kubelet-preferred-address-types=InternalIP",
-			// With DRADeviceTaints and without this API, the scheduler waits for ever and logs nothing.
-			fmt.Sprintf("--runtime-config=resource.k8s.io/v1alpha3=%t", p.Gates)),
+			"--runtime-config="+tools.RuntimeConfig(p.gates())),
 		client("kube-scheduler"),
 		client("kube-controller-manager",
 			"--use-service-account-credentials", "--root-ca-file", dir.path("serving.crt"),

@@ -86,8 +86,8 @@ const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
 // writeShare fills the folder that the node sees at /lab.
 func writeShare(dir stateDir, p plan, n node) error {
 	gates := map[string]bool{}
-	for _, gate := range optionalGates() {
-		gates[gate] = p.Gates
+	for _, gate := range p.gates() {
+		gates[gate] = true
 	}
 	kubelet, err := json.Marshal(kubeletconfig.KubeletConfiguration{
 		TypeMeta:                 metav1.TypeMeta{APIVersion: kubeletconfig.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fabric-dra/fabric-dra/e2e/lab/internal/artifact"
@@ -45,11 +46,12 @@ func (d stateDir) path(elements ...string) string {
 
 // plan is what the supervisor is told.
 type plan struct {
-	Guest    artifact.Guest
-	Programs map[string]string
-	KVM      bool
-	Gates    bool
-	Variants bool
+	Guest      artifact.Guest
+	Programs   map[string]string
+	Kubernetes tools.Kubernetes
+	KVM        bool
+	Gates      bool
+	Variants   bool
 }
 
 // Options are the choices for a new lab.
@@ -57,7 +59,7 @@ type Options struct {
 	// KVM asks for hardware virtualization. It is never detected: /dev/kvm exists on
 	// machines where using it brings the host down.
 	KVM bool
-	// Gates turns on the optional DRA feature gates.
+	// Gates turns on the DRA feature gates that this version of Kubernetes has off by default.
 	Gates bool
 	// Variants gives both nodes a newer kernel, the first the exclusive RDMA namespace mode, and the second containerd 1.7.
 	Variants bool
@@ -114,24 +116,29 @@ func (l *Lab) Up(ctx context.Context, options Options) (err error) {
 	return nil
 }
 
+// build unpacks Debian, which keeps one core half busy, while Go compiles.
 func (l *Lab) build(ctx context.Context, options Options) (plan, error) {
-	p := plan{KVM: options.KVM, Gates: options.Gates, Variants: options.Variants, Programs: map[string]string{}}
-	err := artifact.InstallHostPackages(ctx, l.cache)
-	if err != nil {
+	p := plan{Kubernetes: l.cache.Kubernetes, KVM: options.KVM, Gates: options.Gates, Variants: options.Variants, Programs: map[string]string{}}
+	if err := artifact.InstallHostPackages(ctx, l.cache); err != nil {
 		return p, err
 	}
-	if p.Programs["etcd"], err = l.cache.Etcd(ctx); err != nil {
-		return p, err
-	}
-	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		if p.Programs[program], err = l.cache.Program(ctx, program); err != nil {
-			return p, err
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() (err error) {
+		p.Guest, err = artifact.BuildGuest(ctx, l.cache, options.Variants)
+		return err
+	})
+	parts.Go(func() error { return artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar")) })
+	parts.Go(func() (err error) {
+		for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+			if p.Programs[program], err = l.cache.Program(ctx, program); err != nil {
+				return err
+			}
 		}
-	}
-	if p.Guest, err = artifact.BuildGuest(ctx, l.cache, options.Variants); err != nil {
-		return p, err
-	}
-	return p, artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar"))
+		p.Programs["etcd"], err = l.cache.Etcd(ctx)
+		return err
+	})
+	err := parts.Wait()
+	return p, err
 }
 
 func (l *Lab) startSupervisor(ctx context.Context, p plan, lock *os.File, detach bool) (*exec.Cmd, error) {

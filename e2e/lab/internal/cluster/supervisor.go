@@ -32,7 +32,7 @@ type supervisor struct {
 func (l *Lab) Supervise(ctx context.Context, encodedPlan string, attached bool) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s := &supervisor{dir: l.dir, fail: fail, stopControlPlane: func() {}}
+	s := &supervisor{dir: l.dir, fail: fail}
 	if err := json.Unmarshal([]byte(encodedPlan), &s.plan); err != nil {
 		return err
 	}
@@ -52,11 +52,14 @@ func (l *Lab) Supervise(ctx context.Context, encodedPlan string, attached bool) 
 	}
 
 	s.start(ctx, etcdProcess(s.dir, s.plan))
-	if err := s.setGates(ctx, s.plan.Gates); err != nil {
-		return err
-	}
 	for _, n := range nodes() {
+		if err := writeShare(s.dir, s.plan, n); err != nil {
+			return err
+		}
 		s.start(ctx, guestProcess(s.dir, s.plan, n))
+	}
+	if err := s.startControlPlane(ctx); err != nil {
+		return err
 	}
 	go func() { fail(forwardToAPIServer(ctx, door)) }()
 	go func() { fail(serveDNS(ctx, s.dir)) }()
@@ -79,6 +82,10 @@ func (s *supervisor) setGates(ctx context.Context, on bool) error {
 			return err
 		}
 	}
+	return s.startControlPlane(ctx)
+}
+
+func (s *supervisor) startControlPlane(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var running []<-chan struct{}
 	s.stopControlPlane = func() {
