@@ -1,4 +1,4 @@
-// Toolpath prints the path of the helm or kubectl that the tests use, and fetches it if need be.
+// Toolpath prints the path of the helm, kubectl or golangci-lint that the checks use, and fetches it if need be.
 package main
 
 import (

@@ -68,9 +68,7 @@ func Launch(ctx context.Context, cache *tools.Cache, dir, gates string) (server 
 	flags.Set("service-cluster-ip-range", "10.0.0.0/16")
 	// Else it waits a minute for a client that still watches.
 	flags.Set("shutdown-watch-termination-grace-period", "1s")
-	if gates != "" {
-		flags.Set("feature-gates", gates)
-	}
+	flags.Set("feature-gates", gates).Set("runtime-config", cache.Kubernetes.RuntimeConfig(gates))
 	config, err := environment.Start()
 	if err != nil {
 		return server, nil, err

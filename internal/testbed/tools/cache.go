@@ -47,7 +47,7 @@ func Open(progress io.Writer) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	kubernetes, err := chosenKubernetes()
+	kubernetes, err := ChosenKubernetes()
 	if err != nil {
 		return nil, err
 	}

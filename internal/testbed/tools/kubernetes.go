@@ -28,7 +28,8 @@ const (
 
 var minorVersion = regexp.MustCompile(`^1\.\d{2,3}$`)
 
-func chosenKubernetes() (Kubernetes, error) {
+// ChosenKubernetes returns $FABRIC_KUBERNETES, or else the oldest.
+func ChosenKubernetes() (Kubernetes, error) {
 	k := cmp.Or(Kubernetes(os.Getenv("FABRIC_KUBERNETES")), OldestKubernetes)
 	if !minorVersion.MatchString(string(k)) || !k.AtLeast(OldestKubernetes) {
 		return "", fmt.Errorf("FABRIC_KUBERNETES: %q is not a minor version from %s on; use %[2]s or %s", k, OldestKubernetes, NewestKubernetes)
@@ -58,10 +59,10 @@ func GatesOn(gates []string) string {
 	return strings.Join(settings, ",")
 }
 
-// RuntimeConfig returns the API server's --runtime-config for gates that had to be turned on.
+// RuntimeConfig returns the API server's --runtime-config for a value of --feature-gates.
 // With DRADeviceTaints as an alpha and without its API, the scheduler waits for ever and logs nothing.
-func RuntimeConfig(gates []string) string {
-	if slices.Contains(gates, "DRADeviceTaints") {
+func (k Kubernetes) RuntimeConfig(featureGates string) string {
+	if slices.Contains(k.OptionalGates(), "DRADeviceTaints") && strings.Contains(featureGates, "DRADeviceTaints=true") {
 		return "resource.k8s.io/v1alpha3=true"
 	}
 	return ""
@@ -86,7 +87,7 @@ func (c *Cache) kubernetesReleases() []release {
 		r.oldest, r.sameMinor = string(c.Kubernetes), true
 		r.url, r.sumSuffix = kubernetesURL, ".sha256"
 		if c.Kubernetes != OldestKubernetes {
-			r.build = c.buildKubernetes
+			r.condaSpec, r.build = "", c.buildKubernetes
 		}
 	}
 	return releases
@@ -109,9 +110,8 @@ func (c *Cache) buildKubernetes(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("FABRIC_KUBERNETES: %s is not pinned; put its programs on PATH, or use %s or %s",
 			c.Kubernetes, OldestKubernetes, NewestKubernetes)
 	}
-	stamps := "-ldflags=-s -w"
-	for _, stamped := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		stamps += fmt.Sprintf(" -X %s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", stamped, pinned[1], pinned[2], pinned[3])
+	stamp := func(pkg string) string {
+		return fmt.Sprintf(" -X %s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, pinned[1], pinned[2], pinned[3])
 	}
-	return c.buildTools(ctx, "kubernetes", stamps)
+	return c.buildTools(ctx, "kubernetes", "-ldflags=-s -w"+stamp("k8s.io/component-base/version")+stamp("k8s.io/client-go/pkg/version"))
 }

@@ -13,7 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-const helmVersion = "4.2.0"
+const (
+	helmVersion = "4.2.0"
+	// hack/tools/golangci-lint pins the same.
+	linterVersion = "2.12.2"
+)
 
 // release is a set of programs that come from one source, so that their versions agree.
 type release struct {
@@ -27,7 +31,7 @@ type release struct {
 	// url locates the official build of a program; sumSuffix, appended to it, its SHA-256.
 	url       func(program string) string
 	sumSuffix string
-	// build, if set, is used in place of those, and returns the programs' folder.
+	// build, if set, is used in place of url, and returns the programs' folder.
 	build func(context.Context) (string, error)
 }
 
@@ -42,12 +46,19 @@ func (c *Cache) releases() []release {
 			return fmt.Sprintf("https://get.helm.sh/helm-v%s-%s-%s.tar.gz", helmVersion, runtime.GOOS, runtime.GOARCH)
 		},
 		sumSuffix: ".sha256sum",
+	}, release{
+		name:        "golangci-lint",
+		programs:    []string{"golangci-lint"},
+		versionArgs: []string{"version", "--short"},
+		oldest:      linterVersion,
+		sameMinor:   true,
+		condaSpec:   "golangci-lint=" + linterVersion,
+		build:       func(ctx context.Context) (string, error) { return c.buildTools(ctx, "golangci-lint") },
 	})
 }
 
-// Program returns the path of helm, kubectl, kubelet or a control plane program: from PATH if its
-// version fits there, else through micromamba if that is installed, else its official release.
-// The newest Kubernetes is built from its source.
+// Program returns the path of helm, golangci-lint or a program of Kubernetes: from PATH if its version
+// fits there, else through micromamba if that is installed, else its official release or its source.
 func (c *Cache) Program(ctx context.Context, program string) (string, error) {
 	for _, r := range c.releases() {
 		if slices.Contains(r.programs, program) {
@@ -61,12 +72,14 @@ func (c *Cache) fromRelease(ctx context.Context, r release, program string) (str
 	if r.onPath(ctx) {
 		return exec.LookPath(program)
 	}
-	if r.build != nil {
+	_, err := exec.LookPath("micromamba")
+	hasConda := err == nil && r.condaSpec != ""
+	if !hasConda && r.build != nil {
 		dir, err := r.build(ctx)
 		return filepath.Join(dir, program), err
 	}
 	dir, err := c.Entry(ctx, r.name, append([]string{r.condaSpec}, r.programs...), func(dir string) error {
-		if _, err := exec.LookPath("micromamba"); err == nil {
+		if hasConda {
 			return r.fromConda(ctx, dir)
 		}
 		return r.download(ctx, dir)
@@ -74,7 +87,7 @@ func (c *Cache) fromRelease(ctx context.Context, r release, program string) (str
 	return filepath.Join(dir, program), err
 }
 
-var printedVersion = regexp.MustCompile(`v\d+\.\d+\.\d+`)
+var printedVersion = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
 func (r release) onPath(ctx context.Context) bool {
 	for _, program := range r.programs {

@@ -56,7 +56,12 @@ func TestProgramComesFromPathOrElseItsRelease(t *testing.T) {
 	}))
 	defer server.Close()
 
-	for _, c := range []struct{ onPath, file, want, wantErr string }{
+	for _, c := range []struct {
+		onPath, file, want, wantErr string
+		sameMinor                   bool
+	}{
+		{onPath: "v1.34.9", sameMinor: true, file: "absent", want: "echo v1.34.9"},
+		{onPath: "v1.35.0", sameMinor: true, file: "tool", want: "released"},
 		{onPath: "v1.35.0", file: "absent", want: "echo v1.35.0"},
 		{onPath: "v1.33.9", file: "tool", want: "released"},
 		{onPath: "nonsense", file: "tool.tar.gz", want: "released"},
@@ -66,7 +71,10 @@ func TestProgramComesFromPathOrElseItsRelease(t *testing.T) {
 		bin := t.TempDir()
 		t.Setenv("PATH", bin)
 		require.NoError(t, os.WriteFile(filepath.Join(bin, "tool"), []byte("#!/bin/sh\necho "+c.onPath), 0o755))
-		r := release{name: "tool", programs: []string{"tool"}, oldest: "1.34", sumSuffix: ".sum", url: func(string) string { return server.URL + "/" + c.file }}
+		r := release{
+			name: "tool", programs: []string{"tool"}, oldest: "1.34", sameMinor: c.sameMinor, sumSuffix: ".sum",
+			url: func(string) string { return server.URL + "/" + c.file },
+		}
 
 		path, err := (&Cache{Dir: t.TempDir(), Progress: io.Discard}).fromRelease(t.Context(), r, "tool")
 		if c.wantErr != "" {
@@ -77,5 +85,19 @@ func TestProgramComesFromPathOrElseItsRelease(t *testing.T) {
 		content, err := os.ReadFile(path)
 		require.NoError(t, err)
 		assert.Contains(t, string(content), c.want)
+	}
+}
+
+func TestOneSettingChoosesKubernetes(t *testing.T) {
+	for setting, want := range map[string]Kubernetes{"": OldestKubernetes, "1.37": NewestKubernetes, "1.100": "1.100"} {
+		t.Setenv("FABRIC_KUBERNETES", setting)
+		chosen, err := ChosenKubernetes()
+		require.NoError(t, err)
+		assert.Equal(t, want, chosen)
+	}
+	for _, setting := range []string{"1.33", "v1.37", "1.37.2", "newest"} {
+		t.Setenv("FABRIC_KUBERNETES", setting)
+		_, err := ChosenKubernetes()
+		assert.ErrorContains(t, err, "use 1.34 or 1.37", setting)
 	}
 }

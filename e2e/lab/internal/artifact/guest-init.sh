@@ -9,11 +9,12 @@ case $VARIANT in
 esac
 
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
-mkdir -p /dev/shm /lab /var/log/lab
+mkdir -p /dev/shm /lab /layers /var/log/lab
 mount -t tmpfs tmpfs /dev/shm
 mount --make-rshared /
 modprobe -a 9p 9pnet_virtio virtio_net virtio_console nf_tables nf_conntrack overlay bridge veth rdma_rxe ib_uverbs ib_umad rdma_ucm
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 lab /lab
+mount -o ro /dev/vdb /layers
 
 hostname "$NODE"
 echo "127.0.0.1 localhost $NODE" >/etc/hosts
@@ -50,8 +51,14 @@ keep() {
 }
 
 keep agent qemu-ga --path "/dev/$(basename /sys/class/virtio-ports/vport*)" --statedir /run --pidfile /run/qemu-ga.pid
+# Memory is cheaper than an emulated CPU's time.
+export GOGC=400
 keep containerd containerd --config /lab/containerd.toml
-until ctr --namespace k8s.io images import --local /lab/images.tar; do sleep 1; done
+until [[ -S /run/containerd/containerd.sock ]] && ctr --namespace k8s.io images import --local /lab/images.tar; do sleep 1; done
+# The imported layers are placeholders. The host has unpacked their files.
+for placeholder in /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/*/fs/lab-layer.*; do
+  mount --bind "/layers/${placeholder##*.}" "${placeholder%/*}"
+done
 keep kubelet kubelet --config /lab/kubelet.json --kubeconfig /lab/kubeconfig \
   --housekeeping-interval 60s --node-labels "fabric-dra.io/lab=true,fabric-dra.io/lab-variant=$VARIANT"
 # Masquerading brings a reply from a Pod on the same bridge back through the node.

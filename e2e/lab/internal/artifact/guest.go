@@ -76,15 +76,26 @@ func writeDisk(ctx context.Context, guest Guest, rootArchive string, programs ..
 	if err != nil {
 		return err
 	}
-	for _, line := range [][]string{
-		{"tar", "--extract", "--no-same-owner", "--exclude=./dev/*", "--file", rootArchive, "--directory", tree},
+	return runAsRoot(ctx,
+		extract(rootArchive, tree),
 		append([]string{"cp", "--recursive", "--dereference", "--target-directory", bin}, programs...),
-		{"cp", filepath.Join(tree, "vmlinuz"), guest.Kernel},
-		{"cp", filepath.Join(tree, "initrd.img"), guest.Initrd},
-		{"mke2fs", "-q", "-t", "ext4", "-d", tree, guest.Disk, "8G"},
-	} {
+		[]string{"cp", filepath.Join(tree, "vmlinuz"), guest.Kernel},
+		[]string{"cp", filepath.Join(tree, "initrd.img"), guest.Initrd},
+		makeDisk(tree, guest.Disk, "8G"))
+}
+
+func extract(archive, dir string) []string {
+	return []string{"tar", "--extract", "--no-same-owner", "--exclude=./dev/*", "--file", archive, "--directory", dir}
+}
+
+func makeDisk(tree, disk, size string) []string {
+	return []string{"mke2fs", "-q", "-t", "ext4", "-d", tree, disk, size}
+}
+
+// runAsRoot is for the files of a disk, which must belong to root, whoever makes it.
+func runAsRoot(ctx context.Context, lines ...[]string) error {
+	for _, line := range lines {
 		cmd := tools.Command(ctx, line[0], line[1:]...)
-		// The files of the disk must belong to root, whoever makes it.
 		cmd.SysProcAttr = AsRoot(0)
 		if err := tools.Run(cmd); err != nil {
 			return err

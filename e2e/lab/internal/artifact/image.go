@@ -1,7 +1,10 @@
 package artifact
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -23,8 +26,16 @@ const (
 	StandInImage = "localhost/stand-in:lab"
 )
 
-// WriteImages builds the checkout's programs, and writes the images to one archive.
-func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error {
+// The images' layers, which are also their folders on the disk.
+const (
+	systemLayer   = "system"
+	programsLayer = "programs"
+	standInLayer  = "stand-in"
+)
+
+// WriteImages builds the checkout's programs into images. An emulated CPU takes minutes to hash and unpack real layers.
+// So each layer in the archive holds only its name, and its files go onto a disk, from which the guest mounts them in its place.
+func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string) error {
 	r, err := image.ReadRecipe(cache.Checkout)
 	if err != nil {
 		return err
@@ -33,67 +44,73 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive string) error 
 	if err != nil {
 		return err
 	}
-	return cache.Step("building the image", func() error {
-		system, err := os.ReadFile(root)
-		if err != nil {
+	return cache.Step("building the images", func() error {
+		tree := disk + ".tree"
+		defer os.RemoveAll(tree)
+		if err := buildPrograms(ctx, cache.Checkout, r, tree); err != nil {
 			return err
 		}
-		packages := []string{"-tags=" + r.Tags}
-		for _, program := range r.Programs {
-			packages = append(packages, "./cmd/"+program)
-		}
-		programs, err := programsLayer(ctx, cache.Checkout, packages)
-		if err != nil {
+		system := filepath.Join(tree, systemLayer)
+		if err := os.Mkdir(system, 0o755); err != nil {
 			return err
 		}
-		impostor, err := programsLayer(ctx, cache.Checkout, []string{"./e2e/standin"}, "vllm", "vllm-router", "python3")
-		if err != nil {
-			return err
-		}
-		product, err := assemble(r.Config, system, programs)
-		if err != nil {
-			return err
-		}
-		pause, err := assemble(v1.Config{Env: r.Config.Env, User: r.Config.User, Entrypoint: []string{"sleep", "infinity"}}, system)
-		if err != nil {
-			return err
-		}
-		standIn, err := assemble(v1.Config{Env: r.Config.Env, User: r.Config.User, Entrypoint: []string{"standin"}}, system, impostor)
-		if err != nil {
-			return err
-		}
-		return tarball.MultiRefWriteToFile(archive, map[name.Reference]v1.Image{
-			name.MustParseReference(Image):        product,
-			name.MustParseReference(PauseImage):   pause,
-			name.MustParseReference(StandInImage): standIn,
-		})
+		return errors.Join(
+			runAsRoot(ctx, extract(root, system), []string{"chmod", "-R", "a+rX", filepath.Join(tree, programsLayer), filepath.Join(tree, standInLayer)}, makeDisk(tree, disk, "1G")),
+			writeArchive(archive, r.Config))
 	})
 }
 
-// programsLayer builds packages, which flags may precede, into /usr/local/bin. Aliases are more names of the last.
-func programsLayer(ctx context.Context, checkout string, packages []string, aliases ...string) ([]byte, error) {
-	dir, err := os.MkdirTemp("", "fabric-image-")
-	if err != nil {
-		return nil, err
+func buildPrograms(ctx context.Context, checkout string, r image.Recipe, tree string) error {
+	args := []string{"-tags=" + r.Tags}
+	for _, program := range r.Programs {
+		args = append(args, "./cmd/"+program)
 	}
-	defer os.RemoveAll(dir)
-	bin := filepath.Join(dir, "usr/local/bin")
-	if err := tools.GoBuild(ctx, checkout, bin, packages...); err != nil {
-		return nil, err
-	}
-	for _, alias := range aliases {
-		if err := os.Symlink(filepath.Base(packages[len(packages)-1]), filepath.Join(bin, alias)); err != nil {
-			return nil, err
+	standIn := filepath.Join(tree, standInLayer, "usr/local/bin")
+	err := errors.Join(
+		tools.GoBuild(ctx, checkout, filepath.Join(tree, programsLayer, "usr/local/bin"), args...),
+		tools.GoBuild(ctx, checkout, standIn, "./e2e/standin"))
+	for _, alias := range []string{"vllm", "vllm-router", "python3"} {
+		if err == nil {
+			err = os.Symlink("standin", filepath.Join(standIn, alias))
 		}
 	}
-	return tools.Command(ctx, "tar", "--create", "--owner=0", "--group=0", "--mode=755", "--directory", dir, "usr").Output()
+	return err
 }
 
-// assemble leaves the layers uncompressed, since an emulated CPU would have to unpack them.
-func assemble(config v1.Config, archives ...[]byte) (v1.Image, error) {
-	var layers []v1.Layer
-	for _, archive := range archives {
-		layers = append(layers, static.NewLayer(archive, types.DockerUncompressedLayer))
+func writeArchive(archive string, config v1.Config) error {
+	running := func(entrypoint ...string) v1.Config {
+		return v1.Config{Env: config.Env, User: config.User, Entrypoint: entrypoint}
 	}
-	return image.Assemble("amd64", config, layers...)
+	images := map[name.Reference]v1.Image{}
+	for reference, parts := range map[name.Reference]struct {
+		config v1.Config
+		layers []string
+	}{
+		name.MustParseReference(Image):        {config, []string{systemLayer, programsLayer}},
+		name.MustParseReference(PauseImage):   {running("sleep", "infinity"), []string{systemLayer}},
+		name.MustParseReference(StandInImage): {running("standin"), []string{systemLayer, standInLayer}},
+	} {
+		var layers []v1.Layer
+		for _, layer := range parts.layers {
+			content, err := placeholder(layer)
+			if err != nil {
+				return err
+			}
+			layers = append(layers, static.NewLayer(content, types.DockerUncompressedLayer))
+		}
+		assembled, err := image.Assemble("amd64", parts.config, layers...)
+		if err != nil {
+			return err
+		}
+		images[reference] = assembled
+	}
+	return tarball.MultiRefWriteToFile(archive, images)
+}
+
+// placeholder is a layer with one empty file, which guest-init.sh looks for.
+func placeholder(layer string) ([]byte, error) {
+	var content bytes.Buffer
+	files := tar.NewWriter(&content)
+	err := errors.Join(files.WriteHeader(&tar.Header{Name: "lab-layer." + layer, Mode: 0o644}), files.Close())
+	return content.Bytes(), err
 }

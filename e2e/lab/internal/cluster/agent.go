@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 func agentSocket(dir stateDir, node string) string { return dir.path(node + ".sock") }
@@ -41,6 +43,12 @@ type (
 
 // Exec runs a shell script as root on a node, and returns what it printed.
 func (l *Lab) Exec(ctx context.Context, node, script string) ([]byte, error) {
+	// The agent has one channel, and QEMU refuses the third caller.
+	turn := flock.New(agentSocket(l.dir, node) + ".lock")
+	defer turn.Close()
+	if _, err := turn.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("no node %q is running: %w", node, err)
+	}
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", agentSocket(l.dir, node))
 	if err != nil {
 		return nil, fmt.Errorf("no node %q is running: %w", node, err)

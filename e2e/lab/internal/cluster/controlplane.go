@@ -21,8 +21,9 @@ func etcdProcess(dir stateDir, p plan) process {
 }
 
 func controlPlane(dir stateDir, p plan) []process {
+	gates := tools.GatesOn(p.gates())
 	component := func(name string, args ...string) process {
-		return process{name, append([]string{p.Programs[name], "--feature-gates=" + tools.GatesOn(p.gates())}, args...)}
+		return process{name, append([]string{p.Programs[name], "--feature-gates=" + gates}, args...)}
 	}
 	client := func(name string, args ...string) process {
 		return component(name, append(args, "--kubeconfig", dir.path(name+".kubeconfig"), "--leader-elect=false", "--secure-port=0")...)
@@ -37,7 +38,7 @@ func controlPlane(dir stateDir, p plan) []process {
 			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file", dir.path("signing.key"), "--service-account-signing-key-file", dir.path("signing.key"),
 			"--allow-privileged", "--kubelet-preferred-address-types=InternalIP",
-			"--runtime-config="+tools.RuntimeConfig(p.gates())),
+			"--runtime-config="+p.Kubernetes.RuntimeConfig(gates)),
 		client("kube-scheduler"),
 		client("kube-controller-manager",
 			"--use-service-account-credentials", "--root-ca-file", dir.path("serving.crt"),

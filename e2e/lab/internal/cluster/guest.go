@@ -18,7 +18,7 @@ import (
 func guestProcess(dir stateDir, p plan, n node) process {
 	// Emulated vector instructions are slower than the plain code that programs fall back to.
 	// With a second emulated CPU, the kernel can panic ("Oops: int3") as it patches its own code.
-	accelerator, cpu, cores := "tcg", "qemu64", "1"
+	accelerator, cpu, cores := "tcg", "qemu64,+rdrand", "1"
 	if p.KVM {
 		accelerator, cpu, cores = "kvm", "host", "2"
 	}
@@ -26,8 +26,9 @@ func guestProcess(dir stateDir, p plan, n node) process {
 	for network := 1; network < networks; network++ {
 		rails = append(rails, n.address(network)+"/24")
 	}
+	// With norandmaps, a library is at the same address in every process, so QEMU translates its code once.
 	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 fsck.mode=skip "+
-		"mitigations=off cryptomgr.notests NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
+		"mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 audit=0 tsc=reliable i8042.noaux NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
 		n.name(), n.address(0), strings.Join(rails, ","), routerAddress, p.variant(n))
 	// In QEMU's options a comma is written twice.
 	escape := strings.NewReplacer(",", ",,").Replace
@@ -36,6 +37,7 @@ func guestProcess(dir stateDir, p plan, n node) process {
 		"-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", p.Guest.Kernel, "-initrd", p.Guest.Initrd, "-append", kernelLine,
 		"-drive", "if=virtio,format=raw,snapshot=on,file=" + escape(p.Guest.Disk),
+		"-drive", "if=virtio,format=raw,readonly=on,file=" + escape(dir.path("layers.raw")),
 		"-virtfs", "local,mount_tag=lab,security_model=none,readonly=on,path=" + escape(dir.path(n.name())),
 		"-chardev", "socket,id=agent,server=on,wait=off,path=" + escape(agentSocket(dir, n.name())),
 		"-device", "virtio-serial", "-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0",

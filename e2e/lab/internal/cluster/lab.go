@@ -127,8 +127,14 @@ func (l *Lab) build(ctx context.Context, options Options) (plan, error) {
 		p.Guest, err = artifact.BuildGuest(ctx, l.cache, options.Variants)
 		return err
 	})
-	parts.Go(func() error { return artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar")) })
+	parts.Go(func() error {
+		return artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar"), l.dir.path("layers.raw"))
+	})
 	parts.Go(func() (err error) {
+		// The guest needs containerd only after Debian.
+		if _, err = l.cache.Containerd(ctx); err != nil {
+			return err
+		}
 		for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 			if p.Programs[program], err = l.cache.Program(ctx, program); err != nil {
 				return err
