@@ -8,6 +8,7 @@ linters:
     - durationcheck
     - errorlint
     - exhaustive
+    - forbidigo
     - gocritic
     - gocyclo
     - misspell
@@ -40,6 +41,9 @@ linters:
             - {pkg: os, desc: "values in, values out"}
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - {pattern: '^(assert|require)\.Eventuallyf?$', msg: "use EventuallyWithT, which says what it last saw"}
     gocyclo:
       min-complexity: 20
     testifylint:

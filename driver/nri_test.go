@@ -58,9 +58,9 @@ func (r runtime) create(pod string, prepared *drapb.NodePrepareResourceResponse,
 }
 
 func (r runtime) awaitPlugin(prepared *drapb.NodePrepareResourceResponse) {
-	require.Eventually(r.t, func() bool {
-		adjustment, _ := r.create("first", prepared)
-		return len(adjustment.GetRlimits()) > 0
+	require.EventuallyWithT(r.t, func(t *assert.CollectT) {
+		adjustment, err := r.create("first", prepared)
+		assert.NotEmpty(t, adjustment.GetRlimits(), "the limit from the NRI plugin; the runtime said %v", err)
 	}, patience, tick)
 }
 

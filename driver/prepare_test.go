@@ -144,8 +144,8 @@ func unreadableRecords(t *testing.T, c cluster) {
 	assert.Contains(t, p.prepare(m.claim([]string{second}))[0].GetError(), "cannot tell whether its adapters are free")
 	p.awaitLog("make its damaged record again")
 	m.sysfs.Add(sysfstree.InfiniBand(0))
-	require.Eventually(t, func() bool {
-		return strings.Contains(p.prepare(m.claim([]string{first}))[0].GetError(), string(damaged.UID)+" still holds it")
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Contains(t, p.prepare(m.claim([]string{first}))[0].GetError(), string(damaged.UID)+" still holds it")
 	}, patience, tick, "it is made again with no Prepare of its own")
 	assert.Len(t, m.glob("plugins/fabric-dra.io/claims/damaged/*"), 1)
 	assert.Equal(t, onlyFirst, m.allowed(p.mustPrepare(damaged), ""))

@@ -45,10 +45,13 @@ type cluster struct {
 func startCluster(t *testing.T, gates string) cluster {
 	t.Helper()
 	c := cluster{apiserver.Start(t, gates), t.TempDir()}
-	args := []string{"build", "-tags=crashpoints", "-o", c.bin, "../cmd/fabric-driver", "../cmd/fabric-hook"}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = slices.Insert(args, 1, "-race")
+	// With this test's own tags and race detector, so that the dependencies are not compiled again.
+	info, _ := debug.ReadBuildInfo()
+	built := map[string]string{"-race": "false"}
+	for _, setting := range info.Settings {
+		built[setting.Key] = setting.Value
 	}
+	args := []string{"build", "-tags=crashpoints," + built["-tags"], "-race=" + built["-race"], "-o", c.bin, "../cmd/fabric-driver", "../cmd/fabric-hook"}
 	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return c
@@ -119,9 +122,9 @@ func (m *machine) start(config string, args ...string) *process {
 
 	// The registration socket is the last to appear.
 	var sockets []string
-	require.Eventually(t, func() bool {
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		sockets = slices.DeleteFunc(m.glob("plugins_registry/fabric-dra*"), func(path string) bool { return slices.Contains(earlier, path) })
-		return len(sockets) > 0
+		assert.NotEmpty(t, sockets, "a new socket in the registry folder")
 	}, patience, tick)
 	info, err := registerapi.NewRegistrationClient(m.dial(sockets[0])).GetInfo(t.Context(), &registerapi.InfoRequest{}, grpc.WaitForReady(true))
 	require.NoError(t, err)

@@ -61,7 +61,7 @@ func manyFunctionsTakeSeveralSlices(t *testing.T, c cluster) {
 func aNodeWithoutAdaptersIsQuiet(t *testing.T, c cluster) {
 	m := c.machine(t)
 	p := m.start("")
-	require.Eventually(t, func() bool { return strings.Contains(p.said(), "adapters=0") }, patience, tick)
+	p.awaitLog("adapters=0")
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.Empty(t, devices) })
 	assert.Equal(t, 1, strings.Count(p.said(), "\n"), p.said())
 

@@ -155,7 +155,7 @@ func (u *user) check(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	c, ended := u.client(""), make(chan error)
 	go func() { ended <- c.Check(ctx, options) }()
-	require.Eventually(t, func() bool { return made() == 2 }, time.Minute, 10*time.Millisecond)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, 2, made(), "the check's objects") }, time.Minute, 10*time.Millisecond)
 	interrupt()
 	assert.Equal(t, Interrupted, <-ended)
 	assert.Zero(t, made())

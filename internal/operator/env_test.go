@@ -82,10 +82,10 @@ func TestOperator(t *testing.T) {
 
 	// Once it has settled, a new operator must write nothing for all of the above, while it is shown to be working.
 	before := int64(-1)
-	require.Eventually(t, func() bool {
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		earlier := before
 		before = e.writes.Load()
-		return before == earlier
+		assert.Equal(t, earlier, before, "the operator's writes, three seconds apart")
 	}, patience, 3*time.Second)
 	require.Positive(t, before)
 	stop()

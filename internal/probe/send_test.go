@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -100,12 +101,12 @@ func TestEveryAdapterIsMatched(t *testing.T) {
 		}
 		return all
 	}
-	for sides, want := range map[[2]string]string{{"ab", "ba"}: "aa bb ", {"abc", "bcd"}: "bb cc ad ", {"a", "xyz"}: "ax ay az ", {"abc", "a"}: "aa ba ca "} {
-		got := ""
+	for sides, want := range map[[2]string]string{{"ab", "ba"}: "aa bb", {"abc", "bcd"}: "bb cc ad", {"a", "xyz"}: "ax ay az", {"abc", "a"}: "aa ba ca"} {
+		var got []string
 		for _, pair := range match(named(sides[0]), named(sides[1])) {
-			got += pair[0].IBDev + pair[1].IBDev + " "
+			got = append(got, pair[0].IBDev+pair[1].IBDev)
 		}
-		assert.Equal(t, want, got)
+		assert.Equal(t, want, strings.Join(got, " "))
 	}
 }
 
