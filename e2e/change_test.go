@@ -4,19 +4,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
+// TestChanges replaces what lies under running Pods, and ends with the driver's removal.
+func TestChanges(t *testing.T) {
+	install(t, values).inOrder(t, []test{
+		{"renumbering", theLab, (*world).restartedContainerKeepsItsAdapter},
+		{"bad upgrade", theLab, (*world).badUpgradeLeavesTheOldDriver},
+		{"nothing is left", oneAdapter, (*world).nothingIsLeft},
+	})
+}
+
 func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
-	ns.Template("one", claimFor("rxe0"))
+	w.AwaitQuiet(t, node.Name)
+	ns.Template("one", suite.ClaimFor("rxe0"))
 	pod := suite.Pod("holder", node.Name, suite.Container("main", suite.Look+"exec sleep 31536000", "one"))
 	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	ns.Start(pod)
@@ -54,27 +66,63 @@ func (w *world) badUpgradeLeavesTheOldDriver(t *testing.T) {
 		{`driver: {config: {groups: [{name: a, selector: "1 +"}]}}`, "groups[0].selector"},
 		{`paths: {hook: /mnt/noexec/bin}`, "not mounted noexec"},
 	} {
-		w.Apply(t, values+c.values)
+		w.Apply(t, values, c.values)
 		suite.Await(t, "a new driver to stop and say "+c.complaint, func(ctx context.Context) error {
 			pods, err := w.DriverPods(ctx)
+			var said []string
 			for _, pod := range pods {
 				for _, status := range pod.Status.ContainerStatuses {
 					for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
-						if ended != nil && strings.Contains(ended.Message, c.complaint) {
-							return nil
+						if ended != nil {
+							said = append(said, ended.Message)
 						}
 					}
 				}
 			}
-			return errors.Join(err, errors.New("none does"))
+			if strings.Contains(fmt.Sprint(said), c.complaint) {
+				return nil
+			}
+			return errors.Join(err, fmt.Errorf("they say %q", said))
 		})
 	}
 
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	for _, node := range w.nodes {
 		ns.Start(suite.Pod(node.Name, node.Name, suite.Container("main", suite.Look, "group")))
 	}
 	for _, node := range w.nodes {
 		assert.Equal(t, node.Adapters, ns.Sight(node.Name, "main").Opens())
 	}
+}
+
+func (w *world) nothingIsLeft(t *testing.T) {
+	w.AwaitQuiet(t, "")
+	ns := w.Namespace(t, suite.Restricted)
+	files := func() (all []string) {
+		for _, node := range w.nodes {
+			all = append(all, strings.Fields(w.OnHost(t, node.Name, `find /var/run/cdi/ -name 'fabric-dra.io*'
+				find /var/lib/kubelet/plugins/fabric-dra.io -mindepth 2 -type f`))...)
+		}
+		return all
+	}
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Start(suite.Pod("holder", w.nodes[0].Name, suite.Container("main", suite.LookAndStay, "group")))
+	ns.Running("holder")
+	during := files()
+	for _, kind := range []string{"/claims/", "/fabric-dra.io-claim_"} {
+		assert.True(t, slices.ContainsFunc(during, func(path string) bool { return strings.Contains(path, kind) }), "no %s in %v", kind, during)
+	}
+	ns.DeletePods()
+	assert.Empty(t, files())
+
+	published, err := w.Slices(t.Context())
+	require.NoError(t, err)
+	require.NotEmpty(t, published)
+	w.Uninstall(t)
+	suite.Await(t, "the kubelets to remove the slices", func(ctx context.Context) error {
+		if published, err = w.Slices(ctx); len(published) > 0 {
+			return fmt.Errorf("%d are left", len(published))
+		}
+		return err
+	})
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,23 +15,28 @@ import (
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
+var cost = flag.Bool("cost", false, "run TestCost")
+
 // TestCost prints what a claim costs a Pod. It fails only if a figure cannot be taken.
 func TestCost(t *testing.T) {
-	w := installInLab(t, "to compare", values)
+	if !*cost {
+		t.Skip("a measurement; `make bench-lab` runs it")
+	}
+	w := installInLab(t, values, "operator: {enabled: false}")
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 
 	start := func(claims ...string) float64 {
 		began := time.Now()
-		ns.Start(idle("timed", node, claims...))
+		ns.Start(suite.Idle("timed", node, claims...))
 		ns.Running("timed")
 		took := time.Since(began)
 		ns.DeletePods()
 		return took.Seconds()
 	}
-	compare("Seconds until a Pod runs", "with a claim", func() float64 { return start("group") }, "without", func() float64 { return start() })
+	w.compare("Seconds until a Pod runs", "with a claim", func() float64 { return start("group") }, "without", func() float64 { return start() })
 
-	ns.Start(idle("sender", node, "group"))
+	ns.Start(suite.Idle("sender", node, "group"))
 	ns.Running("sender")
 	// A fixed amount, since an emulated guest can stall through all of a fixed time.
 	const perftest = "ib_write_bw --ib-dev=rxe0 --gid-index=1 --size=65536 --tx-depth=4 --iters=2000 --qp-timeout=16 --CPU-freq --output=bandwidth"
@@ -43,13 +49,13 @@ func TestCost(t *testing.T) {
 		require.Positive(t, figure)
 		return figure
 	}
-	compare("MiB/s of ib_write_bw to the other guest",
+	w.compare("MiB/s of ib_write_bw to the other guest",
 		"from a Pod", func() float64 { return bandwidth(func(script string) string { return ns.Exec("sender", script) }) },
 		"from the guest", func() float64 { return bandwidth(func(script string) string { return w.OnHost(t, node, script) }) })
 }
 
 // compare takes the two figures in turns.
-func compare(what, nameA string, a func() float64, nameB string, b func() float64) {
+func (w *world) compare(what, nameA string, a func() float64, nameB string, b func() float64) {
 	const turns = 5
 	var ofA, ofB []float64
 	for range turns {
@@ -59,7 +65,7 @@ func compare(what, nameA string, a func() float64, nameB string, b func() float6
 		slices.Sort(figures)
 		return fmt.Sprintf("%.1f (%.1f to %.1f)", figures[turns/2], figures[0], figures[turns-1])
 	}
-	heading(what + ", as the median and range of five")
-	reading("%s: %s", nameA, spread(ofA))
-	reading("%s: %s", nameB, spread(ofB))
+	w.heading(what + ", as the median and range of five")
+	w.reading("%s: %s", nameA, spread(ofA))
+	w.reading("%s: %s", nameB, spread(ofB))
 }

@@ -1,27 +1,33 @@
-// Package e2e installs the chart on the cluster of the current kubeconfig, and tests it as its users would.
+// Package e2e tests what a kernel or a container runtime decides. It installs the chart on the cluster
+// of the current kubeconfig, and uses it as its users would.
 package e2e
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
+// values serve most tests, so that the lab's driver seldom has to be replaced. They give it no further privilege.
 const values = `
-operator: {enabled: false}
+operator: {inUseGrace: 15s, tolerations: [{operator: Exists}]}
+driver: {config: {ceiling: {deviceMajors: [b loop]}}}
 classes:
   small: {like: node-rdma, config: {memlock: 64Mi}}
   managed: {like: node-rdma, config: {management: [umad]}}
+  loop: {like: node-rdma, config: {cgroupRules: ["b loop:* rw"]}}
+  loop-read: {like: node-rdma, config: {cgroupRules: ["b loop:* r"]}}
+  limited: {like: node-rdma, config: {limits: {objects: 6}}}
 `
 
 // world is the cluster, and what it turned out to have.
@@ -31,6 +37,8 @@ type world struct {
 	// nodes have a preferred group; the first is where most tests run.
 	nodes []suite.Node
 	isLab bool
+	// readings takes what `make demo` shows.
+	readings io.Writer
 }
 
 // needs is what a test cannot run without.
@@ -43,72 +51,76 @@ type needs struct {
 	mapping, parts bool
 }
 
-func install(t *testing.T, how, values string) *world {
-	w := &world{Cluster: suite.Connect(t)}
+var (
+	oneAdapter  = needs{nodes: 1, adapters: 1}
+	twoAdapters = needs{nodes: 1, adapters: 2}
+	twoNodes    = needs{nodes: 2, adapters: 1}
+	withStandIn = needs{nodes: 2, adapters: 1, standIn: true}
+	theLab      = needs{nodes: 1, adapters: 2, lab: true}
+)
+
+func connect(t *testing.T) *world {
+	w := &world{Cluster: suite.Connect(t), readings: os.Stdout}
 	w.SaveOnFailure(t)
-	fmt.Printf("\nInstalling the chart %s ...\n", how)
-	w.Install(t, values)
+	return w
+}
+
+func install(t *testing.T, values ...string) *world {
+	w := connect(t)
+	fmt.Println("\nInstalling the chart ...")
+	w.Install(t, values...)
 	w.survey(t)
 	return w
 }
 
-// TestDriver runs in order, on one installation. The readings are what `make demo` shows.
-func TestDriver(t *testing.T) {
-	w := install(t, "without the operator", values)
-	one, two := needs{nodes: 1, adapters: 1}, needs{nodes: 1, adapters: 2}
-	w.runAll(t, []test{
-		{"reading 1", one, w.mountIsNoGrant},
-		{"reading 2", one, w.claimIsAGrant},
-		{"reading 3", needs{nodes: 2, adapters: 1}, w.bytesCrossNodes},
-		{"reading 4", two, w.grantIsNarrow},
-		{"reading 5", two, w.adaptersAreNotShared},
-		{"reading 6", one, w.groupIsShared},
-		{"no device", needs{}, w.podWaitsForItsDevice},
-		{"examples", one, w.examplesRun},
-	})
-	breakable := needs{nodes: 1, adapters: 2, lab: true}
-	w.spread(t, []nodeTest{
-		{"probe with broken links", breakable, (*world).probeSeesBrokenLinks},
-		{"probe", one, (*world).probeTellsCausesApart},
-		{"renumbering", breakable, (*world).restartedContainerKeepsItsAdapter},
-		{"extended resource", needs{nodes: 1, adapters: 1, mapping: true}, (*world).anUnchangedPodTransfers},
-		{"requests", two, (*world).containersGetTheirOwnRequests},
-		{"memlock", one, (*world).memlockIsTheLargestGranted},
-		{"bad config", one, (*world).badConfigFailsItsClaimAlone},
-		{"management", one, (*world).managementNeedsALabel},
-		{"exec", needs{nodes: 1, adapters: 1, lab: true}, (*world).execHasTheLimit},
-	})
-	w.runAll(t, []test{
-		{"bad upgrade", needs{nodes: 1, adapters: 1, lab: true}, w.badUpgradeLeavesTheOldDriver},
-		{"reading 7", one, w.nothingIsLeft},
-	})
+// installInLab is for tests that need the lab's networks, or restart its parts.
+func installInLab(t *testing.T, values ...string) *world {
+	if !suite.InLab() {
+		t.Skip("runs only in the lab")
+	}
+	return install(t, values...)
 }
 
 type test struct {
 	name  string
 	needs needs
-	run   func(*testing.T)
-}
-
-func (w *world) runAll(t *testing.T, tests []test) {
-	for _, test := range tests {
-		t.Run(test.name, func(t *testing.T) {
-			w.require(t, test.needs)
-			test.run(t)
-		})
-	}
-}
-
-// nodeTest needs one node, and disturbs no other.
-type nodeTest struct {
-	name  string
-	needs needs
 	run   func(*world, *testing.T)
 }
 
-// spread runs tests on up to two nodes at once, since an emulated node has one CPU.
-func (w *world) spread(t *testing.T, tests []nodeTest) {
-	queue := make(chan nodeTest, len(tests))
+func (c test) in(w *world) func(*testing.T) {
+	return func(t *testing.T) {
+		w.require(t, c.needs)
+		c.run(w, t)
+	}
+}
+
+// inOrder is for tests that disturb the cluster, or read counters that other traffic would raise.
+func (w *world) inOrder(t *testing.T, tests []test) {
+	for _, test := range tests {
+		t.Run(test.name, test.in(w))
+	}
+}
+
+// sideBySide starts all its tests at once, each with the next node as its first. Their readings are shown in order.
+func (w *world) sideBySide(t *testing.T, tests []test) {
+	var finished []chan string
+	for i := range tests {
+		own, readings, done := *w, new(strings.Builder), make(chan string, 1)
+		first := i % max(1, len(w.nodes))
+		own.nodes, own.readings, finished = slices.Concat(w.nodes[first:], w.nodes[:first]), readings, append(finished, done)
+		go func() {
+			defer func() { done <- readings.String() }()
+			t.Run(tests[i].name, tests[i].in(&own))
+		}()
+	}
+	for _, done := range finished {
+		fmt.Fprint(w.readings, <-done)
+	}
+}
+
+// spread is for tests that need a node to themselves. It uses two nodes at once.
+func (w *world) spread(t *testing.T, tests []test) {
+	queue := make(chan test, len(tests))
 	for _, test := range tests {
 		queue <- test
 	}
@@ -119,19 +131,11 @@ func (w *world) spread(t *testing.T, tests []nodeTest) {
 		own.nodes = w.nodes[i:min(i+1, len(w.nodes))]
 		workers.Go(func() {
 			for next := range queue {
-				own.runAll(t, []test{{next.name, next.needs, func(t *testing.T) { next.run(&own, t) }}})
+				t.Run(next.name, next.in(&own))
 			}
 		})
 	}
 	workers.Wait()
-}
-
-// installInLab is for tests that need the lab's networks, or restart its parts.
-func installInLab(t *testing.T, how, values string) *world {
-	if os.Getenv("FABRIC_E2E_LAB") == "" {
-		t.Skip("runs only in the lab")
-	}
-	return install(t, how, values)
 }
 
 func (w *world) survey(t *testing.T) {
@@ -176,28 +180,8 @@ func (w *world) servesExtendedResources(t *testing.T) bool {
 	return w.MustKubectl(t, "get", "deviceclass", deviceclass.NodeRDMA, "--output=jsonpath={.spec.extendedResourceName}") != ""
 }
 
-func heading(text string) { fmt.Printf("\n%s\n", text) }
+func (w *world) heading(text string) { fmt.Fprintf(w.readings, "\n%s\n", text) }
 
-func reading(format string, args ...any) { fmt.Printf("   "+format+"\n", args...) }
-
-func claimOf(class string, configs ...v1alpha1.GrantConfig) resourceapi.DeviceClaim {
-	claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)}}
-	for _, config := range configs {
-		claim.Config = append(claim.Config, resourceapi.DeviceClaimConfiguration{DeviceConfiguration: deviceclass.Configuration(config)})
-	}
-	return claim
-}
-
-func isIBDev(ibdev string) string {
-	return fmt.Sprintf(`device.attributes["fabric-dra.io"].ibdev == %q`, ibdev)
-}
-
-func requestFor(name, ibdev string) resourceapi.DeviceRequest {
-	request := deviceclass.Request(name, deviceclass.RDMA)
-	request.Exactly.Selectors = []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: isIBDev(ibdev)}}}
-	return request
-}
-
-func claimFor(ibdev string) resourceapi.DeviceClaim {
-	return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{requestFor("fabric", ibdev)}}
+func (w *world) reading(format string, args ...any) {
+	fmt.Fprintf(w.readings, "   "+format+"\n", args...)
 }

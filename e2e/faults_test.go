@@ -25,19 +25,24 @@ operator: {enabled: false}
 driver: {config: {adapters: [{selector: 'device.attributes["fabric-dra.io"].ibdev == "rxe0"', exclusive: true}]}}
 `
 
-// TestFaults breaks links, and restarts what the driver depends on.
+// TestFaults restarts what the driver depends on.
 func TestFaults(t *testing.T) {
-	w := installInLab(t, "with the operator", "operator: {inUseGrace: 15s, tolerations: [{operator: Exists}]}")
-	w.runAll(t, []test{
-		{"a link goes down", needs{}, w.holdersLearnOfALinkDown},
-		{"a silent fallback", needs{}, w.aSilentFallbackIsCaught},
-		{"upgrade", needs{}, w.podsStartThroughAnUpgrade},
+	installInLab(t, faultValues).inOrder(t, []test{
+		{"forced deletion", needs{}, (*world).aForcedDeletionLeaksNothing},
+		{"restarts", needs{}, (*world).grantsOutliveRestarts},
 	})
-	w.Install(t, faultValues)
-	w.runAll(t, []test{
-		{"forced deletion", needs{}, w.aForcedDeletionLeaksNothing},
-		{"restarts", needs{}, w.grantsOutliveRestarts},
-	})
+}
+
+// breakRail harms a node's second rail until mend is called, or the test ends.
+func (w *world) breakRail(t *testing.T, node, script string) (mend func()) {
+	address := w.OnHost(t, node, "ip -4 -brief address show rail1 | awk '{print $3}'")
+	mend = func() {
+		w.OnHost(t, node, fmt.Sprintf("ip link set rail1 up; ip address replace %s dev rail1", address))
+		w.AwaitOffer(t, node, 2, 2)
+	}
+	t.Cleanup(mend)
+	w.OnHost(t, node, script)
+	return mend
 }
 
 func has(condition, reason string) func(resourceapi.AllocatedDeviceStatus) bool {
@@ -47,73 +52,31 @@ func has(condition, reason string) func(resourceapi.AllocatedDeviceStatus) bool 
 	}
 }
 
-func hasHealth(health corev1.ResourceHealthStatus) func(*corev1.Pod) bool {
-	return func(pod *corev1.Pod) bool {
-		for _, container := range pod.Status.ContainerStatuses {
-			for _, claim := range container.AllocatedResourcesStatus {
-				return len(claim.Resources) > 0 && claim.Resources[0].Health == health
-			}
-		}
-		return false
-	}
+func (w *world) aGrantOutlivesItsKubelet(t *testing.T) {
+	ns, node := w.Namespace(t, suite.Restricted), w.nodes[1]
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Start(suite.Idle("before", node.Name, "group"))
+	ns.Running("before")
+	claim := string(ns.Claim("before").UID)
+	const specs = "ls /var/run/cdi"
+	require.Contains(t, w.OnHost(t, node.Name, specs), claim)
+
+	w.OnHost(t, node.Name, "old=$(pidof kubelet); kill -KILL $old; while [ -e /proc/$old ]; do sleep 0.2; done")
+	ns.Start(suite.Pod("after", node.Name, suite.Container("main", suite.Look, "group"), suite.Container("sidecar", suite.Look)))
+	assert.Equal(t, node.Adapters, ns.Sight("after", "main").Opens())
+	assert.Empty(t, ns.Sight("after", "sidecar").Opens())
+	assert.Contains(t, ns.Exec("before", "ibv_devinfo -d rxe0"), "PORT_ACTIVE")
+	assert.Zero(t, ns.Get("before").Status.ContainerStatuses[0].RestartCount)
+
+	// The new kubelet must unprepare what the old one has prepared.
+	ns.DeletePods("before")
+	assert.NotContains(t, w.OnHost(t, node.Name, specs), claim)
 }
 
-func (w *world) holdersLearnOfALinkDown(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
-	ns.DeleteLater("kvb/pool")
-	ns.MustApply(backend("pool", "RDMA", "", node))
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
-	// A kubelet of 1.34 shows no health for a claim from a template.
-	ns.NamedClaim("named", claimOf(deviceclass.NodeRDMA))
-	ns.Start(suite.WithClaim(suite.Pod("holder", node.Name, suite.Container("main", suite.LookAndStay, "named"))))
-	ns.AwaitPod("holder", "be healthy", hasHealth(corev1.ResourceHealthStatusHealthy))
-	ns.AwaitBackend("pool", v1alpha1.ConditionFabricReady, "Proven")
-
-	t.Cleanup(func() { w.OnHost(t, node.Name, "ip link set rail1 up") })
-	w.OnHost(t, node.Name, "ip link set rail1 down")
-	const cause = "adapter rxe1 of node node-1 has no active port"
-	ns.AwaitClaim("holder", "fail", has(v1alpha1.ConditionHealthy, "PortDown"))
-	ns.AwaitEvent("holder", cause)
-	ns.AwaitPod("holder", "be unhealthy", hasHealth(corev1.ResourceHealthStatusUnhealthy))
-	conditions := ns.AwaitBackend("pool", v1alpha1.ConditionFabricReady, "PortDown").Status.Conditions
-	assert.Contains(t, meta.FindStatusCondition(conditions, v1alpha1.ConditionFabricReady).Message, cause)
-	devices, err := w.Devices(t.Context(), node.Name)
-	require.NoError(t, err)
-	require.Len(t, devices["node-roce"].Taints, 1)
-	ns.Start(suite.Pod("late", node.Name, suite.Container("main", suite.LookAndStay, "group")))
-	ns.AwaitEvent("late", "cannot allocate all claims")
-
-	w.OnHost(t, node.Name, "ip link set rail1 up")
-	ns.Running("late")
-	ns.AwaitPod("holder", "be healthy", hasHealth(corev1.ResourceHealthStatusHealthy))
-	ns.AwaitEvent("holder", "every adapter has an active port")
-	ns.AwaitBackend("pool", v1alpha1.ConditionFabricReady, "Proven")
-}
-
-func (w *world) aSilentFallbackIsCaught(t *testing.T) {
-	ns := w.Namespace(t, suite.Restricted)
-	ns.DeleteLater("mdep/verbs", "mdep/fallen")
-	for name, env := range map[string]string{"verbs": "UNUSED", "fallen": "STANDIN_FALL_BACK"} {
-		with := func(role string) string {
-			return strings.Replace(role, "{", `{env: [{name: `+env+`, value: "1"}], `, 1)
-		}
-		ns.MustApply(model(name, "SGLang", "transfer: {protocol: RDMA}\n  router: {image: STAND-IN, "+on(w.nodes[0])+"}",
-			with(role("Prefill", "Required", w.nodes[0])), with(role("Decode", "Required", w.nodes[1]))))
-	}
-	for _, name := range []string{"verbs", "fallen"} {
-		ns.AwaitModel(name, v1alpha1.ConditionReady, "Ready")
-		ns.AwaitModel(name, v1alpha1.ConditionFabricReady, "Proven")
-	}
-	w.overVerbs(t, w.nodes[1], w.complete(t, ns, "verbs"))
-	assert.Equal(t, "tcp", w.complete(t, ns, "fallen")()[0].Transport)
-	assert.Equal(t, metav1.ConditionTrue, ns.AwaitModel("verbs", v1alpha1.ConditionFabricInUse, "InUse").Status)
-	assert.Equal(t, metav1.ConditionFalse, ns.AwaitModel("fallen", v1alpha1.ConditionFabricInUse, "Unused").Status)
-	ns.AwaitEvent("fallen", "holds no verbs object")
-}
-
+// podsStartThroughAnUpgrade leaves the release with the classes of networkValues.
 func (w *world) podsStartThroughAnUpgrade(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	changes, err := w.Client.ResourceV1().ResourceSlices().Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	deleted := make(chan int)
@@ -129,19 +92,21 @@ func (w *world) podsStartThroughAnUpgrade(t *testing.T) {
 
 	old, err := w.DriverPods(t.Context())
 	require.NoError(t, err)
-	w.Apply(t, "driver: {logVerbosity: 1}\noperator: {enabled: false}")
+	w.Apply(t, values, networkValues)
 	started := 0
 	suite.Await(t, "the old drivers to go", func(ctx context.Context) error {
 		started++
 		name := fmt.Sprint("pod-", started)
-		ns.Start(suite.Pod(name, node.Name, suite.Container("main", suite.Look, "group")))
+		ns.Start(suite.Pod(name, node.Name, suite.Container("main", suite.Look, "group"), suite.Container("sidecar", suite.Look)))
 		assert.Equal(t, node.Adapters, ns.Sight(name, "main").Opens())
+		assert.Empty(t, ns.Sight(name, "sidecar").Opens())
 		if pods := w.MustKubectl(t, "get", "pods", "--namespace", suite.DriverNamespace); strings.Contains(pods, old[0].Name) || strings.Contains(pods, old[1].Name) {
 			return errors.New(pods)
 		}
 		return ctx.Err()
 	})
 	changes.Stop()
+	w.AwaitDriver(t)
 	t.Logf("%d Pods started during the upgrade", started)
 	assert.Zero(t, <-deleted, "slices that vanished")
 }
@@ -151,7 +116,7 @@ func (w *world) aForcedDeletionLeaksNothing(t *testing.T) {
 	defer w.unchanged(t, node)()
 	defer ns.DeletePods()
 	start := func(name string) {
-		ns.NamedClaim("same", claimFor("rxe0"))
+		ns.NamedClaim("same", suite.ClaimFor("rxe0"))
 		ns.Start(suite.WithClaim(suite.Pod(name, node, suite.Container("main", suite.LookAndStay, "same"))))
 	}
 	start("first")
@@ -172,8 +137,8 @@ func (w *world) grantsOutliveRestarts(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
 	defer w.unchanged(t, node)()
 	defer ns.DeletePods()
-	ns.Template("alone", claimFor("rxe0"))
-	ns.Template("limited", claimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Limits: v1alpha1.Limits{Handles: new(int32(9))}}))
+	ns.Template("alone", suite.ClaimFor("rxe0"))
+	ns.Template("limited", suite.ClaimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Limits: v1alpha1.Limits{Handles: new(int32(9))}}))
 	ns.Start(suite.Restarting(suite.Pod("holder", node, suite.Container("main", suite.LookAndStay, "alone"))))
 	before := ns.Sight("holder", "main")
 

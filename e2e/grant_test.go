@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,8 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -22,10 +18,27 @@ import (
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
+// TestGrants is about the kinds of claim, and what the probe makes of them.
+func TestGrants(t *testing.T) {
+	w := install(t, values)
+	w.sideBySide(t, []test{
+		{"requests", twoAdapters, (*world).containersGetTheirOwnRequests},
+		{"memlock", oneAdapter, (*world).memlockIsTheLargestGranted},
+		{"management", oneAdapter, (*world).managementNodesOpen},
+		{"extended resource", needs{nodes: 1, adapters: 1, mapping: true}, (*world).anUnchangedPodTransfers},
+		{"examples", oneAdapter, (*world).examplesRun},
+		{"crun", theLab, (*world).crunDeliversTheSame},
+	})
+	w.spread(t, []test{
+		{"probe", oneAdapter, (*world).probeTellsCausesApart},
+		{"probe with broken links", theLab, (*world).probeSeesBrokenLinks},
+	})
+}
+
 func (w *world) containersGetTheirOwnRequests(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
 	ns.Template("two", resourceapi.DeviceClaim{
-		Requests: []resourceapi.DeviceRequest{requestFor("a", node.Adapters[0]), requestFor("b", node.Adapters[1])},
+		Requests: []resourceapi.DeviceRequest{suite.RequestFor("a", node.Adapters[0]), suite.RequestFor("b", node.Adapters[1])},
 		Config: []resourceapi.DeviceClaimConfiguration{
 			{Requests: []string{"b"}, DeviceConfiguration: deviceclass.Configuration(v1alpha1.GrantConfig{Memlock: "32Mi"})},
 		},
@@ -47,9 +60,9 @@ func (w *world) containersGetTheirOwnRequests(t *testing.T) {
 
 func (w *world) memlockIsTheLargestGranted(t *testing.T) {
 	ns := w.Namespace(t, suite.Restricted)
-	ns.Template("class", claimOf("small.fabric-dra.io"))
-	ns.Template("less", claimOf("small.fabric-dra.io", v1alpha1.GrantConfig{Memlock: "1Mi"}))
-	ns.Template("inherit", claimOf("small.fabric-dra.io", v1alpha1.GrantConfig{Memlock: v1alpha1.MemlockInherit}))
+	ns.Template("class", suite.ClaimOf("small.fabric-dra.io"))
+	ns.Template("less", suite.ClaimOf("small.fabric-dra.io", v1alpha1.GrantConfig{Memlock: "1Mi"}))
+	ns.Template("inherit", suite.ClaimOf("small.fabric-dra.io", v1alpha1.GrantConfig{Memlock: v1alpha1.MemlockInherit}))
 	ns.Start(suite.Pod("pod", w.nodes[0].Name,
 		suite.Container("less", suite.Look, "less"),
 		suite.Container("one-order", suite.Look, "class", "less"),
@@ -64,76 +77,33 @@ func (w *world) memlockIsTheLargestGranted(t *testing.T) {
 	}
 }
 
-func (w *world) badConfigFailsItsClaimAlone(t *testing.T) {
+func (w *world) managementNodesOpen(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
-	cases := map[string]struct{ fields, event string }{
-		"unknown":    {`"memlok": "1Gi"`, `the GrantConfig of the claim: unknown field "memlok"`},
-		"quantity":   {`"memlock": "lots"`, `memlock: "lots" is not a quantity`},
-		"class-only": {`"management": ["umad"]`, "management: only a DeviceClass may set it"},
-		"too-much":   {`"memlock": "65Mi"`, "65Mi is more than its DeviceClass allows (64Mi)"},
-		"good":       {`"memlock": "63Mi"`, "Started"},
-	}
-	for name, c := range cases {
-		claim := claimOf("small.fabric-dra.io", v1alpha1.GrantConfig{})
-		claim.Config[0].Opaque.Parameters.Raw = fmt.Appendf(nil, `{"apiVersion": %q, "kind": "GrantConfig", %s}`, v1alpha1.APIVersion, c.fields)
-		ns.Template(name, claim)
-		ns.Start(suite.Pod(name, node.Name, suite.Container("main", suite.Look, name)))
-	}
-	assert.Len(t, ns.Sight("good", "main").Opens(), node.Members)
-	delete(cases, "good")
-	for name, c := range cases {
-		assert.Contains(t, ns.AwaitEvent(name, c.event), "prepare claim "+ns.Name+"/"+name)
-		assert.Equal(t, corev1.PodPending, ns.Get(name).Status.Phase)
-	}
-}
-
-func (w *world) managementNeedsALabel(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
-	label := func(value string) {
-		patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, v1alpha1.LabelAllowManagement, value)
-		_, err := w.Client.CoreV1().Namespaces().Patch(t.Context(), ns.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		require.NoError(t, err)
-	}
-	managed := claimOf("managed.fabric-dra.io")
-	require.ErrorContains(t, ns.TryTemplate("managed", managed), "is not labelled fabric-dra.io/allow-management=true")
-
-	// A claim that was admitted while the label was there is still refused by the driver.
-	label(`"true"`)
-	suite.Await(t, "admission to see the label", func(ctx context.Context) error {
-		_, err := w.Client.ResourceV1().ResourceClaims(ns.Name).Create(ctx, &resourceapi.ResourceClaim{
-			ObjectMeta: metav1.ObjectMeta{Name: "managed"}, Spec: resourceapi.ResourceClaimSpec{Devices: managed},
-		}, metav1.CreateOptions{})
-		return err
-	})
-	label("null")
-	start := func(name string) {
-		pod := suite.Pod(name, node.Name, suite.Container("main", suite.Look, "managed"))
-		pod.Spec.ResourceClaims[0] = corev1.PodResourceClaim{Name: "managed", ResourceClaimName: new("managed")}
-		ns.Start(pod)
-	}
-	start("refused")
-	ns.AwaitEvent("refused", "is not labelled fabric-dra.io/allow-management=true")
-	ns.DeletePods()
-
-	label(`"true"`)
-	start("allowed")
-	var opened []string
-	for path, result := range ns.Sight("allowed", "main").Open {
-		if strings.Contains(path, "umad") && result == suite.Opened {
-			opened = append(opened, path)
+	ns.Allow(v1alpha1.LabelAllowManagement, "managed")
+	ns.Template("plain", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Start(suite.Pod("pod", node.Name, suite.Container("managed", suite.Look, "managed"), suite.Container("plain", suite.Look, "plain")))
+	opened := func(container string) (paths []string) {
+		for path, result := range ns.Sight("pod", container).Open {
+			if strings.Contains(path, "umad") && result == suite.Opened {
+				paths = append(paths, path)
+			}
 		}
+		return paths
 	}
-	assert.GreaterOrEqual(t, len(opened), node.Members, "a umad node for each port")
+	assert.GreaterOrEqual(t, len(opened("managed")), node.Members, "a umad node for each port")
+	assert.Empty(t, opened("plain"))
 }
 
-func (w *world) podWaitsForItsDevice(t *testing.T) {
-	ns := w.Namespace(t, suite.Restricted)
-	ns.Template("absent", claimFor("no-such-adapter"))
-	pod := suite.Pod("needy", "", suite.Container("main", suite.Look, "absent"))
-	pod.Spec.Affinity = nil
-	ns.Start(pod)
-	ns.AwaitEvent("needy", "cannot allocate all claims")
-	assert.Empty(t, ns.Get("needy").Spec.NodeName)
+func (w *world) anUnchangedPodTransfers(t *testing.T) {
+	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns.Start(suite.ForADevicePlugin("old", node.Name, "exec fabric-probe check"))
+	report := ns.Report("old")
+	require.True(t, report.Usable, report.Message)
+	assert.EqualValues(t, "unlimited", report.Memlock)
+	require.Len(t, report.Adapters, node.Members)
+	for _, adapter := range report.Adapters {
+		assert.Greater(t, adapter.BytesMoved, int64(8<<20))
+	}
 }
 
 func (w *world) examplesRun(t *testing.T) {

@@ -17,16 +17,20 @@ import (
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
-// The lab's rails are 10.200.1.0/24 and 10.200.2.0/24. Moving a netdev deletes its Soft-RoCE
-// device, so fake adapters stand on the real netdevs for that.
-const networkValues = `
-operator: {enabled: false}
-paths: {cniPlugins: /usr/lib/cni}
+// Moving a netdev deletes its Soft-RoCE device, so fake adapters stand on the real netdevs for that.
+const moveValues = `
 driver: {config: {adapters: [{selector: 'device.attributes["fabric-dra.io"].fake', exclusive: true}]}}
 fake:
   profile: none
   profiles:
     wired: {adapters: [{linkType: roce, devices: [{ibdev: rail, netdev: rail1}, {ibdev: uplink, netdev: eth0}]}]}
+classes:
+  move: {like: rdma, config: {network: {mode: move}}}
+`
+
+// The lab's rails are 10.200.1.0/24 and 10.200.2.0/24.
+const networkValues = `
+paths: {cniPlugins: /usr/lib/cni}
 classes:
   macvlan:
     like: node-rdma
@@ -46,25 +50,22 @@ classes:
         mode: macvlan
         rails: [{netdev: rail0, ipam: {type: host-local, subnet: 10.200.1.0/24}}]
         ipam: {type: static, addresses: [{address: nonsense}]}
-  move: {like: rdma, config: {network: {mode: move}}}
 `
 
 // TestNetwork is about the interfaces that a Pod gets.
 func TestNetwork(t *testing.T) {
-	w := installInLab(t, "with network classes", networkValues)
-	w.runAll(t, []test{
-		{"macvlan", needs{}, func(t *testing.T) { w.childrenReachEachOther(t, "macvlan") }},
-		{"ipvlan", needs{}, func(t *testing.T) { w.childrenReachEachOther(t, "ipvlan") }},
-	})
-	w.spread(t, []nodeTest{
+	w := installInLab(t, values, networkValues, moveValues)
+	w.inOrder(t, []test{{"ipvlan", needs{}, func(w *world, t *testing.T) { w.childrenReachEachOther(t, "ipvlan") }}})
+	w.spread(t, []test{
 		{"one Pod at a time", needs{}, (*world).aSecondPodWaitsForTheFirst},
 		{"no interface", needs{}, (*world).somePodsGetNoInterface},
 	})
-	w.runAll(t, []test{{"move", needs{}, w.aNetdevMovesAndReturns}})
+	w.inOrder(t, []test{{"move", needs{}, (*world).aNetdevMovesAndReturns}})
 }
 
 // unchanged returns a check that a node's rails, routes, rules and leases are as they are now.
 func (w *world) unchanged(t *testing.T, node string) (check func()) {
+	w.AwaitQuiet(t, node)
 	const script = `for rail in rail0 rail1; do ip -oneline link show $rail | cut -d: -f2-; ip -4 -oneline address show $rail | cut -d: -f2-; done
 		ip -4 route show table all | grep rail; ip rule; find /var/lib/cni/networks -path '*fabric-dra*' -name '10.*' 2>/dev/null || true
 		find /var/lib/kubelet/plugins/fabric-dra.io -mindepth 2 -type f`
@@ -92,17 +93,20 @@ func interfacesOf(t *testing.T, ns *suite.Namespace, pod string) []v1alpha1.Inte
 func addressOf(i v1alpha1.Interface) netip.Addr { return netip.MustParsePrefix(i.IPs[0]).Addr() }
 
 func resolve(peer netip.Addr) string {
-	return fmt.Sprintf("timeout 8 stdbuf -oL rping -c -d -C 1 -a %s 2>&1 || true", peer)
+	// Nobody listens there, so it is ended once it has said how the route went.
+	return fmt.Sprintf("grep -m 1 -E '%s|%s' <(timeout 60 stdbuf -oL rping -c -d -C 1 -a %s 2>&1); kill $!", resolved, unresolved, peer)
 }
 
-const resolved = "rdma_resolve_route successful"
+const resolved, unresolved = "rdma_resolve_route successful", "ADDR_ERROR|ROUTE_ERROR|rdma_resolve_addr: "
 
 func (w *world) childrenReachEachOther(t *testing.T, class string) {
 	ns := w.Namespace(t, suite.Restricted)
-	require.ErrorContains(t, ns.TryTemplate("early", claimOf(class+".fabric-dra.io")), "grants network interfaces")
+	ns.AwaitRefusal(suite.ClaimOf(class+".fabric-dra.io"), "grants network interfaces")
 	ns.Allow(v1alpha1.LabelAllowNetwork, class)
 	for _, node := range w.nodes {
 		defer w.unchanged(t, node.Name)()
+	}
+	for _, node := range w.nodes {
 		ns.Start(suite.Pod(node.Name, node.Name, suite.Container("main", "exec sleep infinity", class)))
 	}
 	defer ns.DeletePods()
@@ -111,13 +115,13 @@ func (w *world) childrenReachEachOther(t *testing.T, class string) {
 	assert.Contains(t, w.OnHost(t, "node-1", "find /var/lib/cni/networks -name '10.200.*'"), addressOf(near[0]).String())
 	for rail := range near {
 		own, peer := addressOf(near[rail]), addressOf(far[rail])
-		ns.Exec("node-1", fmt.Sprintf("ping -c 1 -W 20 %s", peer))
+		ns.AwaitExec("node-1", fmt.Sprintf("ping -c 1 %s", peer), "1 received")
 		assert.Contains(t, ns.Exec("node-1", fmt.Sprintf("ip route get %s", peer)), "dev "+near[rail].Name)
 		assert.Contains(t, ns.Exec("node-2", fmt.Sprintf("ip route get 192.0.2.1 from %s", peer)), "dev "+far[rail].Name)
 		octets := own.As4()
 		assert.Contains(t, w.OnHost(t, "node-1", fmt.Sprintf("cat /sys/class/infiniband/rxe%d/ports/1/gids/? 2>/dev/null || true", rail)),
 			fmt.Sprintf("ffff:%x:%x", octets[:2], octets[2:]))
-		assert.Contains(t, ns.Exec("node-1", resolve(peer)), resolved)
+		ns.AwaitExec("node-1", resolve(peer), resolved)
 	}
 	assert.Contains(t, ns.Exec("node-2", "ip route get 192.0.2.1"), "dev eth0", "the Pod's default route stays")
 }
@@ -128,7 +132,7 @@ func (w *world) somePodsGetNoInterface(t *testing.T) {
 	defer ns.DeletePods()
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
 	ns.Allow(v1alpha1.LabelAllowNetwork, "broken")
-	ns.Template("none", claimOf(deviceclass.NodeRDMA))
+	ns.Template("none", suite.ClaimOf(deviceclass.NodeRDMA))
 	onHost := suite.Pod("host", node.Name, suite.Container("main", suite.LookAndStay, "macvlan"))
 	onHost.Spec.HostNetwork = true
 	failing := suite.Pod("broken", node.Name, suite.Container("bystander", "exec sleep infinity"), suite.Container("main", "true", "broken"))
@@ -137,7 +141,7 @@ func (w *world) somePodsGetNoInterface(t *testing.T) {
 	assert.Equal(t, node.Adapters, ns.Sight("host", "main").Opens())
 	assert.NotContains(t, ns.Exec("host", "ip -brief link"), "fabric")
 	ns.Running("none")
-	said := ns.Exec("none", resolve(netip.MustParseAddr("10.200.1.11")))
+	said := ns.AwaitExec("none", resolve(netip.MustParseAddr("10.200.1.11")), resolved+"|"+unresolved)
 	assert.Regexp(t, "ADDR_ERROR|rdma_resolve_addr: ", said)
 	assert.NotContains(t, said, resolved)
 
@@ -156,7 +160,7 @@ func (w *world) aSecondPodWaitsForTheFirst(t *testing.T) {
 	defer w.unchanged(t, node)()
 	defer ns.DeletePods()
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
-	ns.NamedClaim("shared", claimOf("macvlan.fabric-dra.io"))
+	ns.NamedClaim("shared", suite.ClaimOf("macvlan.fabric-dra.io"))
 	start := func(name string) {
 		ns.Start(suite.WithClaim(suite.Pod(name, node, suite.Container("main", "exec sleep infinity", "shared"))))
 	}
@@ -183,7 +187,7 @@ func (w *world) aNetdevMovesAndReturns(t *testing.T) {
 	isAsBefore, otherIsAsBefore := w.unchanged(t, node), w.unchanged(t, other)
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
 	for _, ibdev := range []string{"rail", "uplink"} {
-		devices := claimFor(ibdev)
+		devices := suite.ClaimFor(ibdev)
 		devices.Requests[0].Exactly.DeviceClassName = "move.fabric-dra.io"
 		ns.Template(ibdev, devices)
 	}
@@ -196,7 +200,8 @@ func (w *world) aNetdevMovesAndReturns(t *testing.T) {
 	start("first", node, "rail")
 	assert.Equal(t, []string{"10.200.2.12/24"}, interfacesOf(t, ns, "first")[0].IPs)
 	assert.NotContains(t, w.OnHost(t, node, "ip -brief link"), "rail1")
-	inside := ns.Exec("first", "ping -c 1 -W 20 10.200.2.11 && ip link show rail1 && ip route")
+	ns.AwaitExec("first", "ping -c 1 10.200.2.11", "1 received")
+	inside := ns.Exec("first", "ip link show rail1 && ip route")
 	assert.Contains(t, inside, "mtu 9000")
 	assert.Contains(t, inside, "10.77.0.0/16 via 10.200.2.11 dev rail1 mtu 4200")
 	ns.DeletePods()

@@ -1,13 +1,10 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -15,55 +12,28 @@ import (
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
-const nriValues = `
-operator: {enabled: false}
-driver: {config: {ceiling: {deviceMajors: [b loop]}}}
-classes:
-  loop: {like: node-rdma, config: {cgroupRules: ["b loop:* rw"]}}
-  loop-read: {like: node-rdma, config: {cgroupRules: ["b loop:* r"]}}
-  limited: {like: node-rdma, config: {limits: {objects: 6}}}
-`
-
-// TestNRI is about what CDI cannot deliver.
+// TestNRI takes away what delivers the grants that CDI cannot.
 func TestNRI(t *testing.T) {
-	w := installInLab(t, "with classes that need NRI", nriValues)
-	w.OnHost(t, w.nodes[0].Name, "modprobe loop")
-	w.OnHost(t, w.nodes[1].Name, "modprobe loop")
-	w.spread(t, []nodeTest{
-		{"cgroup rules", needs{}, (*world).aWildcardRuleOpensALateDevice},
-		{"limits", needs{}, (*world).limitsHoldOnePodAlone},
-		{"crun", needs{}, (*world).crunDeliversTheSame},
+	installInLab(t, values).inOrder(t, []test{
+		{"the driver is down", theLab, (*world).onlyTheDefaultGrantRestartsWithoutTheDriver},
+		{"NRI is off", theLab, (*world).withoutNRITheMainProcessHasTheLimit},
 	})
-	w.runAll(t, []test{
-		{"the driver is down", needs{}, w.onlyTheDefaultGrantRestartsWithoutTheDriver},
-		{"NRI is off", needs{}, w.withoutNRITheMainProcessHasTheLimit},
-	})
-}
-
-func (w *world) execHasTheLimit(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
-	ns.Start(suite.Pod("claim", node, suite.Container("main", "exec sleep infinity", "group")), suite.Pod("none", node, suite.Container("main", "exec sleep infinity")))
-	for pod, want := range map[string]string{"claim": "unlimited", "none": "8192"} {
-		ns.Running(pod)
-		assert.Equal(t, want, ns.Exec(pod, "ulimit -l"), pod)
-	}
 }
 
 const openLate = `if said=$(exec 2>&1; : <>/late/disk); then echo opened; else echo "${said##*: }"; fi`
 
 func (w *world) withLateFolder(t *testing.T, name, node string, claims ...string) *corev1.Pod {
-	w.OnHost(t, node, "mkdir -p /dev/late; rm -f /dev/late/disk")
+	w.OnHost(t, node, "modprobe loop; mkdir -p /dev/late; rm -f /dev/late/disk")
 	return suite.WithHostFolder(suite.Pod(name, node, suite.Container("main", "exec sleep infinity", claims...)), "/dev/late", "/late")
 }
 
 func (w *world) aWildcardRuleOpensALateDevice(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
-	require.ErrorContains(t, ns.TryTemplate("early", claimOf("loop.fabric-dra.io")), "grants cgroup rules")
+	ns.AwaitRefusal(suite.ClaimOf("loop.fabric-dra.io"), "grants cgroup rules")
 	ns.Allow(v1alpha1.LabelAllowCgroupRules, "loop")
 	ns.Allow(v1alpha1.LabelAllowCgroupRules, "loop-read")
-	ns.Template("plain", claimOf(deviceclass.NodeRDMA))
-	ns.Template("own", claimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{CgroupRules: []string{"b loop:* rw"}}))
+	ns.Template("plain", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Template("own", suite.ClaimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{CgroupRules: []string{"b loop:* rw"}}))
 	ns.Start(w.withLateFolder(t, "rule", node, "loop"))
 	ns.Running("rule")
 
@@ -95,8 +65,8 @@ echo refused; wait`
 
 func (w *world) limitsHoldOnePodAlone(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
-	ns.Template("limited", claimOf("limited.fabric-dra.io"))
-	ns.Template("neighbour", claimFor("rxe0"))
+	ns.Template("limited", suite.ClaimOf("limited.fabric-dra.io"))
+	ns.Template("neighbour", suite.ClaimFor("rxe0"))
 	ns.Start(suite.Pod("limited", node, suite.Container("main", twoServers, "limited")))
 	assert.Contains(t, ns.AwaitLog("limited", "main", "refused"), "Couldn't create")
 	ns.Start(suite.Pod("neighbour", node, suite.Container("main", "exec fabric-probe check", "neighbour")))
@@ -114,8 +84,8 @@ func withCrun(ns *suite.Namespace, pod *corev1.Pod) *corev1.Pod {
 func (w *world) crunDeliversTheSame(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
 	ns.Allow(v1alpha1.LabelAllowCgroupRules, "loop")
-	ns.Template("limited", claimOf("limited.fabric-dra.io"))
-	ns.Template("plain", claimFor("rxe0"))
+	ns.Template("limited", suite.ClaimOf("limited.fabric-dra.io"))
+	ns.Template("plain", suite.ClaimFor("rxe0"))
 	ns.Start(withCrun(ns, w.withLateFolder(t, "both", node, "loop", "limited")),
 		withCrun(ns, suite.Pod("probe", node, suite.Container("main", "exec fabric-probe check", "plain"))))
 	report := ns.Report("probe")
@@ -130,11 +100,14 @@ func (w *world) crunDeliversTheSame(t *testing.T) {
 
 func (w *world) onlyTheDefaultGrantRestartsWithoutTheDriver(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
-	ns.Template("default", claimOf(deviceclass.NodeRDMA))
-	ns.Template("limited", claimOf("limited.fabric-dra.io"))
+	ns.Template("default", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Template("limited", suite.ClaimOf("limited.fabric-dra.io"))
 	for _, name := range []string{"default", "limited"} {
 		ns.Start(suite.Restarting(suite.Pod(name, node.Name, suite.Container("main", suite.Look+"exec sleep 31536000", name))))
+	}
+	for _, name := range []string{"default", "limited"} {
 		ns.Sight(name, "main")
+		ns.Running(name)
 	}
 	start := w.StopDriver(t)
 	w.OnHost(t, node.Name, "pkill -KILL -xf 'sleep 31536000'")
@@ -143,12 +116,7 @@ func (w *world) onlyTheDefaultGrantRestartsWithoutTheDriver(t *testing.T) {
 	assert.Equal(t, node.Adapters, sight.Opens())
 	assert.Equal(t, "unlimited", sight.Memlock)
 	ns.AwaitEvent("limited", "needs the driver's NRI plugin")
-	suite.Await(t, "its status", func(context.Context) error {
-		if ns.Get("limited").Status.ContainerStatuses[0].Ready {
-			return errors.New("it is ready")
-		}
-		return nil
-	})
+	ns.AwaitPod("limited", "be unready", func(pod *corev1.Pod) bool { return !pod.Status.ContainerStatuses[0].Ready })
 
 	start()
 	ns.Restarted("limited")
@@ -156,10 +124,11 @@ func (w *world) onlyTheDefaultGrantRestartsWithoutTheDriver(t *testing.T) {
 }
 
 func (w *world) withoutNRITheMainProcessHasTheLimit(t *testing.T) {
-	w.Install(t, nriValues+`paths: {nri: ""}`)
+	w.AwaitQuiet(t, "")
+	w.Install(t, values, `paths: {nri: ""}`)
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
 	for name, class := range map[string]string{"default": deviceclass.NodeRDMA, "limited": "limited.fabric-dra.io"} {
-		ns.Template(name, claimOf(class))
+		ns.Template(name, suite.ClaimOf(class))
 		ns.Start(suite.Pod(name, node, suite.Container("main", suite.LookAndStay, name)))
 	}
 	assert.Equal(t, "unlimited", ns.Sight("default", "main").Memlock)

@@ -4,100 +4,53 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 )
 
 // TestPlugin runs `kubectl fabric` through kubectl, on Pods that are really broken.
 func TestPlugin(t *testing.T) {
-	w := install(t, "for the plugin", values)
-	w.InstallPlugin(t)
-	breakable := needs{nodes: 1, adapters: 2, lab: true}
-	w.spread(t, []nodeTest{
-		{"why before the start", breakable, (*world).whyExplainsWhatNeverStarts},
-		{"why while running", breakable, (*world).whyExplainsWhatRuns},
-	})
-	pair := needs{nodes: 2, adapters: 2, lab: true}
-	w.runAll(t, []test{
-		{"doctor", pair, w.doctorHearsTheDrivers},
-		{"check", pair, w.checkPasses},
-		{"check with a broken link", pair, w.checkNamesTheAdapter},
-		{"check and Ctrl-C", pair, w.checkCleansUpWhenInterrupted},
+	w := installInLab(t, values)
+	w.BuildPrograms(t, "kubectl-fabric")
+	w.inOrder(t, []test{
+		{"why while running", theLab, (*world).whyExplainsWhatRuns},
+		{"check", theLab, (*world).checkPasses},
+		{"check with a broken link", theLab, (*world).checkNamesTheAdapter},
+		{"check and Ctrl-C", theLab, (*world).checkCleansUpWhenInterrupted},
 	})
 }
 
-func idle(name, node string, claims ...string) *corev1.Pod {
-	return suite.Pod(name, node, suite.Container("main", "exec sleep infinity", claims...))
-}
-
-func (w *world) whyExplainsWhatNeverStarts(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
-	sameAdapter := resourceapi.DeviceClaim{
-		Requests:    []resourceapi.DeviceRequest{deviceclass.Request("a", deviceclass.RDMA), deviceclass.Request("b", deviceclass.RDMA)},
-		Constraints: []resourceapi.DeviceConstraint{{MatchAttribute: new(resourceapi.FullyQualifiedName("fabric-dra.io/ibdev"))}},
-	}
-	for name, claim := range map[string]resourceapi.DeviceClaim{
-		"one": claimFor("rxe0"), "misspelt": claimOf("node-rmda.fabric-dra.io"), "absent": claimFor("mlx5_9"), "efa": claimOf(deviceclass.EFA),
-		"constrained": sameAdapter, "refused": claimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Memlock: "plenty"}),
-	} {
-		ns.Template(name, claim)
-	}
-	unnamed := idle("unnamed", node, "one")
-	unnamed.Spec.Containers[0].Resources.Claims = nil
-	ns.Start(unnamed, suite.WithHostDevices(suite.Pod("mounted", node, suite.Container("main", suite.LookAndStay)), "/dev/infiniband"))
-	for _, name := range []string{"misspelt", "absent", "efa", "constrained", "refused"} {
-		ns.Start(idle(name, node, name))
-	}
-	assert.Empty(t, ns.Sight("mounted", "main").Opens(), "the verdict is true")
-	assert.Contains(t, ns.AwaitVerdict("pod/mounted", why.MountedNotClaimed), "/dev/infiniband")
-	ns.Running("unnamed")
-	assert.Contains(t, ns.AwaitVerdict("pod/unnamed", why.ClaimNotNamed), "claims: [{name: one}]")
-	assert.Contains(t, ns.AwaitVerdict("pod/misspelt", why.NoSuchClass), "node-rmda.fabric-dra.io")
-	assert.Regexp(t, `selectors\[0\] of request fabric.*mlx5_9`, ns.AwaitVerdict("pod/absent", why.NoDeviceMatches))
-	assert.Contains(t, ns.AwaitVerdict("pod/efa", why.NoDeviceMatches), "class efa.fabric-dra.io")
-	assert.Regexp(t, `constraints\[0\].*fabric-dra.io/ibdev`, ns.AwaitVerdict("pod/constrained", why.NoDeviceMatches))
+func (w *world) whyRelaysTheKubeletsRefusal(t *testing.T) {
+	ns := w.Namespace(t, suite.Restricted)
+	ns.Template("refused", suite.ClaimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Memlock: "plenty"}))
+	ns.Start(suite.Idle("refused", w.nodes[0].Name, "refused"))
+	assert.Contains(t, ns.AwaitEvent("refused", "plenty"), "prepare claim "+ns.Name+"/refused")
 	assert.Contains(t, ns.AwaitVerdict("pod/refused", why.PrepareFailed), "plenty")
-
-	ns.Start(idle("second", node, "one"))
-	assert.Contains(t, ns.AwaitVerdict("pod/second", why.AllTaken), "rxe0: "+ns.Name+"/unnamed")
-	devices, _ := suite.Items[cluster.Device](ns, "devices", node)
-	held := slices.IndexFunc(devices, func(d cluster.Device) bool { return d.IBDev == "rxe0" })
-	require.GreaterOrEqual(t, held, 0)
-	require.Len(t, devices[held].Holders, 1)
-	assert.Equal(t, []string{"unnamed"}, devices[held].Holders[0].Pods)
-	tree, _ := ns.Plugin("topology", node)
-	assert.Regexp(t, `rxe0 \(roce .*held by `+ns.Name+`/unnamed\)\n.*rxe1 \(roce .*active\)`, tree)
-
-	findings, status := suite.Items[audit.Finding](ns, "audit")
-	require.Len(t, findings, 1)
-	assert.Equal(t, []any{1, "mounted", true}, []any{status, findings[0].Pod, findings[0].Denied})
+	assert.Equal(t, corev1.PodPending, ns.Get("refused").Status.Phase)
 }
 
 func (w *world) whyExplainsWhatRuns(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	// It makes its queue pair, and then waits for a peer.
-	ns.Start(suite.Pod("busy", node, suite.Container("main", "exec ibv_rc_pingpong --ib-dev=rxe0 --gid-idx=0", "group")), idle("idle", node, "group"))
+	ns.Start(suite.Pod("busy", node, suite.Container("main", "exec ibv_rc_pingpong --ib-dev=rxe0 --gid-idx=0", "group")), suite.Idle("idle", node, "group"))
+	ns.Running("busy")
 	assert.Contains(t, ns.AwaitVerdict("pod/busy", why.AllWell), "InUse=True")
 	assert.Contains(t, ns.AwaitVerdict("pod/idle", why.Unused), "InUse=False")
 
 	mend := w.breakRail(t, node, "ip link set rail1 down")
 	w.AwaitOffer(t, node, 1, 0)
-	ns.Start(idle("late", node, "group"))
+	ns.Start(suite.Idle("late", node, "group"))
 	assert.Contains(t, ns.AwaitVerdict("pod/busy", why.PortDown), "rxe1")
 	assert.Contains(t, ns.AwaitVerdict("pod/late", why.PortDown), "rxe1")
 	ns.DeletePods()
@@ -107,18 +60,6 @@ func (w *world) whyExplainsWhatRuns(t *testing.T) {
 	ns.Start(suite.Pod("unaddressed", node, suite.Container("main", "exec fabric-probe check", "group")))
 	ns.Report("unaddressed")
 	assert.Contains(t, ns.AwaitVerdict("pod/unaddressed", why.Reason(v1alpha1.ReasonNoGID)), "rxe0 is Usable, rxe1 is NoGID")
-}
-
-// breakRail harms a node's second rail until mend is called, or the test ends.
-func (w *world) breakRail(t *testing.T, node, script string) (mend func()) {
-	address := w.OnHost(t, node, "ip -4 -brief address show rail1 | awk '{print $3}'")
-	mend = func() {
-		w.OnHost(t, node, fmt.Sprintf("ip link set rail1 up; ip address replace %s dev rail1", address))
-		w.AwaitOffer(t, node, 2, 2)
-	}
-	t.Cleanup(mend)
-	w.OnHost(t, node, script)
-	return mend
 }
 
 func (w *world) doctorHearsTheDrivers(t *testing.T) {
@@ -132,6 +73,7 @@ func (w *world) doctorHearsTheDrivers(t *testing.T) {
 
 func (w *world) checkPasses(t *testing.T) {
 	ns := w.Namespace(t, suite.Restricted)
+	w.AwaitQuiet(t, "")
 	before := w.packets(t, w.nodes[1], "rcvd_pkts", "port_rcv_packets")
 	results, status := suite.Items[check.Result](ns, "check", "--seconds=2")
 	assert.Zero(t, status)

@@ -14,8 +14,8 @@ import (
 
 func (w *world) probeTellsCausesApart(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
-	ns.Template("tight", claimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Memlock: "8Mi"}))
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Template("tight", suite.ClaimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Memlock: "8Mi"}))
 	probe := func(name, command string, claims ...string) *corev1.Pod {
 		return suite.Pod(name, node.Name, suite.Container("main", "exec "+command, claims...))
 	}
@@ -23,7 +23,7 @@ func (w *world) probeTellsCausesApart(t *testing.T) {
 		probe("none", "fabric-probe check"),
 		suite.WithHostDevices(probe("mounted", "fabric-probe check"), "/dev/infiniband"),
 		probe("tight", "fabric-probe check", "tight"),
-		probe("hurried", "fabric-probe check --timeout=50ms", "group"))
+		probe("hurried", "fabric-probe check --timeout=1ms", "group"))
 	assert.Equal(t, v1alpha1.ReasonNoDeviceGranted, ns.Report("none").Reason)
 	assert.Equal(t, v1alpha1.ReasonDeviceDenied, ns.Report("mounted").Reason)
 	assert.Equal(t, v1alpha1.ReasonMemlockTooLow, ns.Report("tight").Reason)
@@ -45,7 +45,7 @@ func (w *world) probeTellsCausesApart(t *testing.T) {
 
 func (w *world) probeSeesBrokenLinks(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
-	ns.Template("group", claimOf(deviceclass.NodeRDMA))
+	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 
 	const needy = "exec fabric-probe check --require-address"
 	onHost := suite.Pod("host-network", node.Name, suite.Container("main", needy, "group"))

@@ -1,13 +1,11 @@
-// Package suite is what the end-to-end tests do to a cluster.
+// Package suite is what the tests of the control plane and of the kernel do to a cluster.
 package suite
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,88 +21,91 @@ import (
 // DriverNamespace holds the release, and the Pods through which tests look at nodes.
 const DriverNamespace = "fabric-dra-e2e"
 
-// Cluster is the cluster under test.
-type Cluster struct {
-	Client kubernetes.Interface
+// Target names a cluster and its images.
+type Target struct {
+	// Kubeconfig is empty for the current one.
+	Kubeconfig string
 	// Image is the driver's, and also runs the tests' Pods.
-	Image    string
-	Checkout string
+	Image string
 	// StandIn is the image that plays Mooncake and the engines; empty if the cluster has none.
 	StandIn string
+}
+
+// Cluster is the cluster under test.
+type Cluster struct {
+	Target
+
+	Client   kubernetes.Interface
+	Checkout string
+	// Version is the API server's.
+	Version tools.Kubernetes
 
 	config        *rest.Config
 	helm, kubectl string
 }
 
-// Connect uses the current kubeconfig. Since the suite installs things, it skips unless
-// FABRIC_E2E_IMAGE is set.
+// Connect uses the current kubeconfig. Since the suite installs things, it skips unless FABRIC_E2E_IMAGE is set.
+// In the lab the release stays for the next test. Elsewhere it is removed.
 func Connect(t *testing.T) *Cluster {
 	t.Helper()
-	c := &Cluster{Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN")}
-	if c.Image == "" {
+	target := Target{Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN")}
+	if target.Image == "" {
 		t.Skip("FABRIC_E2E_IMAGE is not set; `make e2e` runs this suite in the lab")
 	}
+	c := Attach(t, target)
+	if !InLab() {
+		t.Cleanup(func() {
+			_ = c.Client.CoreV1().Namespaces().Delete(context.Background(), DriverNamespace, metav1.DeleteOptions{})
+		})
+		t.Cleanup(func() { c.Uninstall(t) })
+	}
+	return c
+}
+
+// Attach makes the driver's namespace in a cluster, and removes nothing afterwards.
+func Attach(t *testing.T, target Target) *Cluster {
+	t.Helper()
 	cache, err := tools.Open(os.Stderr)
 	require.NoError(t, err)
-	c.Checkout = cache.Checkout
+	c := &Cluster{Target: target, Checkout: cache.Checkout}
 	c.helm, err = cache.Program(t.Context(), "helm")
 	require.NoError(t, err)
 	c.kubectl, err = cache.Program(t.Context(), "kubectl")
 	require.NoError(t, err)
-	c.config, err = kubeclient.Config("")
+	c.config, err = kubeclient.Config(target.Kubeconfig)
 	require.NoError(t, err)
 	c.config.WarningHandler = rest.NoWarnings{}
 	c.Client, err = kubernetes.NewForConfig(c.config)
 	require.NoError(t, err)
+	version, err := c.Client.Discovery().ServerVersion()
+	require.NoError(t, err)
+	c.Version = tools.Kubernetes(version.GitVersion)
 
 	c.createNamespace(t, metav1.ObjectMeta{Name: DriverNamespace, Labels: map[string]string{podSecurityLabel: string(Privileged)}})
-	t.Cleanup(func() { _ = c.run(context.Background(), "uninstall", "fabric-dra", "--ignore-not-found") })
 	return c
 }
 
-func (c *Cluster) run(ctx context.Context, args ...string) error {
-	return tools.Run(tools.Command(ctx, c.helm, append(args, "--namespace", DriverNamespace)...))
+// Programs is the folder that BuildPrograms fills.
+func (c *Cluster) Programs() string { return filepath.Join(c.Checkout, "bin") }
+
+// BuildPrograms builds some of cmd/. Go leaves a program that is current alone.
+func (c *Cluster) BuildPrograms(t *testing.T, names ...string) {
+	t.Helper()
+	var packages []string
+	for _, name := range names {
+		packages = append(packages, "./cmd/"+name)
+	}
+	require.NoError(t, tools.GoBuild(t.Context(), c.Checkout, c.Programs(), packages...))
 }
 
-// Apply installs or upgrades the chart with values in YAML, and does not wait.
-func (c *Cluster) Apply(t *testing.T, values string) {
-	t.Helper()
-	file := filepath.Join(t.TempDir(), "values.yaml")
-	require.NoError(t, os.WriteFile(file, []byte(values), 0o600))
-	colon := strings.LastIndex(c.Image, ":")
-	require.Greater(t, colon, strings.LastIndex(c.Image, "/"), "FABRIC_E2E_IMAGE needs a tag")
-	require.NoError(t, c.run(context.Background(), "upgrade", "--install", "fabric-dra", filepath.Join(c.Checkout, "deployments/helm/fabric-dra"),
-		"--values", file, "--set-string", "image.repository="+c.Image[:colon], "--set-string", "image.tag="+c.Image[colon+1:]))
-}
-
-// Install is Apply, and waits until only the new driver runs on every node.
-func (c *Cluster) Install(t *testing.T, values string) {
-	t.Helper()
-	c.Apply(t, values)
-	c.AwaitDriver(t)
-}
-
-// AwaitDriver waits until only the newest driver runs on every node.
-func (c *Cluster) AwaitDriver(t *testing.T) {
-	t.Helper()
-	Await(t, "the driver to be ready", func(ctx context.Context) error {
-		set, err := c.Client.AppsV1().DaemonSets(DriverNamespace).Get(ctx, "fabric-dra-driver", metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		pods, err := c.DriverPods(ctx)
-		s, want := set.Status, set.Status.DesiredNumberScheduled
-		if s.ObservedGeneration != set.Generation || want == 0 || s.UpdatedNumberScheduled != want || s.NumberReady != want || len(pods) != int(want) {
-			return errors.Join(err, fmt.Errorf("%d Pods, %+v", len(pods), s))
-		}
-		return nil
-	})
-}
-
-// Uninstall removes the release.
-func (c *Cluster) Uninstall(t *testing.T) {
-	t.Helper()
-	require.NoError(t, c.run(t.Context(), "uninstall", "fabric-dra", "--timeout", patience().String()))
+// command runs a program against the cluster, with Programs on its PATH.
+func (c *Cluster) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := tools.Command(ctx, program, args...)
+	cmd.Env = append(os.Environ(), "PATH="+c.Programs()+string(os.PathListSeparator)+os.Getenv("PATH"))
+	if c.Kubeconfig != "" {
+		cmd.Env = append(cmd.Env, "KUBECONFIG="+c.Kubeconfig)
+	}
+	return cmd
 }
 
 // LabNodes counts the nodes that belong to the lab, whose hardware tests may break.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,6 +17,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
+
+// InLab tells whether the cluster is the lab's, whose nodes tests may break and restart.
+func InLab() bool { return os.Getenv("FABRIC_E2E_LAB") != "" }
 
 // Lab runs the lab's own program.
 func (c *Cluster) Lab(t *testing.T, args ...string) string {
@@ -31,7 +33,7 @@ func (c *Cluster) Lab(t *testing.T, args ...string) string {
 // Outside the lab it needs a privileged Pod. It also works in a cleanup.
 func (c *Cluster) OnHost(t *testing.T, node, script string) string {
 	t.Helper()
-	if os.Getenv("FABRIC_E2E_LAB") != "" {
+	if InLab() {
 		return c.Lab(t, "exec", node, "set -e\n"+script)
 	}
 	ctx := context.Background()
@@ -55,36 +57,4 @@ func (c *Cluster) OnHost(t *testing.T, node, script string) string {
 	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: &out, Stderr: &complaints})
 	require.NoError(t, err, "on %s, %s: %s", node, script, complaints.String())
 	return strings.TrimSpace(out.String())
-}
-
-// DriverPods returns the driver's Pods, terminating ones included.
-func (c *Cluster) DriverPods(ctx context.Context) ([]corev1.Pod, error) {
-	list, err := c.Client.CoreV1().Pods(DriverNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=driver"})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
-}
-
-// StopDriver keeps the driver off every node until start is called, or the test ends.
-func (c *Cluster) StopDriver(t *testing.T) (start func()) {
-	t.Helper()
-	selector := func(value string) {
-		c.MustKubectl(t, "patch", "daemonset", "fabric-dra-driver", "--namespace", DriverNamespace, "--type=merge",
-			"--patch", `{"spec": {"template": {"spec": {"nodeSelector": {"fabric-dra.io/nowhere": `+value+`}}}}}`)
-	}
-	start = sync.OnceFunc(func() {
-		selector("null")
-		c.AwaitDriver(t)
-	})
-	t.Cleanup(start)
-	selector(`"true"`)
-	Await(t, "the driver to stop", func(ctx context.Context) error {
-		pods, err := c.DriverPods(ctx)
-		if len(pods) > 0 {
-			err = fmt.Errorf("%d Pods are left", len(pods))
-		}
-		return err
-	})
-	return start
 }

@@ -7,13 +7,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
 // Kubectl runs the real kubectl, and returns all that it printed.
 func (c *Cluster) Kubectl(stdin string, args ...string) (string, error) {
-	cmd := tools.Command(context.Background(), c.kubectl, args...)
+	cmd := c.command(context.Background(), c.kubectl, args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -48,15 +46,19 @@ func (ns *Namespace) MustApply(manifest string) {
 	Await(ns.t, "kubectl apply", func(context.Context) error { return ns.TryApply(manifest) })
 }
 
-// DeleteLater deletes objects such as "kvb/pool" in order, when the test ends.
+// DeleteLater deletes objects such as "kvb/pool" when the test ends, and does not wait for them to go.
 func (ns *Namespace) DeleteLater(objects ...string) {
 	ns.t.Cleanup(func() {
 		if ns.t.Failed() {
 			ns.saveState(ns.t, ns.Name, DriverNamespace)
 		}
-		for _, object := range objects {
-			_, err := ns.Kubectl("", "delete", "--namespace", ns.Name, object, "--ignore-not-found", "--cascade=foreground", "--timeout="+patience().String())
-			require.NoError(ns.t, err)
-		}
+		ns.Delete(objects...)
 	})
+}
+
+// Delete is DeleteLater, now.
+func (ns *Namespace) Delete(objects ...string) {
+	ns.t.Helper()
+	_, err := ns.Kubectl("", append([]string{"delete", "--namespace", ns.Name, "--ignore-not-found", "--wait=false"}, objects...)...)
+	require.NoError(ns.t, err)
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -86,4 +88,26 @@ func (c *Cluster) AwaitOffer(t *testing.T, name string, adapters, members int) {
 		}
 		return errors.Join(err, fmt.Errorf("the offer is %+v", nodes))
 	})
+}
+
+// BesideGPUs returns the fake GPUs of a Pod's claim, and its node's adapters of a link type that share an attribute with one of them.
+func (ns *Namespace) BesideGPUs(pod string, attribute resourceapi.QualifiedName, link v1alpha1.LinkType) (gpus, ibdevs []string) {
+	ns.t.Helper()
+	devices, err := ns.Devices(ns.t.Context(), ns.Get(pod).Spec.NodeName)
+	require.NoError(ns.t, err)
+	for _, result := range ns.Claim(pod).Status.Allocation.Devices.Results {
+		if result.Driver == v1alpha1.FakeGPUDriver {
+			gpus = append(gpus, result.Device)
+		}
+	}
+	for _, device := range devices {
+		ibdev := device.Attributes[v1alpha1.AttributeIBDev].StringValue
+		isBeside := slices.ContainsFunc(gpus, func(gpu string) bool {
+			return reflect.DeepEqual(devices[gpu].Attributes[attribute], device.Attributes[attribute])
+		})
+		if ibdev != nil && isBeside && *device.Attributes[v1alpha1.AttributeLinkType].StringValue == string(link) {
+			ibdevs = append(ibdevs, *ibdev)
+		}
+	}
+	return gpus, ibdevs
 }

@@ -31,6 +31,17 @@ func (ns *Namespace) AwaitBackend(name, condition, reason string) (backend v1alp
 	return backend
 }
 
+// AwaitUnserved is AwaitBackend, and waits until the status names one node alone as without a member.
+func (ns *Namespace) AwaitUnserved(name, condition, reason, node string) {
+	ns.t.Helper()
+	Await(ns.t, "backend "+name+" to name "+node, func(context.Context) error {
+		if unserved := ns.AwaitBackend(name, condition, reason).Status.UnservedNodes; len(unserved) != 1 || unserved[0].Node != node {
+			return fmt.Errorf("it names %+v", unserved)
+		}
+		return nil
+	})
+}
+
 // AwaitModel waits for a condition's reason, as of the present spec, and returns the condition.
 func (ns *Namespace) AwaitModel(name, condition, reason string) metav1.Condition {
 	ns.t.Helper()

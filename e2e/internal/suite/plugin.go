@@ -5,32 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
-// InstallPlugin builds kubectl-fabric and puts it on the test's PATH.
-func (c *Cluster) InstallPlugin(t *testing.T) {
-	t.Helper()
-	// Go leaves a program that is current alone.
-	dir := filepath.Join(c.Checkout, "bin") + "/"
-	build := tools.Command(t.Context(), "go", "build", "-o", dir, "./cmd/kubectl-fabric")
-	build.Dir = c.Checkout
-	require.NoError(t, tools.Run(build))
-	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
-}
-
-// PluginCommand is `kubectl fabric` in the namespace.
+// PluginCommand is `kubectl fabric` in the namespace. It needs kubectl-fabric from BuildPrograms.
 func (ns *Namespace) PluginCommand(args ...string) *exec.Cmd {
-	return tools.Command(ns.t.Context(), ns.kubectl, append(append([]string{"fabric"}, args...), "--namespace", ns.Name)...)
+	return ns.command(ns.t.Context(), ns.kubectl, append(append([]string{"fabric"}, args...), "--namespace", ns.Name)...)
 }
 
 // Plugin runs `kubectl fabric`, and returns its output and exit status. Its notes go to the test's log.

@@ -1,9 +1,12 @@
 package suite
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -99,7 +102,7 @@ func (ns *Namespace) Get(name string) *corev1.Pod {
 // AwaitPod waits until a Pod satisfies a condition.
 func (ns *Namespace) AwaitPod(name, what string, satisfied func(*corev1.Pod) bool) (pod *corev1.Pod) {
 	ns.t.Helper()
-	Await(ns.t, "Pod "+name+" to "+what, func(ctx context.Context) (err error) {
+	ns.awaitOfPod(name, "Pod "+name+" to "+what, func(ctx context.Context) (err error) {
 		pod, err = ns.Client.CoreV1().Pods(ns.Name).Get(ctx, name, metav1.GetOptions{})
 		switch {
 		case err != nil || satisfied(pod):
@@ -134,7 +137,7 @@ func (ns *Namespace) Output(name string) string {
 // AwaitLog waits until a container's log holds text, and returns it.
 func (ns *Namespace) AwaitLog(pod, container, text string) (log string) {
 	ns.t.Helper()
-	Await(ns.t, fmt.Sprintf("%s/%s to say %q", pod, container, text), func(ctx context.Context) error {
+	ns.awaitOfPod(pod, fmt.Sprintf("%s/%s to say %q", pod, container, text), func(ctx context.Context) error {
 		raw, err := ns.Client.CoreV1().Pods(ns.Name).GetLogs(pod, &corev1.PodLogOptions{Container: container}).DoRaw(ctx)
 		if log = string(raw); err == nil && !strings.Contains(log, text) {
 			err = fmt.Errorf("it said %q", log)
@@ -148,18 +151,13 @@ func (ns *Namespace) AwaitLog(pod, container, text string) (log string) {
 func (ns *Namespace) AwaitEvent(pod, text string) (message string) {
 	ns.t.Helper()
 	Await(ns.t, fmt.Sprintf("an event of %s that says %q", pod, text), func(ctx context.Context) error {
-		events, err := ns.Client.CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + pod})
-		if err != nil {
-			return err
-		}
-		var messages []string
-		for _, event := range events.Items {
-			if message = event.Message; strings.Contains(message, text) {
+		messages, err := ns.events(ctx, pod)
+		for _, message = range messages {
+			if strings.Contains(message, text) {
 				return nil
 			}
-			messages = append(messages, message)
 		}
-		return fmt.Errorf("they say %q", messages)
+		return errors.Join(err, fmt.Errorf("they say %q", messages))
 	})
 	return message
 }
@@ -193,7 +191,30 @@ func (ns *Namespace) Claim(pod string) *resourceapi.ResourceClaim {
 // Exec runs a shell script in a Pod's first container, through `kubectl exec`.
 func (ns *Namespace) Exec(pod, script string) string {
 	ns.t.Helper()
-	return strings.TrimSpace(ns.MustKubectl(ns.t, "exec", "--namespace", ns.Name, "--quiet", pod, "--", "bash", "-c", script))
+	return ns.ExecIn(pod, "", script)
+}
+
+// ExecIn is Exec in another container, once that is reported as running.
+func (ns *Namespace) ExecIn(pod, container, script string) string {
+	ns.t.Helper()
+	ns.AwaitPod(pod, "have a running container", func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+			return c.Name == cmp.Or(container, pod.Spec.Containers[0].Name) && c.State.Running != nil
+		})
+	})
+	return strings.TrimSpace(ns.MustKubectl(ns.t, "exec", "--namespace", ns.Name, "--quiet", pod, "--container="+container, "--", "bash", "-c", script))
+}
+
+// AwaitExec runs a script again until its output matches a pattern, for programs that give up after a time of their own.
+func (ns *Namespace) AwaitExec(pod, script, pattern string) (said string) {
+	ns.t.Helper()
+	ns.awaitOfPod(pod, fmt.Sprintf("%q to say %q", script, pattern), func(context.Context) error {
+		if said = ns.Exec(pod, "("+script+") 2>&1 || true"); !regexp.MustCompile(pattern).MatchString(said) {
+			return fmt.Errorf("it said %q", said)
+		}
+		return nil
+	})
+	return said
 }
 
 // AwaitClaim waits until the status of the first device of a Pod's claim satisfies a condition, and returns it.
@@ -227,8 +248,8 @@ func Restarting(pod *corev1.Pod) *corev1.Pod {
 func (ns *Namespace) Restarted(name string) {
 	ns.t.Helper()
 	ns.AwaitPod(name, "restart", func(pod *corev1.Pod) bool {
-		status := pod.Status.ContainerStatuses[0]
-		return status.RestartCount > 0 && status.State.Running != nil
+		statuses := pod.Status.ContainerStatuses
+		return len(statuses) > 0 && statuses[0].RestartCount > 0 && statuses[0].State.Running != nil
 	})
 }
 
