@@ -82,7 +82,9 @@ func withCrun(ns *suite.Namespace, pod *corev1.Pod) *corev1.Pod {
 }
 
 func (w *world) crunDeliversTheSame(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
+	// Linux 6.12 can panic when an adapter that has had limits is deleted, and TestNetwork later deletes one of node-2.
+	const node = "node-1"
+	ns := w.Namespace(t, suite.Privileged)
 	ns.Allow(v1alpha1.LabelAllowCgroupRules, "loop")
 	ns.Template("limited", suite.ClaimOf("limited.fabric-dra.io"))
 	ns.Template("plain", suite.ClaimFor("rxe0"))
