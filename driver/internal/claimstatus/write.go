@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,7 +17,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
-// A patch, since an update would drop the fields of an allocation that are newer than this program.
 type devicesPatch struct {
 	Metadata struct {
 		ResourceVersion string `json:"resourceVersion"`
@@ -28,7 +28,6 @@ type devicesPatch struct {
 
 // write keeps other drivers' entries, and the times of conditions that have not changed.
 func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, ours []resourceapi.AllocatedDeviceStatus, node string) error {
-	var patch devicesPatch
 	var news []metav1.Condition
 	merged := claim.DeepCopy().Status.Devices
 	for _, d := range ours {
@@ -49,18 +48,32 @@ func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	if equality.Semantic.DeepEqual(merged, claim.Status.Devices) {
 		return nil
 	}
-	patch.Metadata.ResourceVersion, patch.Status.Devices = claim.ResourceVersion, merged
-	data, err := json.Marshal(patch)
-	if err == nil {
-		_, err = r.Client.ResourceV1().ResourceClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, data, metav1.PatchOptions{}, "status")
-	}
-	if err != nil {
+	if err := r.store(ctx, claim, merged); err != nil {
 		return err
 	}
 	for _, c := range news {
 		r.tellPods(ctx, claim, c, node)
 	}
 	return nil
+}
+
+// store needs two ways, since the server refuses any change to an allocation or to another driver's entry. A patch
+// keeps the fields that are newer than this program, but makes the server encode raw JSON anew, such as a config that
+// was sent with spaces. An update in protobuf keeps those bytes, but drops such fields.
+func (r *Reporter) store(ctx context.Context, claim *resourceapi.ResourceClaim, devices []resourceapi.AllocatedDeviceStatus) error {
+	claims := r.Client.ResourceV1().ResourceClaims(claim.Namespace)
+	var patch devicesPatch
+	patch.Metadata.ResourceVersion, patch.Status.Devices = claim.ResourceVersion, devices
+	data, err := json.Marshal(patch)
+	if err == nil {
+		_, err = claims.Patch(ctx, claim.Name, types.MergePatchType, data, metav1.PatchOptions{}, "status")
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+		updated := claim.DeepCopy()
+		updated.Status.Devices = devices
+		_, err = claims.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+	}
+	return err
 }
 
 func (r *Reporter) tellPods(ctx context.Context, claim *resourceapi.ResourceClaim, c metav1.Condition, node string) {

@@ -20,8 +20,8 @@ rules:
   # The list finds the claim of a damaged record.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list]}
   # The policy fabric-dra-own-claims confines this to the devices of one node, as 1.36 does by the second rule.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/driver], resourceNames: [fabric-dra.io], verbs: ["associated-node:patch"]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/driver], resourceNames: [fabric-dra.io], verbs: ["associated-node:patch", "associated-node:update"]}
   # The Node owns the slices; a namespace's labels open the guarded classes; a Pod tells which containers are init containers.
   - {apiGroups: [""], resources: [nodes, namespaces, pods], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
