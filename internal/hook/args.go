@@ -1,5 +1,5 @@
 // Package hook is the OCI createRuntime hook that sets a container's memlock limit, which CDI
-// has no field for, and that stops a container whose grant NRI has not completed.
+// has no field for, that completes its rdma.max, and that stops a container whose grant NRI has not completed.
 // It runs at every container start, so it uses the standard library only.
 //
 // Running containers keep the arguments that they were made with, so these never change meaning.

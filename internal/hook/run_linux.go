@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -29,7 +30,8 @@ func Run(args []string, stdin io.Reader) error {
 	if len(own.Delivered) > 0 {
 		return nil
 	}
-	if _, err := parseArgs(args); err != nil && len(own.Needed) == 0 {
+	limits, hasLimits := strings.CutPrefix(strings.Join(args, " "), limitsFlag)
+	if _, err := parseArgs(args); err != nil && len(own.Needed) == 0 && !hasLimits {
 		return err
 	}
 	var state struct {
@@ -41,6 +43,12 @@ func Run(args []string, stdin io.Reader) error {
 	}
 	if state.PID <= 0 {
 		return errors.New("the container's state names no process; this must run as a createRuntime hook")
+	}
+	if hasLimits {
+		if err := Limits(limits).apply(fmt.Sprint("/proc/", state.PID), "/sys/fs/cgroup"); err != nil {
+			return fmt.Errorf("limit the container's RDMA objects: %w; the node needs cgroup v2 with the rdma controller", err)
+		}
+		return nil
 	}
 	all := Parse(hooksInBundle(state.Bundle))
 	if len(own.Needed) == 0 {
