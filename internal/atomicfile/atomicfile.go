@@ -35,33 +35,35 @@ func write(path string, data []byte, mode fs.FileMode, durable bool) error {
 	if holds(path, data, mode) {
 		return nil
 	}
+	defer lockDir(filepath.Dir(path), syscall.LOCK_SH)()
 	file, err := os.OpenFile(path+temporarySuffix, createFlags|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
-	return replace(path, file, data, mode, durable, func() { step(path) })
+	return replace(path, file, data, mode, durable)
 }
 
-// WriteUnlocked is WriteDerived for writers that share no lock. A crash can leave a small hidden file behind.
+// WriteUnlocked is WriteDerived for writers that share no lock. A crash can leave a small hidden file, for Sweep.
 func WriteUnlocked(path string, data []byte, mode fs.FileMode) error {
+	defer lockDir(filepath.Dir(path), syscall.LOCK_SH)()
 	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+temporarySuffix), createFlags|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	return replace(path, file, data, mode, false, func() {})
+	return replace(path, file, data, mode, false)
 }
 
 // replace fills a temporary file, closes it, and gives it its name.
-func replace(path string, file *os.File, data []byte, mode fs.FileMode, durable bool, stepped func()) error {
-	stepped()
+func replace(path string, file *os.File, data []byte, mode fs.FileMode, durable bool) error {
+	step(path)
 	_, err := file.Write(data)
 	if err = errors.Join(err, file.Chmod(mode)); err == nil && durable {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		stepped()
+		step(path)
 		err = os.Rename(file.Name(), path)
-		stepped()
+		step(path)
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
