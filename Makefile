@@ -66,7 +66,7 @@ e2e: bin/lab bin/e2e.test ## Run the core of tier 3 in a fresh lab
 	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=60m -test.run=TestCore
 
 e2e-long: bin/lab bin/e2e.test ## Run the rest of tier 3, and then a lab with another kernel, runtime and gates
-	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=120m -test.skip=TestCore
+	bin/lab run --released $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=120m -test.skip=TestCore
 	bin/lab run --variants --gates=false $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=30m -test.run=TestVariants
 
 e2e-dist: dist go-install bin/lab bin/toolpath ## Install dist/ into a fresh lab, from outside the checkout, and make a transfer
@@ -76,7 +76,7 @@ go-install: ## Check that `go install` of the plugin works, from a local git rep
 	hack/go-install.sh
 
 soak: ## Run the model test and then the real driver for SOAK each, and fail if memory, goroutines or descriptors grow
-	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/node ./driver
+	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/claims ./driver
 
 bench: ## Measure the real programs against a real API server, and write bench.json
 	go build -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator

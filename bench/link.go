@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +47,43 @@ func measureLinkDown(ctx context.Context, r *rig) ([]figure, error) {
 		delays = append(delays, milliseconds(took))
 	}
 	return []figure{{"link_down_to_slice_ms", delays.percentile(99), "ms", [2]float64{slices.Min(delays), slices.Max(delays)}}}, nil
+}
+
+// measureOutage fails a port while the driver cannot reach the API server, and times the slice from the outage's end.
+func measureOutage(ctx context.Context, r *rig) ([]figure, error) {
+	kubeconfig := filepath.Join(r.memory, "relay.kubeconfig")
+	relay, err := r.Relay(kubeconfig, func(*http.Request) {})
+	if err != nil {
+		return nil, err
+	}
+	r.later(func() error { relay.Cut(); relay.Close(); return nil })
+	p, err := r.startDriver(ctx, r.disk, "--kubeconfig", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	changes, err := r.Client.ResourceV1().ResourceSlices().Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.node.name})
+	if err != nil {
+		return nil, err
+	}
+	defer changes.Stop()
+	var delays samples
+	for i, outage := range []time.Duration{3 * time.Second, 12 * time.Second, 45 * time.Second} {
+		ibdev := ibdevsOf(devicesOf(p.slices))[i]
+		relay.Cut()
+		if err := overwrite(ibsysfs.Open(p.node.sysfs(), ibdev).Path("ports", "1", "state"), "1: DOWN  \n"); err != nil {
+			return nil, err
+		}
+		time.Sleep(outage)
+		relay.Mend()
+		took, err := timed(func() error { return awaitAdapter(changes, ibdev, false) })
+		if err != nil {
+			return nil, err
+		}
+		delays = append(delays, milliseconds(took))
+	}
+	return []figure{{"outage_end_to_slice_ms", slices.Max(delays), "ms", [2]float64{slices.Min(delays), slices.Max(delays)}}}, nil
 }
 
 // failPort returns how long it takes until a watcher sees the adapter inactive, and brings the port back.

@@ -25,7 +25,7 @@ func measurements() []measurement {
 	return []measurement{
 		{"hook", measureHook}, {"allocate", measureAllocation}, {"slices", measureSlices},
 		{"prepare", measurePrepare}, {"burst", measureBurst}, {"loaded", measureLoaded},
-		{"link", measureLinkDown}, {"idle", measureIdle}, {"operator", measureOperator},
+		{"link", measureLinkDown}, {"outage", measureOutage}, {"idle", measureIdle}, {"operator", measureOperator},
 	}
 }
 

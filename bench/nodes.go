@@ -45,7 +45,7 @@ func (r *rig) register(ctx context.Context, name string) error {
 func (r *rig) startPlugin(ctx context.Context, n node, program, driver string, args ...string) (*plugin, error) {
 	// It outlives ctx, to be stopped in order.
 	cmd := tools.Command(context.WithoutCancel(ctx), filepath.Join(r.bin, program),
-		append(args, "--kubeconfig", r.Kubeconfig, "--node-name", n.name, "--kubelet-dir", n.kubelet)...)
+		append([]string{"--kubeconfig", r.Kubeconfig, "--node-name", n.name, "--kubelet-dir", n.kubelet}, args...)...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+n.run)
 	started, err := r.start(cmd)
 	if err != nil {
@@ -113,7 +113,7 @@ func makeReal(tree string) error {
 }
 
 // startDriver runs the driver as the chart does, on a copy of the profile's tree, with the kubelet's folder in parent.
-func (r *rig) startDriver(ctx context.Context, parent string) (*plugin, error) {
+func (r *rig) startDriver(ctx context.Context, parent string, flags ...string) (*plugin, error) {
 	n, err := r.newNode(ctx, parent)
 	if err != nil {
 		return nil, err
@@ -123,8 +123,8 @@ func (r *rig) startDriver(ctx context.Context, parent string) (*plugin, error) {
 	if err = errors.Join(err, config, os.CopyFS(n.sysfs(), os.DirFS(r.sysfs)), r.startRuntime(n)); err != nil {
 		return nil, err
 	}
-	p, err := r.startPlugin(ctx, n, "fabric-driver", v1alpha1.DriverName, "--config", n.run+"/config.yaml",
-		"--sysfs-root", n.sysfs(), "--cdi-dir", n.run+"/cdi", "--hook-dir", n.kubelet+"/hook", "--nri-socket", n.run+"/nri.sock", "--health-address", address)
+	p, err := r.startPlugin(ctx, n, "fabric-driver", v1alpha1.DriverName, append(flags, "--config", n.run+"/config.yaml",
+		"--sysfs-root", n.sysfs(), "--cdi-dir", n.run+"/cdi", "--hook-dir", n.kubelet+"/hook", "--nri-socket", n.run+"/nri.sock", "--health-address", address)...)
 	if err != nil {
 		return nil, err
 	}

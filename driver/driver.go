@@ -5,32 +5,19 @@ package driver
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
-	"k8s.io/klog/v2"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/cdi"
-	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
-	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 	"github.com/fabric-dra/fabric-dra/driver/internal/nri"
-	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/internal/atomicfile"
-	"github.com/fabric-dra/fabric-dra/internal/hook"
-	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 )
 
 // Run serves the kubelet until ctx ends. Prepared claims and published slices outlive it,
@@ -39,43 +26,37 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	if err := options.check(); err != nil {
 		return err
 	}
-	config, err := openConfig(options)
+	n, err := openNode(ctx, client, options)
 	if err != nil {
 		return err
 	}
-	machine := fake.NewMachine(options.SysfsRoot)
-	defer machine.Close()
-	n, err := openNode(ctx, client, options, config, machine)
-	if err != nil {
-		return err
-	}
+	defer n.watcher.Close()
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	publisher := newPublisher(n, client, config, machine.Pulse)
-	reporter := &reporter{node: n, client: client, publisher: publisher, sysfsRoot: options.SysfsRoot, woken: loop.NewBell()}
-	n.Changed = reporter.woken.Ring
-	options.Fake.SchedulingOnly = n.SchedulingOnly
-	stopFakeMode, err := startFakeMode(running, client, options, machine, publisher.woken.Ring)
+	options.Fake.SchedulingOnly = n.specs.SchedulingOnly
+	stopFakeMode, err := startFakeMode(running, client, options, n.watcher)
 	if err != nil {
 		return err
 	}
 	defer stopFakeMode()
-	// A container may restart before the first Prepare comes.
-	if _, err := publisher.refreshSpecs(running); err != nil {
+	if _, err := n.watcher.Fresh(running); err != nil {
 		return err
 	}
-	if options.NRISocket != "" && options.HookDir != "" {
-		runtime := nri.New(n, options.NRISocket, options.instanceName("fabric-dra"))
-		n.NRI = runtime.Problem
-		runtime.Start(running)
+	// A container may restart before the first Prepare comes.
+	var ofSpecs loop.Complaint
+	ofSpecs.Update(running, n.specs.SyncAll(running), specsProblem)
+	if options.hasNRI() {
+		nri.New(n.tenants, options.NRISocket, options.instanceName("fabric-dra")).Start(running)
 	}
+	slicer := newSlicer(n, client, options.NodeName)
+	reporter := &reporter{node: n, client: client, sysfsRoot: options.SysfsRoot}
 	metrics := metrics.New(options.SysfsRoot, reporter.state)
 	removeDeadSockets(ctx, options.registryDir(), "*"+v1alpha1.DriverName+"-*.sock")
 	removeDeadSockets(ctx, options.pluginDir(), "*.sock")
 	registrar := options.socketName(v1alpha1.DriverName + "-reg")
 	status := &status{sockets: []string{filepath.Join(options.registryDir(), registrar), filepath.Join(options.pluginDir(), options.socketName("dra"))}}
-	helper, err := kubeletplugin.Start(running, &plugin{node: n, publisher: publisher, metrics: metrics, fail: fail},
+	helper, err := kubeletplugin.Start(running, &plugin{node: n, slices: slicer, metrics: metrics, fail: fail},
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(client),
 		kubeletplugin.NodeName(options.NodeName),
@@ -94,55 +75,17 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	}
 	defer helper.Stop()
 	if options.HealthAddress != "" {
-		go func() { fail(status.serve(running, options.HealthAddress, publisher.problem, metrics)) }()
+		problem := func() error { return cmp.Or(n.watcher.Problem(), slicer.problem()) }
+		go func() { fail(status.serve(running, options.HealthAddress, problem, metrics)) }()
 	}
 
 	interval := cmp.Or(options.ScanInterval, DefaultOptions().ScanInterval)
-	go func() {
-		klog.FromContext(ctx).V(1).Info("No kernel events", "err", inventory.WatchEvents(running, publisher.woken.Ring))
-	}()
+	go n.keepSpecs(running, helper, &ofSpecs)
+	go slicer.run(running, interval)
 	go reporter.run(running, interval)
-	publisher.run(running, helper, interval)
+	n.watcher.Run(running, interval, n.config.reload)
 	if ctx.Err() != nil {
 		return nil
 	}
 	return context.Cause(running)
-}
-
-func openNode(ctx context.Context, client kubernetes.Interface, options Options, config *liveConfig, machine *fake.Machine) (*node.Node, error) {
-	host, err := options.networkHost()
-	if err != nil {
-		return nil, err
-	}
-	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return nil, err
-	}
-	records, err := store.Open(options.pluginDir())
-	if err = errors.Join(err, os.MkdirAll(options.CDIDir, 0o755), os.MkdirAll(options.registryDir(), 0o750)); err != nil {
-		return nil, fmt.Errorf("%w; --kubelet-dir and --cdi-dir must be writable", err)
-	}
-	n := &node.Node{
-		Name:          options.NodeName,
-		BootID:        strings.TrimSpace(string(bootID)),
-		Config:        config.get,
-		Network:       host,
-		HasRDMACgroup: slices.Contains(strings.Fields(ibsysfs.Text(options.SysfsRoot, "fs/cgroup/cgroup.controllers")), "rdma"),
-		Scan:          machine.Scan,
-		Stamp:         machine.Stamp,
-		Store:         records,
-		Specs:         cdi.Dir{Path: options.CDIDir},
-		NamespaceLabels: func(ctx context.Context, name string) (map[string]string, error) {
-			namespace, err := client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return nil, err
-			}
-			return namespace.Labels, nil
-		},
-	}
-	if n.SchedulingOnly, err = options.Fake.schedulingOnly(ctx); err != nil || options.HookDir == "" {
-		return n, err
-	}
-	n.Specs.HookPath = filepath.Join(options.HookDir, hook.Name)
-	return n, n.InstallHook(ctx, options.HookSource, cmp.Or(options.HookMount, options.HookDir))
 }

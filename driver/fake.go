@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
 	"github.com/fabric-dra/fabric-dra/driver/internal/fakenode"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/publish"
+	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 )
 
 // FakeOptions make the driver show a profile's devices in place of the node's own.
@@ -80,12 +83,15 @@ func (o FakeOptions) schedulingOnly(ctx context.Context) (bool, error) {
 }
 
 // startFakeMode shapes the machine, and keeps it and the stand-in GPU driver running until stop is called.
-func startFakeMode(ctx context.Context, client kubernetes.Interface, options Options, machine *fake.Machine, changed func()) (stop func(), err error) {
+func startFakeMode(ctx context.Context, client kubernetes.Interface, options Options, watcher *watch.Watcher) (stop func(), err error) {
 	if options.Fake.Profile == "" {
 		go warnOfFakeCapacity(ctx, client, options.NodeName)
 		return func() {}, nil
 	}
-	n := &fakenode.Node{Name: options.NodeName, Client: client, Machine: machine, Library: fake.Library{Dir: options.Fake.ProfileDir}, Capacity: options.Fake.capacity()}
+	n := &fakenode.Node{
+		Name: options.NodeName, Client: client, Library: fake.Library{Dir: options.Fake.ProfileDir}, Capacity: options.Fake.capacity(),
+		RealRoot: options.SysfsRoot, Use: watcher.Use,
+	}
 	if !options.Fake.SchedulingOnly {
 		n.DevDir = options.Fake.DevDir
 	}
@@ -108,11 +114,19 @@ func startFakeMode(ctx context.Context, client kubernetes.Interface, options Opt
 	if err != nil {
 		return nil, fmt.Errorf("start the stand-in GPU driver: %w", err)
 	}
-	go n.Run(ctx, func(present []inventory.GPU) error {
-		changed()
-		return gpus.PublishResources(ctx, fakenode.GPUResources(options.NodeName, present))
+	ctx, cancel := context.WithCancel(ctx)
+	gpuSlices := publish.New(client, v1alpha1.FakeGPUDriver, options.NodeName, func(error) {})
+	var running sync.WaitGroup
+	running.Go(func() { gpuSlices.Run(ctx) })
+	running.Go(func() {
+		n.Run(ctx, func(present []inventory.GPU) { gpuSlices.Set(fakenode.GPUResources(options.NodeName, present)) })
 	})
-	return gpus.Stop, nil
+	return func() {
+		cancel()
+		gpus.Stop()
+		running.Wait()
+		n.Close()
+	}, nil
 }
 
 // warnOfFakeCapacity covers fake mode being turned off, which also takes away the right to clean up.

@@ -52,6 +52,7 @@ func aKillAtEachStep(t *testing.T, c cluster) {
 			assert.Equal(t, onlySecond, m.allowed(bystander, ""))
 		}
 	}
+	assert.Empty(t, m.glob("cdi/*.tmp"))
 	assert.Len(t, m.glob("plugins_registry/*"), 1, "the sockets of killed drivers are cleared")
 }
 

@@ -54,7 +54,7 @@ func (f *features) learn(ctx context.Context, client kubernetes.Interface, nodeN
 	return nil
 }
 
-// observe takes the errors of the helper's slice controller: API servers can disagree, as during an upgrade.
+// observe takes the errors of the slice controller: API servers can disagree, as during an upgrade.
 func (f *features) observe(err error) {
 	if dropped, ok := errors.AsType[*resourceslice.DroppedFieldsError](err); ok {
 		f.capacityDropped.CompareAndSwap(false, slices.Contains(dropped.DisabledFeatures(), "DRAConsumableCapacity"))

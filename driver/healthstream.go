@@ -11,6 +11,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/health"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 )
 
 // The kubelet forgets a report after 30 seconds.
@@ -18,22 +19,15 @@ const healthInterval = 10 * time.Second
 
 // WatchHealthStatus fills the allocatedResourcesStatus of Pods.
 func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
-	for {
-		changed := p.publisher.nextView()
-		if view := p.publisher.view.Load(); view != nil {
-			records, _ := p.node.Records()
-			select {
-			case reports <- healthReport(*view, records):
-			case <-ctx.Done():
-			}
-		}
+	p.watcher.Follow(ctx, nil, func(snapshot *watch.Snapshot) time.Duration {
+		records, _ := p.store.Records()
 		select {
+		case reports <- healthReport(snapshot.Shown, records):
 		case <-ctx.Done():
-			return nil
-		case <-changed:
-		case <-time.After(healthInterval):
 		}
-	}
+		return healthInterval
+	})
+	return nil
 }
 
 func heldAdapters(records []store.Record) map[string][]string {

@@ -68,22 +68,24 @@ func scanOnce(options Options) (inventory.Inventory, error) {
 	if err != nil {
 		return inventory.Inventory{}, err
 	}
-	machine := fake.NewMachine(options.SysfsRoot)
-	defer machine.Close()
-	if _, _, err := machine.Become(profile, fake.Faults{}); err != nil {
+	if profile == nil {
+		return inventory.NewScanner(options.SysfsRoot).Scan()
+	}
+	tree, err := fake.NewTree(*profile, fake.Faults{})
+	if err != nil {
 		return inventory.Inventory{}, err
 	}
-	return machine.Scan()
+	defer tree.Remove()
+	return tree.Inventory, nil
 }
 
 // Capture writes the machine at sysfsRoot as a profile for fake mode, without serial numbers or GUIDs.
 func Capture(out io.Writer, sysfsRoot string) error {
-	scanner := inventory.NewScanner(sysfsRoot)
-	inv, err := scanner.Scan()
+	inv, err := inventory.NewScanner(sysfsRoot).Scan()
 	if err != nil {
 		return err
 	}
-	profile, err := fake.Capture(inv, scanner.GPUs())
+	profile, err := fake.Capture(inv)
 	if err == nil {
 		_, err = out.Write(profile)
 	}

@@ -45,8 +45,8 @@ func (c *liveConfig) read() ([]byte, error) {
 }
 
 func (c *liveConfig) adopt(data []byte, err error) error {
-	var cfg config.Driver
-	if err == nil {
+	cfg := config.Default()
+	if err == nil && c.options.ConfigFile != "" {
 		cfg, err = offer.ParseConfig(data)
 	}
 	if err == nil {
@@ -60,19 +60,18 @@ func (c *liveConfig) adopt(data []byte, err error) error {
 	return nil
 }
 
-// reload reports whether there is a new config. It waits until it has read the same twice: a file
-// that is being written is empty at first, and that would offer what the config excludes.
-func (c *liveConfig) reload(ctx context.Context) bool {
+// reload takes up a changed file. It waits until it has read the same twice: a file
+// that is being written can be cut short, and that would offer what the config excludes.
+func (c *liveConfig) reload(ctx context.Context) {
 	data, err := c.read()
 	steady := bytes.Equal(data, c.seen)
 	if c.seen = data; !steady || bytes.Equal(data, c.judged) {
-		return false
+		return
 	}
 	c.judged = data
 	if err := c.adopt(data, err); err != nil {
 		klog.FromContext(ctx).Error(err, "The last good config stays")
-		return false
+		return
 	}
 	klog.FromContext(ctx).Info("The DriverConfig has changed")
-	return true
 }

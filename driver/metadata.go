@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/internal/atomicfile"
 )
 
 // metadataOf names a device's adapters, for the file that the helper mounts.
@@ -43,6 +45,13 @@ func removeMetadata(path string) error {
 		return err
 	}
 	return nil
+}
+
+func sweepMetadata(pluginDir string) {
+	dirs, _ := filepath.Glob(filepath.Join(pluginDir, "dra-device-metadata", "*", "*"))
+	for _, dir := range dirs {
+		atomicfile.Sweep(dir, "")
+	}
 }
 
 // rewriteMetadata gives containers that restart the adapters' present names.

@@ -110,6 +110,7 @@ func nriCompletesAGrantOrItFailsClosed(t *testing.T, c cluster) {
 	assert.Nil(t, resources.GetDevices()[0].GetMinor())
 	assert.Equal(t, "mlx5_0 hca_handle=max hca_object=9\nmlx5_1 hca_handle=max hca_object=9", resources.GetUnified()["rdma.max"])
 	assert.Equal(t, uint64(math.MaxUint64), adjustment.GetRlimits()[0].GetSoft())
+	assert.Equal(t, "--rdma-max="+resources.GetUnified()["rdma.max"], adjustment.GetHooks().GetCreateRuntime()[0].GetArgs()[1], "for runc 1.1")
 	assert.Empty(t, r.runGuard(prepared, adjustment))
 	assert.Contains(t, r.runGuard(prepared, nil), "needs the driver's NRI plugin")
 

@@ -62,7 +62,7 @@ func (o Options) networkHost() (*network.Host, error) {
 	if !o.Network.Enabled {
 		return nil, nil
 	}
-	if o.NRISocket == "" || o.HookDir == "" {
+	if !o.hasNRI() {
 		return nil, errors.New("--network needs --nri-socket and --hook-dir")
 	}
 	host := &network.Host{Process: "/proc/1", PluginDirs: o.Network.PluginDirs, CacheDir: filepath.Join(o.pluginDir(), "cni")}
@@ -94,6 +94,16 @@ func DefaultOptions() Options {
 func (o Options) pluginDir() string {
 	return filepath.Join(o.KubeletDir, "plugins", v1alpha1.DriverName)
 }
+
+// hookPath is where the runtime finds the hook; empty if there is none.
+func (o Options) hookPath() string {
+	if o.HookDir == "" {
+		return ""
+	}
+	return filepath.Join(o.HookDir, hook.Name)
+}
+
+func (o Options) hasNRI() bool { return o.NRISocket != "" && o.HookDir != "" }
 
 // instanceName is short, because a socket's whole path must fit in 107 bytes.
 func (o Options) instanceName(prefix string) string {
@@ -128,7 +138,7 @@ func (o Options) checkConfig(cfg config.Driver) error {
 	switch {
 	case o.HookDir == "" && cfg.Ceiling != memlock.Unlimited && cfg.Ceiling != memlock.Inherit:
 		return errors.New("ceiling.memlock cannot hold without the hook; remove it, or set --hook-dir")
-	case (o.HookDir == "" || o.NRISocket == "") && cfg.Limits != config.Limits{}:
+	case !o.hasNRI() && cfg.Limits != config.Limits{}:
 		return errors.New("ceiling.limits cannot hold without NRI; remove it, or set --nri-socket and --hook-dir")
 	}
 	return nil

@@ -16,16 +16,16 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
 )
 
-// plugin adapts a node to the upstream helper. An error fails its own claim alone, and the
+// plugin adapts the node to the upstream helper. An error fails its own claim alone, and the
 // kubelet shows it in the Pod's events.
 type plugin struct {
-	node      *node.Node
-	publisher *publisher
-	metrics   *metrics.Metrics
-	fail      context.CancelCauseFunc
+	*node
+
+	slices  *slicer
+	metrics *metrics.Metrics
+	fail    context.CancelCauseFunc
 }
 
 func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
@@ -47,16 +47,16 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 	if err := checkMetadataPath(claim); err != nil {
 		return nil, err
 	}
-	g, inv, err := p.node.Prepare(ctx, claim)
-	return preparedDevices(claim.UID, g, inv), err
+	prepared, err := p.claims.Prepare(ctx, claim)
+	return preparedDevices(claim.UID, prepared.Grant, prepared.Inventory), err
 }
 
 func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
-	defer p.publisher.holdersLeft()
+	defer p.slices.holdersLeft()
 	return inParallel(claims, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name), "uid", claim.UID)
 		started := time.Now()
-		err := p.node.Unprepare(ctx, claim.UID)
+		err := p.claims.Unprepare(ctx, claim.UID)
 		if p.metrics.Observe(metrics.Unprepare, started, err); err != nil {
 			logger.Error(err, "Cannot unprepare")
 			return claim.UID, fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
@@ -69,7 +69,6 @@ func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletpl
 func (p *plugin) HandleError(ctx context.Context, err error, message string) {
 	if errors.Is(err, kubeletplugin.ErrRecoverable) {
 		// The helper retries by itself.
-		p.publisher.features.observe(err)
 		klog.FromContext(ctx).Error(err, message)
 	} else {
 		p.fail(fmt.Errorf("%s: %w", message, err))

@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/claims"
 )
 
-// repairer finds the claims of damaged records, so that the node can make those again.
+// repairer finds the claims of damaged records, so that those can be made again.
 type repairer struct {
-	node     *node.Node
+	claims   *claims.Preparer
 	client   kubernetes.Interface
 	repaired func()
 
@@ -42,7 +42,7 @@ func (r *repairer) repair(ctx context.Context, damaged []types.UID) (err error) 
 	for _, uid := range damaged {
 		if claim := r.toRepair[uid]; claim == nil {
 			continue
-		} else if repairErr := r.node.Repair(ctx, claim); repairErr != nil {
+		} else if repairErr := r.claims.Repair(ctx, claim); repairErr != nil {
 			err = errors.Join(err, repairErr)
 		} else {
 			delete(r.toRepair, uid)

@@ -72,7 +72,10 @@ func (w *world) limitsHoldOnePodAlone(t *testing.T) {
 	ns.Start(suite.Pod("neighbour", node, suite.Container("main", "exec fabric-probe check", "neighbour")))
 	report := ns.Report("neighbour")
 	assert.True(t, report.Usable, report.Message)
-	assert.Contains(t, ns.Exec("limited", "cat /sys/fs/cgroup/rdma.current"), "rxe0 hca_handle=1 hca_object=4")
+	cgroup := ns.Exec("limited", "cat /sys/fs/cgroup/rdma.current /sys/fs/cgroup/rdma.max")
+	assert.Contains(t, cgroup, "rxe0 hca_handle=1 hca_object=4")
+	assert.Contains(t, cgroup, "rxe0 hca_handle=max hca_object=6")
+	assert.Contains(t, cgroup, "rxe1 hca_handle=max hca_object=6", "runc 1.1 by itself limits only the first adapter")
 }
 
 func withCrun(ns *suite.Namespace, pod *corev1.Pod) *corev1.Pod {

@@ -65,7 +65,7 @@ func (w *world) whyExplainsWhatRuns(t *testing.T) {
 func (w *world) doctorHearsTheDrivers(t *testing.T) {
 	results, status := suite.Items[doctor.Result](w.Namespace(t, suite.Restricted), "doctor")
 	assert.Zero(t, status)
-	assert.Len(t, results, 10)
+	assert.Len(t, results, 11)
 	for _, r := range results {
 		assert.Equal(t, doctor.OK, r.Status, "%s: %s", r.Check, r.Message)
 	}

@@ -34,6 +34,14 @@ const (
 	AttributeVirtualFunction = "virtualFunction"
 	// AttributeExclusive is a bool: it has one holder, and is in no group.
 	AttributeExclusive = "exclusive"
+	// AttributeRail is a bool: it is one of the machine's [rails](../devices.md#rails), and not, say, a storage or front-end port.
+	AttributeRail = "rail"
+	// AttributeRailReason is a string: why it is a rail or not, such as `BesideGPU` or `SparePort`.
+	AttributeRailReason = "railReason"
+	// AttributeSubnetPrefix is a string: the subnet of an InfiniBand port that has been active, such as `fe80::/64`.
+	AttributeSubnetPrefix = "subnetPrefix"
+	// AttributeSubnetManagerLID is an int: the LID of that subnet's manager, which changes when a standby takes over.
+	AttributeSubnetManagerLID = "subnetManagerLID"
 )
 
 // Attributes of groups.

@@ -6,14 +6,14 @@ driver:
         exclusive: true
     groups:
       - name: compute
-        selector: >-
-          device.attributes["fabric-dra.io"].linkType == "infiniband" &&
-          device.attributes["fabric-dra.io"].rateGbps >= 400
+        selector: device.attributes["fabric-dra.io"].rail
         default: true
         minActive: 8
+      # The InfiniBand ports that are not rails, even on like cards at the rails' rate. Test for roce if storage is that.
       - name: storage
         selector: >-
-          device.attributes["fabric-dra.io"].linkType == "roce" &&
+          !device.attributes["fabric-dra.io"].rail &&
+          device.attributes["fabric-dra.io"].linkType == "infiniband" &&
           device.attributes["fabric-dra.io"].rateGbps > 0
         minActive: 1
     ceiling: {memlock: 512Gi}

@@ -37,7 +37,11 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 		c.Note(noDevices)
 		return nil
 	}
-	t := newTable("NODE", "DEVICE", "ADAPTERS", "LINK", "GBPS", "STATE", "NUMA", "+PCIE ROOT", "+NETDEV", "+DRIVER", "+FIRMWARE", "HOLDERS", "PODS")
+	rail := "+RAIL"
+	if slices.ContainsFunc(devices, func(d cluster.Device) bool { return d.RailReason != "" && !d.Rail }) {
+		rail = "RAIL"
+	}
+	t := newTable("NODE", "DEVICE", "ADAPTERS", "LINK", "GBPS", "STATE", rail, "NUMA", "+PCIE ROOT", "+NETDEV", "+DRIVER", "+FIRMWARE", "HOLDERS", "PODS")
 	for _, d := range devices {
 		// A node has up to a dozen parts, which say nothing new while nobody holds them.
 		if d.IsPart() && len(d.Holders) == 0 && !c.wide() {
@@ -51,7 +55,7 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 			numa = fmt.Sprint(*d.NUMANode)
 		}
 		state, colour := stateOf(d)
-		t.add(colour, d.Node, d.Name, adapters, string(d.LinkType), fmt.Sprint(d.RateGbps), state, numa, d.PCIeRoot, d.Netdev, d.Driver, d.Firmware,
+		t.add(colour, d.Node, d.Name, adapters, string(d.LinkType), fmt.Sprint(d.RateGbps), state, railOf(d), numa, d.PCIeRoot, d.Netdev, d.Driver, d.Firmware,
 			fmt.Sprintf("%d/%d", len(d.Holders), d.MaxHolders), c.holders(d.Holders))
 	}
 	return c.printTable(t)
@@ -78,6 +82,16 @@ func (c *Client) devices(ctx context.Context, options DevicesOptions) ([]cluster
 		kept.Insert(node.Name)
 	}
 	return slices.DeleteFunc(state.Devices(), func(d cluster.Device) bool { return narrowed && !kept.Has(d.Node) }), err
+}
+
+func railOf(d cluster.Device) string {
+	switch {
+	case d.RailReason == "":
+		return ""
+	case d.Rail:
+		return "yes:" + string(d.RailReason)
+	}
+	return "no:" + string(d.RailReason)
 }
 
 func stateOf(d cluster.Device) (state string, colour tone) {

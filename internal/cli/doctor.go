@@ -122,8 +122,7 @@ func (c *Client) askDrivers(ctx context.Context, pods []corev1.Pod) (drivers map
 			mu.Lock()
 			defer mu.Unlock()
 			if problem = cmp.Or(problem, err); err == nil {
-				isSet := func(gauge string) bool { return strings.Contains(string(page), "\nfabric_dra_"+gauge+" 1\n") }
-				drivers[pod.Spec.NodeName] = doctor.Driver{NRIConnected: isSet("nri_connected"), ExclusiveNamespaces: isSet("exclusive_namespace_mode")}
+				drivers[pod.Spec.NodeName] = doctor.ParseDriver(string(page))
 			}
 			return nil
 		})

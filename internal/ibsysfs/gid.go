@@ -14,6 +14,13 @@ type GID struct {
 	Netdev  string
 }
 
+// GID reads one entry of a port's table. An unused one is all zeros, or on InfiniBand a subnet prefix alone.
+func (d Device) GID(port, index int) (address netip.Addr, used bool) {
+	address, err := netip.ParseAddr(Text(d.Path("ports", strconv.Itoa(port), "gids", strconv.Itoa(index))))
+	raw := address.As16()
+	return address, err == nil && [8]byte(raw[8:]) != [8]byte{}
+}
+
 // GIDs returns the used entries of a port's table, in order.
 func (d Device) GIDs(port int) []GID {
 	dir := d.Path("ports", strconv.Itoa(port))
@@ -21,9 +28,8 @@ func (d Device) GIDs(port int) []GID {
 	var gids []GID
 	for _, index := range indexes {
 		name := strconv.Itoa(index)
-		address, err := netip.ParseAddr(Text(dir, "gids", name))
-		// An unused entry is all zeros, or on InfiniBand a subnet prefix alone.
-		if raw := address.As16(); err != nil || [8]byte(raw[8:]) == [8]byte{} {
+		address, used := d.GID(port, index)
+		if !used {
 			continue
 		}
 		gids = append(gids, GID{

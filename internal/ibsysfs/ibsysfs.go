@@ -34,6 +34,8 @@ type Port struct {
 	Number int
 	// State is the kernel's word, such as ACTIVE, INIT or DOWN.
 	State string
+	// Physical is its word for the link below, such as LinkUp, Polling or Disabled; empty if it does not say.
+	Physical string
 	// LinkType is empty for a kind of link that has no verbs transport known to us, such as usNIC.
 	LinkType v1alpha1.LinkType
 	// RateMbps is 0 where the kernel does not say. A port that is down may still show a rate.
@@ -42,6 +44,9 @@ type Port struct {
 
 // Active tells whether the port can carry traffic.
 func (p Port) Active() bool { return p.State == "ACTIVE" || p.State == "ACTIVE_DEFER" }
+
+// Linked tells whether the port has a peer. On InfiniBand it then waits for a subnet manager to make it active.
+func (p Port) Linked() bool { return p.Active() || p.State == "INIT" || p.State == "ARMED" }
 
 // Ports returns the device's ports in order.
 func (d Device) Ports() ([]Port, error) {
@@ -67,7 +72,8 @@ func (d Device) Ports() ([]Port, error) {
 		if err != nil {
 			return nil, err
 		}
-		ports = append(ports, Port{number, state, d.linkType(layer), parseRate(Text(dir, "rate"))})
+		_, physical, _ := strings.Cut(Text(dir, "phys_state"), ": ")
+		ports = append(ports, Port{number, state, physical, d.linkType(layer), parseRate(Text(dir, "rate"))})
 	}
 	return ports, nil
 }

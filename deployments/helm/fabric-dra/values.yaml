@@ -79,7 +79,7 @@ network:
 
 # DeviceClasses, named `KEY.fabric-dra.io`. An entry can have `enabled`, which leaves the class out if false;
 # `config`, a GrantConfig whose apiVersion and kind may be left out; `selectors`, more CEL expressions that a
-# device must satisfy; `like`, for a class of your own, the built-in class or group whose devices it selects; and
+# device must satisfy; `like`, for a class of your own, the built-in class or group whose devices it selects, such as `infiniband-other`; and
 # `extendedResourceName`, so that Pods that ask for 1 of that resource get a device of the class.
 classes:
   rdma: {enabled: true}

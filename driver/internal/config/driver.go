@@ -59,11 +59,19 @@ type Group struct {
 	Multus    string
 }
 
-// ParseDriver reads a DriverConfig; empty data gives the defaults. Selectors are tried on
-// complete, the attributes of an adapter that has them all.
+// Default is the config of a driver that is given none.
+func Default() Driver { return Driver{Ceiling: memlock.Unlimited} }
+
+// ParseDriver reads a DriverConfig. Selectors are tried on complete,
+// the attributes of an adapter that has them all.
 func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 	var document v1alpha1.DriverConfig
-	if _, err := Decode(data, v1alpha1.KindDriverConfig, &document, &document.TypeMeta); err != nil {
+	found, err := Decode(data, v1alpha1.KindDriverConfig, &document, &document.TypeMeta)
+	if err == nil && !found {
+		// The defaults would offer what the lost content excluded.
+		err = errors.New("it is empty; for the defaults, give it only apiVersion and kind, or leave --config out")
+	}
+	if err != nil {
 		return Driver{}, err
 	}
 	if n := len(document.Adapters); n > maxRules {
@@ -73,7 +81,8 @@ func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 		return Driver{}, fmt.Errorf("groups: %d groups are more than the limit of %d", n, maxGroups)
 	}
 
-	driver := Driver{Ceiling: memlock.Unlimited, EvictOnFailure: document.EvictOnFailure}
+	driver := Default()
+	driver.EvictOnFailure = document.EvictOnFailure
 	for i, given := range document.Adapters {
 		rule, err := parseRule(given, complete)
 		if err != nil {

@@ -28,8 +28,8 @@ const maxCgroupRules = 64
 
 // Limits are those of the rdma cgroup; 0 is none. They are stored.
 type Limits struct {
-	Handles int32 `json:"handles,omitempty"`
-	Objects int32 `json:"objects,omitempty"`
+	Handles int32
+	Objects int32
 }
 
 // Within lowers the limits to others.

@@ -23,7 +23,7 @@ var hardwareAddress = regexp.MustCompile(`(?i)[0-9a-f]{12,}|([0-9a-f]{2,4}[-_.])
 
 // Capture describes a machine as a profile in YAML, without what would identify it. Adapters
 // that a profile cannot express are listed in comments.
-func Capture(inv inventory.Inventory, gpus []inventory.GPU) ([]byte, error) {
+func Capture(inv inventory.Inventory) ([]byte, error) {
 	p := Profile{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}}
 	aliases := map[string]int{}
 	anonymous := func(name string) string {
@@ -56,7 +56,7 @@ func Capture(inv inventory.Inventory, gpus []inventory.GPU) ([]byte, error) {
 	if inv.Doubt != "" {
 		fmt.Fprintln(&comments, "# InfiniBand adapters:", inv.Doubt)
 	}
-	for _, gpu := range gpus[:min(len(gpus), maxGPUs)] {
+	for _, gpu := range inv.GPUs[:min(len(inv.GPUs), maxGPUs)] {
 		p.GPUs = append(p.GPUs, Place{gpu.PCIAddress, gpu.PCIeRoot, gpu.NUMANode})
 	}
 	if slices.ContainsFunc(inv.Adapters, func(a inventory.Adapter) bool { return a.LinkType() == v1alpha1.LinkInfiniBand }) {
@@ -68,7 +68,7 @@ func Capture(inv inventory.Inventory, gpus []inventory.GPU) ([]byte, error) {
 
 func describe(found inventory.Skipped, anonymous func(string) string) (Model, Device) {
 	a := found.Adapter
-	model := Model{Driver: a.Driver, Firmware: a.Firmware, NVSwitch: found.Reason == inventory.ReasonNVSwitch, NoVerbs: found.Reason == inventory.ReasonNoVerbs}
+	model := Model{Driver: a.Driver, Firmware: a.Firmware, NVSwitch: found.Reason == inventory.ReasonNVSwitch, NoVerbs: found.Problem == v1alpha1.ProblemNoVerbsNode}
 	for _, port := range a.Ports {
 		model.Ports = append(model.Ports, Port{port.LinkType, float64(port.RateMbps) / 1000, !port.Active})
 	}

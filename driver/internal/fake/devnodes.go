@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,12 +19,14 @@ func CanMakeNodes(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	trial, err := os.MkdirTemp(dir, ".trial-")
-	if err != nil {
+	// A fake node like any other, so that SyncNodes clears one that a crash has left.
+	trial := inventory.Node{Name: ".trial-" + rand.Text(), Major: fakedev.Major}
+	defer os.Remove(filepath.Join(dir, trial.Name))
+	// Another driver may have cleared it already.
+	if err := makeNode(dir, trial); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	defer os.RemoveAll(trial)
-	return makeNode(trial, inventory.Node{Name: "node", Major: fakedev.Major})
+	return nil
 }
 
 // SyncNodes makes dir hold an inventory's device nodes, for Pods that mount them. A grant does not

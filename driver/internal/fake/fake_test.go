@@ -23,11 +23,10 @@ const header = "apiVersion: fabric-dra.io/v1alpha1\nkind: FakeProfile\n"
 
 func discover(t *testing.T, p Profile) (inventory.Inventory, []inventory.GPU) {
 	t.Helper()
-	machine := NewMachine("")
-	defer machine.Close()
-	inv, gpus, err := machine.Become(&p, Faults{})
+	tree, err := NewTree(p, Faults{})
 	require.NoError(t, err)
-	return inv, gpus
+	defer tree.Remove()
+	return tree.Inventory, tree.Inventory.GPUs
 }
 
 func builtinProfile(t *testing.T, name string) Profile {
@@ -75,7 +74,7 @@ func TestEveryProfile(t *testing.T) {
 			minors[node.Minor] = true
 		}
 
-		text, err := Capture(inv, gpus)
+		text, err := Capture(inv)
 		require.NoError(t, err)
 		captured, err := Parse(text)
 		require.NoError(t, err, "%s", text)
@@ -103,7 +102,7 @@ func TestACaptureIdentifiesNothing(t *testing.T) {
 	a.Files = map[string]string{"device/vpd": "SN MT2042X12345"}
 	inv, err := inventory.NewScanner(sysfstree.New(t, a, sysfstree.EFA(1)).Root).Scan()
 	require.NoError(t, err)
-	text, err := Capture(inv, nil)
+	text, err := Capture(inv)
 	require.NoError(t, err)
 	assert.NotRegexp(t, `c3d4|MT2042`, string(text))
 	p, err := Parse(text)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -43,18 +44,21 @@ const (
 type Node struct {
 	Name    string
 	Client  kubernetes.Interface
-	Machine *fake.Machine
 	Library fake.Library
 	// Default is the profile of a node without the label; nil for its real hardware.
 	Default  *fake.Profile
 	Capacity string
 	// DevDir is where the machine's device nodes are made; nowhere if empty.
 	DevDir string
+	// RealRoot is the node's own sysfs, and Use exchanges the one that the driver reads.
+	RealRoot string
+	Use      func(sysfsRoot, machine string)
 
 	nodes, classes cache.Store
 	changed        loop.Bell
 	shown          *shape
-	gpus           []inventory.GPU
+	// tree is nil for the real hardware.
+	tree *fake.Tree
 
 	ofFollowing, ofWish, ofCapacity loop.Complaint
 }
@@ -84,16 +88,15 @@ func (n *Node) Start(ctx context.Context) error {
 	return n.reshape(ctx)
 }
 
-// Run follows the Node until ctx ends. After each change it calls show with the machine's GPUs.
-func (n *Node) Run(ctx context.Context, show func([]inventory.GPU) error) {
+// Run follows the Node until ctx ends. After each change it calls show with the fake machine's GPUs.
+func (n *Node) Run(ctx context.Context, show func([]inventory.GPU)) {
 	var published *shape
 	// The pause bounds the writes of two drivers that disagree during an upgrade.
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := n.reshape(ctx)
 		if err == nil && published != n.shown {
-			if err = show(n.gpus); err == nil {
-				published = n.shown
-			}
+			published = n.shown
+			show(n.inventory().GPUs)
 		}
 		if err = errors.Join(err, n.advertise(ctx)); !apierrors.IsConflict(err) {
 			n.ofFollowing.Update(ctx, err, "Cannot follow the Node; trying again")
@@ -105,6 +108,14 @@ func (n *Node) Run(ctx context.Context, show func([]inventory.GPU) error) {
 			}
 		}
 	}, 250*time.Millisecond)
+}
+
+// Close removes the fake machine once Run has returned. Until the driver has stopped, it finds no sysfs at all, and not half of one.
+func (n *Node) Close() {
+	if n.tree != nil {
+		n.Use(os.DevNull, n.tree.Machine)
+		n.tree.Remove()
+	}
 }
 
 func (n *Node) object() *corev1.Node {
@@ -142,21 +153,42 @@ func (n *Node) reshape(ctx context.Context) error {
 	if reflect.DeepEqual(n.shown, &want) {
 		return nil
 	}
-	inv, gpus, err := n.Machine.Become(want.profile, want.faults)
-	if err == nil && n.DevDir != "" {
-		err = fake.SyncNodes(n.DevDir, inv)
+	if err = n.become(want); err == nil && n.DevDir != "" {
+		err = fake.SyncNodes(n.DevDir, n.inventory())
 	}
 	if err != nil {
 		return err
 	}
-	n.shown, n.gpus = &want, gpus
+	n.shown = &want
 	if want.profile == nil {
 		klog.FromContext(ctx).Info("Fake mode: this node shows its real hardware")
 	} else {
 		klog.FromContext(ctx).Info("Fake mode: these devices move no bytes",
-			"adapters", len(inv.Adapters), "gpus", len(gpus), "down", want.faults.Down, "removed", want.faults.Removed)
+			"adapters", len(n.inventory().Adapters), "gpus", len(n.inventory().GPUs), "down", want.faults.Down, "removed", want.faults.Removed)
 	}
 	return nil
+}
+
+func (n *Node) become(want shape) (err error) {
+	var next *fake.Tree
+	if want.profile == nil {
+		n.Use(n.RealRoot, "")
+	} else if next, err = fake.NewTree(*want.profile, want.faults); err == nil {
+		n.Use(next.Root, next.Machine)
+	} else {
+		return err
+	}
+	n.tree.Remove()
+	n.tree = next
+	return nil
+}
+
+// inventory is empty for the real hardware.
+func (n *Node) inventory() inventory.Inventory {
+	if n.tree == nil {
+		return inventory.Inventory{}
+	}
+	return n.tree.Inventory
 }
 
 func (n *Node) advertise(ctx context.Context) error {

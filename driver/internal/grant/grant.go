@@ -19,35 +19,35 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
 )
 
-// Grant is fixed when a claim is first prepared. It is stored, so its JSON form is a promise.
+// Grant is fixed when a claim is first prepared.
 // It names adapters, never device nodes: those change with a reboot.
 type Grant struct {
 	// Allocation is the Fingerprint of the allocation that the grant was made for.
-	Allocation string    `json:"allocation"`
-	Requests   []Request `json:"requests"`
+	Allocation string
+	Requests   []Request
 }
 
 // Request is what a container gets by naming one request of the claim.
 type Request struct {
 	// Name is "request" or "request/subrequest".
-	Name    string   `json:"name"`
-	Devices []Device `json:"devices"`
+	Name    string
+	Devices []Device
 	// AdminAccess is for monitoring: the request is not a holder.
-	AdminAccess bool          `json:"adminAccess,omitempty"`
-	Memlock     memlock.Limit `json:"memlock"`
+	AdminAccess bool
+	Memlock     memlock.Limit
 	// MemlockAtMost makes Memlock a bound on the runtime's limit, rather than the limit.
-	MemlockAtMost bool                      `json:"memlockAtMost,omitempty"`
-	ExportEnv     []v1alpha1.Library        `json:"exportEnv,omitempty"`
-	Management    []v1alpha1.ManagementNode `json:"management,omitempty"`
+	MemlockAtMost bool
+	ExportEnv     []v1alpha1.Library
+	Management    []v1alpha1.ManagementNode
 
-	Limits config.Limits `json:"limits,omitzero"`
+	Limits config.Limits
 	// CgroupRules keep their majors' names, whose numbers change with a reboot.
-	CgroupRules []devicerule.Rule `json:"cgroupRules,omitempty"`
-	Interfaces  []Interface       `json:"interfaces,omitempty"`
+	CgroupRules []devicerule.Rule
+	Interfaces  []Interface
 	// MovesAdapters means that the RDMA devices themselves go into the Pod's network namespace.
-	MovesAdapters bool `json:"movesAdapters,omitempty"`
+	MovesAdapters bool
 	// OnePod means that a second Pod which names the claim is refused.
-	OnePod bool `json:"onePod,omitempty"`
+	OnePod bool
 
 	// network is the class's setting, until Plan has made Interfaces of it.
 	network *v1alpha1.Network
@@ -55,13 +55,13 @@ type Request struct {
 
 // Device is an allocated device and the adapters that it stood for.
 type Device struct {
-	Pool      string     `json:"pool"`
-	Name      string     `json:"name"`
-	ShareID   *types.UID `json:"shareID,omitempty"`
-	Adapters  []string   `json:"adapters"`
-	Exclusive bool       `json:"exclusive,omitempty"`
+	Pool      string
+	Name      string
+	ShareID   *types.UID
+	Adapters  []string
+	Exclusive bool
 	// Fake keeps the grant from a real adapter with the same address, and a real grant from a fake one.
-	Fake bool `json:"fake,omitempty"`
+	Fake bool
 }
 
 // Policy is what the node allows.

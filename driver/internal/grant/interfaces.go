@@ -13,10 +13,10 @@ import (
 
 // Interface is what a Pod gets of one adapter's netdev.
 type Interface struct {
-	Adapter string               `json:"adapter"`
-	Mode    v1alpha1.NetworkMode `json:"mode"`
+	Adapter string
+	Mode    v1alpha1.NetworkMode
 	// IPAM is empty for a netdev that moves with its own addresses.
-	IPAM json.RawMessage `json:"ipam,omitempty"`
+	IPAM json.RawMessage
 }
 
 func (r *Request) addInterfaces(target offer.Target, node string) error {

@@ -1,7 +1,6 @@
 package grant
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -24,7 +23,12 @@ func RDMAMax(requests []Request, inv inventory.Inventory) string {
 	}
 	var lines []string
 	for _, ibdev := range slices.Sorted(maps.Keys(byIBDev)) {
-		lines = append(lines, fmt.Sprintf("%s hca_handle=%s hca_object=%s", ibdev, formatLimit(byIBDev[ibdev].Handles), formatLimit(byIBDev[ibdev].Objects)))
+		limits := []string{"hca_handle=" + formatLimit(byIBDev[ibdev].Handles), "hca_object=" + formatLimit(byIBDev[ibdev].Objects)}
+		// Where runc writes all lines in one piece, the kernel overlooks a line break after a number, and refuses one after max.
+		if byIBDev[ibdev].Objects == 0 {
+			slices.Reverse(limits)
+		}
+		lines = append(lines, ibdev+" "+strings.Join(limits, " "))
 	}
 	return strings.Join(lines, "\n")
 }

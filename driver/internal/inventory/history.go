@@ -1,13 +1,14 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
 
-// WithHistory adds what earlier scans of this boot knew: which ports have been active and how
-// fast, and which adapters have gone. Without that, a group would quietly shrink when a member
-// fails, and the preferred group would change.
+// WithHistory adds what earlier scans of this boot knew: which ports have had a link and how fast,
+// which adapters have served as rails, and which have gone. Without that, a group would quietly
+// shrink when a member fails, and the preferred group would change.
 func (inv Inventory) WithHistory(history []Adapter) Inventory {
 	adapters := slices.Clone(inv.Adapters)
 	for _, earlier := range history {
@@ -15,16 +16,20 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 		nodes, isElsewhere := inv.elsewhere[earlier.IBDev]
 		switch {
 		case i >= 0:
-			adapters[i].Ports = mergePorts(adapters[i].Ports, earlier.Ports)
+			adapters[i].Ports, adapters[i].Rail = mergePorts(adapters[i].Ports, earlier.Ports), earlier.Rail
 		case isElsewhere:
 			earlier.Moved, earlier.Verbs, earlier.Management, earlier.Ports = true, nodes.Verbs, nodes.Management, slices.Clone(earlier.Ports)
 			for i := range earlier.Ports {
 				earlier.Ports[i].Active = earlier.Ports[i].WasActive
 			}
 			adapters = append(adapters, earlier)
-		// Virtual functions are made and removed on purpose.
+		// Virtual functions are made and removed on purpose, unless they are rails.
 		// But one that is moving to another namespace is nowhere for a moment.
-		case (!earlier.VirtualFunction || inv.Unshared) && !inv.supersedes(earlier):
+		case (!earlier.VirtualFunction || earlier.Rail || inv.Unshared) && !inv.supersedes(earlier):
+			// A history need not have paths. The root then tells whether it was beside a GPU.
+			if i := slices.IndexFunc(inv.GPUs, func(gpu GPU) bool { return gpu.PCIeRoot == earlier.PCIeRoot }); i >= 0 && earlier.PCIeRoot != "" {
+				earlier.PCIPath = cmp.Or(earlier.PCIPath, inv.GPUs[i].PCIPath)
+			}
 			earlier.Gone = true
 			adapters = append(adapters, earlier)
 		}
@@ -50,11 +55,11 @@ func (inv Inventory) supersedes(earlier Adapter) bool {
 func (inv Inventory) History() []Adapter {
 	var history []Adapter
 	for _, a := range inv.Adapters {
-		if !a.WasActive() {
+		if !a.WasCabled() {
 			continue
 		}
-		a.Gone, a.Verbs, a.Management, a.Subfunction, a.Software, a.Ports = false, Node{}, nil, "", false, slices.Clone(a.Ports)
-		a.Pinned, a.Moved = false, false
+		a.Gone, a.Verbs, a.Management, a.Subfunction, a.Ports = false, Node{}, nil, "", slices.Clone(a.Ports)
+		a.Pinned, a.Moved, a.Problem = false, false, ""
 		for i := range a.Ports {
 			a.Ports[i].Active = false
 		}
@@ -67,9 +72,13 @@ func mergePorts(now, earlier []Port) []Port {
 	now = slices.Clone(now)
 	for i, port := range now {
 		j := slices.IndexFunc(earlier, func(p Port) bool { return p.Number == port.Number && p.LinkType == port.LinkType })
-		if j >= 0 && !port.Active {
+		if j < 0 {
+			continue
+		}
+		if !port.Active {
 			now[i] = earlier[j]
 		}
+		now[i].Cabled, now[i].BestMbps = port.Cabled || earlier[j].Cabled, max(port.BestMbps, earlier[j].BestMbps)
 	}
 	return now
 }

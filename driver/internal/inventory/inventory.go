@@ -2,6 +2,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -12,10 +13,12 @@ type Inventory struct {
 	// Adapters are sorted by name.
 	Adapters []Adapter
 	Skipped  []Skipped
+	// Bare are the cards' functions that could have an RDMA device, and have none. Each has its name for an ibdev.
+	Bare []Skipped
+	// GPUs are sorted by address.
+	GPUs []GPU
 	// ConnectionManager is the host's one rdma_cm node; nil if rdma_ucm is not loaded.
 	ConnectionManager *Node
-	// Machine tells one fake machine from another; it is empty for the real one.
-	Machine string
 	// Doubt is what the scan could not tell about the InfiniBand adapters.
 	Doubt string
 	// Unshared means that the RDMA subsystem is in exclusive namespace mode: an adapter works in one network namespace only.
@@ -29,57 +32,75 @@ type Skipped struct {
 	// Adapter holds what could be read; at least IBDev.
 	Adapter Adapter
 	Reason  string
+	// Problem is set if the reason is one that an administrator should mend.
+	Problem v1alpha1.Problem
 }
 
-// The reasons that a profile can reproduce.
-const (
-	ReasonNoVerbs  = "it has no verbs node; load the ib_uverbs module"
-	ReasonNVSwitch = "it manages the board's NVSwitches and carries no user traffic"
-)
+// ReasonNVSwitch is that of ports which look like any other ConnectX-7.
+const ReasonNVSwitch = "it manages the board's NVSwitches and carries no user traffic"
 
-// Adapter is one kernel RDMA device. The fields with JSON names are stored, to outlast a restart
-// of the driver; device numbers never are.
+// Adapter is one kernel RDMA device.
 type Adapter struct {
 	// Name is the DRA device name, which survives reboots and renames.
-	Name     string `json:"name"`
-	IBDev    string `json:"ibdev"`
-	Netdev   string `json:"netdev,omitempty"`
-	Driver   string `json:"driver,omitempty"`
-	VendorID string `json:"vendorID,omitempty"`
-	DeviceID string `json:"deviceID,omitempty"`
-	NodeGUID string `json:"nodeGUID,omitempty"`
-	Firmware string `json:"firmware,omitempty"`
+	Name                      string
+	IBDev, Netdev, Driver     string
+	VendorID, DeviceID, Board string
+	NodeGUID, Firmware        string
 
-	PCIAddress      string `json:"pciAddress,omitempty"`
-	PCIeRoot        string `json:"pcieRoot,omitempty"`
-	NUMANode        *int64 `json:"numaNode,omitempty"`
-	VirtualFunction bool   `json:"virtualFunction,omitempty"`
-	Subfunction     string `json:"-"`
+	PCIAddress, PCIeRoot string
+	// PCIPath leads from the host bridge to the function. With Data Direct, it leads to the card's DMA function instead.
+	PCIPath Path
+	// DirectRoot is the PCIe root of that DMA function, through which the card reaches its GPU.
+	DirectRoot      string
+	NUMANode        *int64
+	VirtualFunction bool
+	Subfunction     string
+	// PCIeMbps is about the most that its card's PCIe link can carry; 0 where the machine does not say.
+	PCIeMbps int64
+	// Parent is the PCI address of the function that a virtual function or subfunction was made from.
+	Parent string
 	// Software marks a device that borrows its netdev's PCI function, which can have an adapter of its own.
-	Software bool `json:"-"`
-	Fake     bool `json:"fake,omitempty"`
+	Software bool
+	Fake     bool
 
-	Ports []Port `json:"ports"`
+	Ports []Port
+	// NoGIDTable marks a function that is only the switch for its virtual functions or subfunctions. It is never active.
+	NoGIDTable bool
+	// Problem is what keeps a port from carrying traffic although it has a link.
+	Problem v1alpha1.Problem
+	// Rail marks an adapter that has served as one in this boot.
+	Rail bool
 
 	// Pinned marks an adapter that the kernel will not move to another namespace, and Moved one
 	// that is in another. The state of its ports cannot be seen, and stands as it last was.
-	Pinned bool `json:"-"`
-	Moved  bool `json:"-"`
-	// Gone marks an adapter that was active earlier in this boot, and is no longer there.
-	Gone       bool                               `json:"-"`
-	Verbs      Node                               `json:"-"`
-	Management map[v1alpha1.ManagementNode][]Node `json:"-"`
+	Pinned, Moved bool
+	// Gone marks an adapter that was there earlier in this boot, and is no longer.
+	Gone       bool
+	Verbs      Node
+	Management map[v1alpha1.ManagementNode][]Node
 }
 
-// Port is a port of an adapter.
+// Port is a port of an adapter. All but Active is remembered for the rest of the boot.
 type Port struct {
-	Number   int               `json:"number"`
-	LinkType v1alpha1.LinkType `json:"linkType"`
-	Active   bool              `json:"-"`
+	Number   int
+	LinkType v1alpha1.LinkType
+	Active   bool
 	// WasActive means at any time since boot, now included.
-	WasActive bool `json:"wasActive"`
+	WasActive bool
 	// RateMbps is the rate when the port was last seen active, else 0.
-	RateMbps int64 `json:"rateMbps"`
+	RateMbps int64
+	// Cabled means that it has had a link, or has been training one. Only InfiniBand shows the latter.
+	Cabled bool
+	// BestMbps is the highest rate at which it has had a link, active or not.
+	BestMbps int64
+	// Subnet is that of an InfiniBand port when it was last seen active.
+	Subnet Subnet
+}
+
+// Subnet tells InfiniBand networks apart. Most keep the default prefix, and differ only in their manager's LID.
+type Subnet struct {
+	Prefix     string
+	ManagerLID int64
 }
 
 // Node is a character device in /dev/infiniband.
@@ -135,6 +156,40 @@ func (a Adapter) Active() bool {
 // WasActive tells whether a port has been active since boot.
 func (a Adapter) WasActive() bool {
 	return slices.ContainsFunc(a.Ports, func(p Port) bool { return p.WasActive })
+}
+
+// WasLinked tells whether a port has had a link since boot.
+func (a Adapter) WasLinked() bool {
+	return slices.ContainsFunc(a.Ports, func(p Port) bool { return p.WasActive || p.BestMbps > 0 })
+}
+
+// WasCabled is WasLinked, or a port has tried to get one.
+func (a Adapter) WasCabled() bool {
+	return slices.ContainsFunc(a.Ports, func(p Port) bool { return p.WasActive || p.Cabled })
+}
+
+// BestMbps is the highest rate that any port has had a link at.
+func (a Adapter) BestMbps() (best int64) {
+	for _, p := range a.Ports {
+		best = max(best, p.BestMbps, p.RateMbps)
+	}
+	return best
+}
+
+// Subnet is that of the first port that has been active.
+func (a Adapter) Subnet() Subnet {
+	if ports := a.UsedPorts(); len(ports) > 0 {
+		return ports[0].Subnet
+	}
+	return Subnet{}
+}
+
+// Card is the same for all functions of one card, and empty for an adapter that is on none.
+func (a Adapter) Card() string {
+	if a.Software {
+		return ""
+	}
+	return cardOf(cmp.Or(a.Parent, a.PCIAddress))
 }
 
 // UsedPorts returns the ports that have been active, or all if none has.

@@ -16,6 +16,8 @@ import (
 // the two: the numbers in their names are unrelated.
 type nodeIndex map[string][]string
 
+var errNoVerbs = errors.New(v1alpha1.ProblemNoVerbsNode.Advice())
+
 var nodeName = regexp.MustCompile(`^(uverbs|umad|issm)\d+$`)
 
 func indexNodes(parent string) nodeIndex {
@@ -49,7 +51,7 @@ func (index nodeIndex) attach(a *Adapter) error {
 		}
 	}
 	if a.Verbs.Name == "" {
-		return errors.New(ReasonNoVerbs)
+		return errNoVerbs
 	}
 	return nil
 }

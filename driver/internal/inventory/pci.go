@@ -1,10 +1,7 @@
 package inventory
 
 import (
-	"bytes"
-	"errors"
-	"io/fs"
-	"os"
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -37,8 +34,16 @@ func (s *Scanner) readPCI(a *Adapter, device ibsysfs.Device) string {
 	a.VendorID = strings.TrimPrefix(ibsysfs.Text(function, "vendor"), "0x")
 	a.DeviceID = strings.TrimPrefix(ibsysfs.Text(function, "device"), "0x")
 	// A function that was passed into this machine has no physfn, and counts as a whole adapter.
-	a.VirtualFunction = a.Subfunction != "" || ibsysfs.LinkName(filepath.Join(function, "physfn")) != ""
+	physical := ibsysfs.LinkName(filepath.Join(function, "physfn"))
+	if a.VirtualFunction = a.Subfunction != "" || physical != ""; a.Subfunction != "" {
+		physical = a.PCIAddress
+	}
+	if _, isOnTheBus := s.functions[physical]; isOnTheBus {
+		a.Parent = physical
+	}
 	a.PCIeRoot, a.NUMANode = s.place(a.PCIAddress, function)
+	a.PCIPath, a.PCIeMbps = pathOf(function), s.functions[cmp.Or(a.Parent, a.PCIAddress)].pcieMbps
+	s.followDataDirect(a)
 	return function
 }
 
@@ -58,29 +63,26 @@ func (s *Scanner) place(address, function string) (pcieRoot string, numaNode *in
 	return pcieRoot, numaNode
 }
 
-// isNVSwitchManager recognises the ports on HGX B200 boards that look like any other ConnectX-7.
-// On some boards only two of the card's four functions carry the mark.
-func (s *Scanner) isNVSwitchManager(function string) bool {
-	if function == "" {
-		return false
+// Path is a host bridge, the bridges below it and a function, as in pci0000:15/0000:15:01.0/0000:16:00.0.
+type Path string
+
+// pathOf cuts off what is above the host bridge, such as a hypervisor's bus.
+func pathOf(function string) Path {
+	if at := hostBridge.FindStringIndex(function); at != nil {
+		return Path(function[at[0]+1:])
 	}
-	for sibling := range 4 {
-		if s.hasNVSwitchMark(function[:len(function)-1] + strconv.Itoa(sibling)) {
-			return true
-		}
-	}
-	return s.hasNVSwitchMark(function)
+	return ""
 }
 
-func (s *Scanner) hasNVSwitchMark(function string) bool {
-	marked, known := s.managesNVSwitch[function]
-	if !known {
-		vpd, err := os.ReadFile(filepath.Join(function, "vpd"))
-		marked = bytes.Contains(vpd, []byte("SMDL=SW_MNG"))
-		if err == nil {
-			s.managesNVSwitch[function] = marked
-		}
-		s.vpdDenied = s.vpdDenied || errors.Is(err, fs.ErrPermission)
-	}
-	return marked
+var hostBridge = regexp.MustCompile(`/pci[0-9a-f]{4,8}:[0-9a-f]{2}/`)
+
+// Bridges returns all but the function.
+func (p Path) Bridges() []string {
+	elements := strings.Split(string(p), "/")
+	return elements[:len(elements)-1]
+}
+
+func cardOf(address string) string {
+	card, _, _ := strings.Cut(address, ".")
+	return card
 }

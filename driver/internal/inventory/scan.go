@@ -21,8 +21,10 @@ type Scanner struct {
 	root string
 	seed maphash.Seed
 	// Reading a function's VPD takes the firmware many milliseconds, and it does not change.
-	managesNVSwitch map[string]bool
-	vpdDenied       bool
+	vpds      map[string][]byte
+	vpdDenied bool
+	// functions are those of the PCI bus at the last scan, by address.
+	functions map[string]function
 	// A function's folder lies below its PCIe root, and the helper that finds that is half of a scan.
 	pcieRoots map[string]string
 	// The state files of the ports that the last scan found.
@@ -31,7 +33,7 @@ type Scanner struct {
 
 // NewScanner returns a scanner of the tree at root, the folder that holds class/.
 func NewScanner(root string) *Scanner {
-	return &Scanner{root: root, seed: maphash.MakeSeed(), managesNVSwitch: map[string]bool{}, pcieRoots: map[string]string{}}
+	return &Scanner{root: root, seed: maphash.MakeSeed(), vpds: map[string][]byte{}, pcieRoots: map[string]string{}}
 }
 
 // Scan reads every adapter. One that cannot be read is skipped; an error means that the tree itself is wrong.
@@ -50,11 +52,12 @@ func (s *Scanner) Scan() (Inventory, error) {
 	}
 	nodes := indexNodes(filepath.Join(s.root, "class"))
 	var found []Adapter
+	s.readBus()
 	s.Close()
 	s.activePorts, s.inactivePorts = nil, nil
 	for _, entry := range entries {
 		if a, err := s.read(entry.Name(), nodes); err != nil {
-			inv.Skipped = append(inv.Skipped, Skipped{a, err.Error()})
+			inv.Skipped = append(inv.Skipped, skip(a, err))
 		} else {
 			found = append(found, a)
 		}
@@ -63,10 +66,22 @@ func (s *Scanner) Scan() (Inventory, error) {
 	inv.Adapters, inv.Skipped = named, append(inv.Skipped, unnamed...)
 	sortByName(inv.Adapters)
 	s.readNamespaces(&inv, nodes)
+	inv.GPUs, inv.Bare = s.gpus(), s.bare(inv)
 	if s.vpdDenied {
 		inv.Doubt = "their vpd files cannot be read, so NVSwitch management ports would pass for adapters; run this as root"
 	}
 	return inv, nil
+}
+
+func skip(a Adapter, reason error) Skipped {
+	skipped := Skipped{Adapter: a, Reason: reason.Error()}
+	if errors.Is(reason, errNoVerbs) {
+		skipped.Problem = v1alpha1.ProblemNoVerbsNode
+	}
+	if names := a.identities(); len(names) > 0 {
+		skipped.Adapter.Name = names[0]
+	}
+	return skipped
 }
 
 // The name ends up in comma-separated lists, with a port number after a colon.
@@ -82,18 +97,18 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 	if err != nil {
 		return a, fmt.Errorf("its ports cannot be read: %w", err)
 	}
-	for _, p := range ports {
-		port := Port{Number: p.Number, LinkType: p.LinkType, Active: p.Active(), WasActive: p.Active()}
-		if port.Active {
-			port.RateMbps = p.RateMbps
-		}
-		a.Ports = append(a.Ports, port)
+	if len(nodes[ibdev]) == 0 {
+		// The nodes live beside the device; class/ only links to them, and not in every capture.
+		nodes = indexNodes(device.Path("device"))
 	}
+	nodesErr := nodes.attach(&a)
+	ports, isRepresentor := readNetdev(&a, device, ports)
+	readPorts(&a, device, ports)
+	a.Board = ibsysfs.Text(device.Path("board_id"))
 	a.Firmware = ibsysfs.Text(device.Path("fw_ver"))
 	if guid := ibsysfs.Text(device.Path("node_guid")); strings.Trim(guid, "0:") != "" {
 		a.NodeGUID = guid
 	}
-	isRepresentor := readNetdev(&a, device)
 	for _, port := range a.Ports {
 		if file := (&smallfile.Held{Path: device.Path("ports", strconv.Itoa(port.Number), "state")}); port.Active {
 			s.activePorts = append(s.activePorts, file)
@@ -103,13 +118,6 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 	}
 	function := s.readPCI(&a, device)
 
-	if len(nodes[ibdev]) == 0 {
-		// The nodes live beside the device; class/ only links to them, and not in every capture.
-		nodes = indexNodes(device.Path("device"))
-	}
-	if err := nodes.attach(&a); err != nil {
-		return a, err
-	}
 	switch {
 	case isRepresentor:
 		return a, errors.New("it is a switchdev representor and carries no user traffic")
@@ -118,5 +126,5 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 	case a.LinkType() == v1alpha1.LinkInfiniBand && s.isNVSwitchManager(function):
 		return a, errors.New(ReasonNVSwitch)
 	}
-	return a, nil
+	return a, nodesErr
 }

@@ -29,7 +29,10 @@ func TestScanReadsAnAdapter(t *testing.T) {
 		Adapters: []Adapter{{
 			Name: "pci-0000-1a-00-0", IBDev: "mlx5_3", Netdev: "ibp26s0", Driver: "mlx5_core", VendorID: "15b3", DeviceID: "1021",
 			NodeGUID: "0002:c903:00f9:bfa0", Firmware: "28.41.1000", PCIAddress: "0000:1a:00.0", PCIeRoot: "pci0000:16", NUMANode: new(int64(1)),
-			Ports:      []Port{{Number: 1, LinkType: v1alpha1.LinkInfiniBand, Active: true, WasActive: true, RateMbps: 400_000}},
+			PCIPath: "pci0000:16/0000:16:01.0/0000:1a:00.0",
+			Ports: []Port{{
+				Number: 1, LinkType: v1alpha1.LinkInfiniBand, Active: true, WasActive: true, RateMbps: 400_000, Cabled: true, BestMbps: 400_000, Subnet: Subnet{Prefix: "fe80::/64"},
+			}},
 			Verbs:      Node{"uverbs7", 509, 3},
 			Management: map[v1alpha1.ManagementNode][]Node{"umad": {{"umad7", 231, 7}}, "issm": {{"issm7", 231, 71}}},
 		}},

@@ -27,16 +27,16 @@ func netdevsOf(device ibsysfs.Device) (own, representors []string) {
 }
 
 // readNetdev names the adapter's netdev, and reports whether that is a representor. In switchdev
-// mode it also drops all ports but the first: the others are the representors', and carry no user traffic.
-func readNetdev(a *Adapter, device ibsysfs.Device) (isRepresentor bool) {
+// mode it returns only the first port: the others are the representors', and carry no user traffic.
+func readNetdev(a *Adapter, device ibsysfs.Device, ports []ibsysfs.Port) (used []ibsysfs.Port, isRepresentor bool) {
 	own, representors := netdevsOf(device)
 	if len(representors) > 0 {
-		a.Ports = a.Ports[:1]
+		ports = ports[:1]
 	}
 	// The RDMA core knows best: device/net shows one member of a bond, and nothing where the netdev is another device.
-	a.Netdev = cmp.Or(ibsysfs.Text(device.Path("parent")), ibsysfs.Text(device.Path("ports", strconv.Itoa(a.Ports[0].Number), "gid_attrs", "ndevs", "0")))
+	a.Netdev = cmp.Or(ibsysfs.Text(device.Path("parent")), ibsysfs.Text(device.Path("ports", strconv.Itoa(ports[0].Number), "gid_attrs", "ndevs", "0")))
 	if a.Netdev == "" && len(own) > 0 {
 		a.Netdev = own[0]
 	}
-	return slices.Contains(representors, a.Netdev)
+	return ports, slices.Contains(representors, a.Netdev)
 }

@@ -4,6 +4,7 @@ package metrics
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -125,6 +126,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		if !a.Gone && !a.Fake {
 			s.addCounters(c.sysfsRoot, a)
 		}
+	}
+	for _, p := range state.Offer.Problems {
+		s.gauge("adapter_problem", "1 for each adapter or card whose set-up keeps it from carrying traffic.", 1, "ibdev", p.IBDev, "problem", string(p.Problem), "rail", strconv.FormatBool(p.Rail))
 	}
 	s.addHolders(state.Holders)
 }

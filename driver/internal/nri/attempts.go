@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
 	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
@@ -21,13 +21,13 @@ type attemptKey struct{ sandbox, container string }
 
 type attempt struct {
 	done     chan struct{}
-	delivery node.Delivery
+	delivery tenancy.Delivery
 	err      error
 }
 
 var errSlow = errors.New("its grant is still being set up; " + phrase.NextTry)
 
-func (as *attempts) await(key attemptKey, patience time.Duration, work func() (node.Delivery, error)) (node.Delivery, error) {
+func (as *attempts) await(key attemptKey, patience time.Duration, work func() (tenancy.Delivery, error)) (tenancy.Delivery, error) {
 	as.mu.Lock()
 	a := as.running[key]
 	if a == nil {
@@ -47,7 +47,7 @@ func (as *attempts) await(key attemptKey, patience time.Duration, work func() (n
 		as.forget(func(k attemptKey) bool { return k == key })
 		return a.delivery, a.err
 	case <-time.After(patience):
-		return node.Delivery{}, errSlow
+		return tenancy.Delivery{}, errSlow
 	}
 }
 

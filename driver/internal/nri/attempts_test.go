@@ -7,16 +7,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
 )
 
 func TestARetryCollectsASlowResult(t *testing.T) {
 	var as attempts
 	key, release, refusal, runs := attemptKey{"pod", "main"}, make(chan struct{}), errors.New("no lease"), 0
-	work := func() (node.Delivery, error) {
+	work := func() (tenancy.Delivery, error) {
 		<-release
 		runs++
-		return node.Delivery{}, refusal
+		return tenancy.Delivery{}, refusal
 	}
 	for range 2 {
 		_, err := as.await(key, time.Millisecond, work)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/devicerule"
 	"github.com/fabric-dra/fabric-dra/driver/internal/network"
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
@@ -70,12 +71,12 @@ func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, contain
 		return !slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetId() == id })
 	}
 	h.attempts.forget(func(key attemptKey) bool { return ended(key.sandbox) })
-	for _, t := range h.node.Tenancies() {
+	for _, t := range h.tenants.Tenancies() {
 		// Stopped sandboxes are listed too. A Pod that only waits for a restart asks again.
 		idle := t.Sandbox != nil && !t.Furnished() && !slices.ContainsFunc(containers, func(c *api.Container) bool {
 			return c.GetPodSandboxId() == t.Sandbox.ID && c.GetState() != api.ContainerState_CONTAINER_STOPPED
 		})
-		if t.Sandbox != nil && (ended(t.Sandbox.ID) || idle || h.node.HasEnded(t)) {
+		if t.Sandbox != nil && (ended(t.Sandbox.ID) || idle || h.tenants.HasEnded(t)) {
 			h.leave(t.Sandbox.ID)
 		}
 	}
@@ -99,7 +100,7 @@ func sandboxOf(pod *api.PodSandbox) network.Sandbox {
 // RunPodSandbox leaves failures to CreateContainer, which tries again and has the cause in its error.
 func (h *handler) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
 	h.briefly(h.inBackground(func(ctx context.Context) {
-		if err := h.node.Enter(ctx, sandboxOf(pod)); err != nil {
+		if err := h.tenants.Enter(ctx, sandboxOf(pod)); err != nil {
 			klog.FromContext(ctx).V(1).Info("Cannot set the Pod up yet", "pod", klog.KRef(pod.GetNamespace(), pod.GetName()), "err", err)
 		}
 	}))
@@ -118,7 +119,7 @@ func (h *handler) RemovePodSandbox(ctx context.Context, pod *api.PodSandbox) err
 
 func (h *handler) leave(sandboxID string) <-chan struct{} {
 	return h.inBackground(func(ctx context.Context) {
-		if err := h.node.Leave(ctx, sandboxID); err != nil {
+		if err := h.tenants.Leave(ctx, sandboxID); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot take back a Pod's network; Unprepare will try again", "sandbox", sandboxID)
 		}
 	})
@@ -139,10 +140,10 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 	if len(grants) == 0 {
 		return adjustment, nil, nil
 	}
-	delivery, err := h.attempts.await(attemptKey{pod.GetId(), container.GetName()}, h.patience(), func() (node.Delivery, error) {
+	delivery, err := h.attempts.await(attemptKey{pod.GetId(), container.GetName()}, h.patience(), func() (tenancy.Delivery, error) {
 		ctx, cancel := context.WithTimeout(h.background, workTimeout)
 		defer cancel()
-		return h.node.Deliver(ctx, sandboxOf(pod), grants)
+		return h.tenants.Deliver(ctx, sandboxOf(pod), grants)
 	})
 	if err == nil {
 		err = fits(delivery, container.GetLinux())
@@ -151,13 +152,19 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 		return nil, nil, fmt.Errorf(phrase.Refusal+"%w", err)
 	}
 	apply(delivery, adjustment)
+	addHook := func(args []string) {
+		adjustment.AddHooks(&api.Hooks{CreateRuntime: []*api.Hook{{Path: h.tenants.Specs.Dir.HookPath, Args: args}}})
+	}
+	if strings.Contains(delivery.RDMAMax, "\n") {
+		addHook(hook.Limits(delivery.RDMAMax).Args())
+	}
 	for _, g := range grants {
-		adjustment.AddHooks(&api.Hooks{CreateRuntime: []*api.Hook{{Path: h.node.Specs.HookPath, Args: g.Receipt()}}})
+		addHook(g.Receipt())
 	}
 	return adjustment, nil, nil
 }
 
-func fits(delivery node.Delivery, container *api.LinuxContainer) error {
+func fits(delivery tenancy.Delivery, container *api.LinuxContainer) error {
 	if _, taken := container.GetResources().GetUnified()[rdmaMax]; taken && delivery.RDMAMax != "" {
 		return errors.New("another NRI plugin sets " + rdmaMax + ", so the grant's limits cannot hold; remove one of the two")
 	}
@@ -169,7 +176,7 @@ func fits(delivery node.Delivery, container *api.LinuxContainer) error {
 	return nil
 }
 
-func apply(delivery node.Delivery, adjustment *api.ContainerAdjustment) {
+func apply(delivery tenancy.Delivery, adjustment *api.ContainerAdjustment) {
 	adjustment.Linux = &api.LinuxContainerAdjustment{Resources: new(api.LinuxResources)}
 	if delivery.RDMAMax != "" {
 		adjustment.AddLinuxUnified(rdmaMax, delivery.RDMAMax)

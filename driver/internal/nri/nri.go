@@ -8,59 +8,26 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	nrilog "github.com/containerd/nri/pkg/log"
 	"github.com/containerd/nri/pkg/stub"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/klog/v2"
 
-	"github.com/fabric-dra/fabric-dra/driver/internal/node"
+	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
 )
 
-// Plugin keeps one connection to the runtime.
+// Plugin keeps one connection to the runtime, and tells the manager of its state.
 type Plugin struct {
-	node         *node.Node
+	tenants      *tenancy.Manager
 	socket, name string
 
-	state    atomic.Pointer[state]
 	attempts attempts
 }
 
-// state is that of a connection, or why there is none.
-type state struct {
-	err                                 error
-	runtime, runtimeVersion, nriVersion string
-}
-
-// appliesCgroupRules also goes by the runtime's own version: most do not tell that of their NRI.
-func (s *state) appliesCgroupRules() bool {
-	atLeast := func(text string, major, minor uint) bool {
-		known, err := version.ParseGeneric(text)
-		return err == nil && known.AtLeast(version.MajorMinor(major, minor))
-	}
-	return atLeast(s.nriVersion, 0, 10) || s.runtime == "containerd" && atLeast(s.runtimeVersion, 2, 2) || s.runtime == "cri-o" && atLeast(s.runtimeVersion, 1, 34)
-}
-
 // New returns a plugin that is not connected. Two that overlap need different names.
-func New(n *node.Node, socket, name string) *Plugin {
-	p := &Plugin{node: n, socket: socket, name: name}
-	p.state.Store(&state{err: errors.New("it is starting")})
-	return p
-}
-
-// Problem returns why a grant cannot be delivered now, or nil.
-func (p *Plugin) Problem(hasCgroupRules bool) error {
-	s := p.state.Load()
-	if s.err != nil {
-		return fmt.Errorf("it needs NRI, and the driver is not connected to the container runtime: %w; turn NRI on there, or check the chart's paths.nri", s.err)
-	}
-	// Older runtimes drop the rules without a word.
-	if hasCgroupRules && !s.appliesCgroupRules() {
-		return fmt.Errorf("its cgroup rules need NRI 0.10, which %s %s lacks; upgrade to containerd 2.2 or CRI-O 1.34", s.runtime, s.runtimeVersion)
-	}
-	return nil
+func New(tenants *tenancy.Manager, socket, name string) *Plugin {
+	return &Plugin{tenants: tenants, socket: socket, name: name}
 }
 
 // Start returns after the first try to connect, and keeps trying until ctx ends.
@@ -71,12 +38,12 @@ func (p *Plugin) Start(ctx context.Context) {
 	go func() {
 		defer settle()
 		for first := true; ctx.Err() == nil; first = false {
-			err := p.serve(ctx, func(s *state) {
-				p.state.Store(s)
-				logger.Info("Connected to NRI", "runtime", s.runtime, "version", s.runtimeVersion)
+			err := p.serve(ctx, func(r tenancy.Runtime) {
+				p.tenants.SetRuntime(r)
+				logger.Info("Connected to NRI", "runtime", r.Name, "version", r.Version)
 				settle()
 			})
-			if earlier := p.state.Swap(&state{err: err}); (first || earlier.err == nil) && ctx.Err() == nil {
+			if wasConnected := p.tenants.SetRuntime(tenancy.Runtime{Err: err}); (first || wasConnected) && ctx.Err() == nil {
 				logger.Info("Not connected to NRI; until then `kubectl exec` lacks the memlock limit, and grants that need NRI are refused", "cause", err.Error())
 			}
 			settle()
@@ -91,7 +58,7 @@ func (p *Plugin) Start(ctx context.Context) {
 
 // serve returns when the connection ends. The stub never reconnects, and hangs if the runtime
 // dies before it has configured us.
-func (p *Plugin) serve(ctx context.Context, connected func(*state)) error {
+func (p *Plugin) serve(ctx context.Context, connected func(tenancy.Runtime)) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", p.socket)
 	if err != nil {
 		return err
@@ -108,7 +75,7 @@ func (p *Plugin) serve(ctx context.Context, connected func(*state)) error {
 	go func() { ended <- fmt.Errorf("the connection ended: %w", h.stub.Run(ctx)) }()
 	select {
 	case <-h.synchronized:
-		connected(&state{runtime: h.runtime, runtimeVersion: h.version, nriVersion: h.stub.RuntimeNRIVersion()})
+		connected(tenancy.Runtime{Name: h.runtime, Version: h.version, NRIVersion: h.stub.RuntimeNRIVersion()})
 		return <-ended
 	case err := <-ended:
 		return err

@@ -98,7 +98,13 @@ func (a Adapter) attributes() config.Attributes {
 	attributes := common(v1alpha1.TypeAdapter, a.LinkType(), a.Active(), a.Fake, a.RateMbps())
 	attributes[v1alpha1.AttributeVirtualFunction] = resourceapi.DeviceAttribute{BoolValue: &a.VirtualFunction}
 	attributes[v1alpha1.AttributeExclusive] = resourceapi.DeviceAttribute{BoolValue: &a.Exclusive}
+	attributes[v1alpha1.AttributeRail] = resourceapi.DeviceAttribute{BoolValue: new(a.RailReason.IsRail())}
+	if lid := a.Subnet().ManagerLID; lid != 0 {
+		attributes[v1alpha1.AttributeSubnetManagerLID] = resourceapi.DeviceAttribute{IntValue: &lid}
+	}
 	for name, value := range map[resourceapi.QualifiedName]string{
+		v1alpha1.AttributeRailReason:                    string(a.RailReason),
+		v1alpha1.AttributeSubnetPrefix:                  a.Subnet().Prefix,
 		v1alpha1.AttributeIBDev:                         a.IBDev,
 		v1alpha1.AttributeNetdev:                        a.Netdev,
 		v1alpha1.AttributeDriver:                        a.Driver,
@@ -156,7 +162,7 @@ func (g Group) place() (numaNode *int64, pcieRoot string) {
 		numaNode = first.NUMANode
 	}
 	if g.Scope == v1alpha1.ScopePCIeRoot {
-		pcieRoot = first.PCIeRoot
+		pcieRoot = gpuRootOf(first)
 	}
 	return numaNode, pcieRoot
 }

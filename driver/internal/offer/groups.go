@@ -1,6 +1,7 @@
 package offer
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,7 +31,7 @@ func (g Group) DeviceName() string {
 	case v1alpha1.ScopeNUMANode:
 		return "numa-" + numaNodeOf(g.Members[0]) + "-" + g.Name
 	case v1alpha1.ScopePCIeRoot:
-		return "pcie-" + inventory.Label(strings.TrimPrefix(g.Members[0].PCIeRoot, "pci")) + "-" + g.Name
+		return "pcie-" + inventory.Label(strings.TrimPrefix(gpuRootOf(g.Members[0]), "pci")) + "-" + g.Name
 	default:
 		return "node-" + g.Name
 	}
@@ -64,17 +65,7 @@ func linkTypes() []v1alpha1.LinkType {
 	return []v1alpha1.LinkType{v1alpha1.LinkInfiniBand, v1alpha1.LinkRoCE, v1alpha1.LinkIWARP, v1alpha1.LinkEFA}
 }
 
-func (o *Offer) addGroups(adapters []inventory.Adapter, configured []config.Group) {
-	var groups []Group
-	if len(configured) == 0 {
-		groups = automaticGroups(adapters)
-	}
-	for _, c := range configured {
-		if g, ok := o.configuredGroup(c, adapters, groups); ok {
-			groups = append(groups, g)
-		}
-	}
-	markPreferred(groups)
+func (o *Offer) addGroups(groups []Group) {
 	for _, g := range groups {
 		rates := partition(filter(g.Members, inventory.Adapter.WasActive), func(a inventory.Adapter) string { return FormatGbps(a.RateMbps()) })
 		if len(rates) > 1 {
@@ -84,37 +75,66 @@ func (o *Offer) addGroups(adapters []inventory.Adapter, configured []config.Grou
 		o.Groups = append(o.Groups, g)
 		if g.Default {
 			o.Groups = append(o.Groups, g.parts(v1alpha1.ScopeNUMANode, numaNodeOf)...)
-			o.Groups = append(o.Groups, g.parts(v1alpha1.ScopePCIeRoot, func(a inventory.Adapter) string { return a.PCIeRoot })...)
+			o.Groups = append(o.Groups, g.parts(v1alpha1.ScopePCIeRoot, gpuRootOf)...)
 		}
 	}
 }
 
-// automaticGroups leaves out ports that were never cabled, and functions that this host made for others.
-func automaticGroups(adapters []inventory.Adapter) []Group {
-	var groups []Group
-	for _, linkType := range linkTypes() {
-		members := filter(adapters, func(a inventory.Adapter) bool {
-			return a.LinkType() == linkType && a.WasActive() && !a.VirtualFunction
-		})
+// automaticGroups has a default group for each link type. That of the rails holds them alone, and is preferred.
+func (o *Offer) automaticGroups(adapters []Adapter, rails []inventory.Adapter, inv inventory.Inventory) (groups []Group) {
+	add := func(name string, members []inventory.Adapter, isDefault, isPreferred bool) {
 		if len(members) > 0 {
 			groups = append(groups, Group{
-				Name: string(linkType), Scope: v1alpha1.ScopeNode, Members: members, Default: true,
+				Name: name, Scope: v1alpha1.ScopeNode, Members: members, Default: isDefault, Preferred: isPreferred,
 				MaxHolders: config.DefaultGroupHolders, MinActive: len(members),
 			})
 		}
 	}
+	for _, linkType := range linkTypes() {
+		areRails := len(rails) > 0 && rails[0].LinkType() == linkType
+		var others []inventory.Adapter
+		for _, a := range adapters {
+			if a.LinkType() == linkType && a.WasActive() && a.RailReason != v1alpha1.NoRailVirtualFunction && (!areRails || !a.RailReason.IsRail()) {
+				others = append(others, a.Adapter)
+			}
+		}
+		if !areRails {
+			add(string(linkType), others, true, false)
+			continue
+		}
+		// A rail that has no RDMA device is in no list of adapters, and is waited for all the same.
+		members := filter(rails, func(rail inventory.Adapter) bool {
+			return inv.Index(rail.Name) < 0 || slices.ContainsFunc(adapters, func(a Adapter) bool { return a.Name == rail.Name })
+		})
+		if down := filter(members, func(a inventory.Adapter) bool { return !a.Active() }); len(down) > 0 {
+			o.remark(string(linkType), "inactive: it waits for %s; exclude an adapter that is not meant to be a rail in the DriverConfig", ibdevsOf(down))
+		}
+		add(string(linkType), members, true, true)
+		add(string(linkType)+v1alpha1.OtherGroupSuffix, others, false, false)
+	}
 	return groups
 }
 
-func (o *Offer) configuredGroup(c config.Group, adapters []inventory.Adapter, earlier []Group) (Group, bool) {
+func (o *Offer) configuredGroups(configured []config.Group, adapters []Adapter) (groups []Group) {
+	for _, c := range configured {
+		if g, ok := o.configuredGroup(c, adapters, groups); ok {
+			groups = append(groups, g)
+		}
+	}
+	markPreferred(groups)
+	return groups
+}
+
+func (o *Offer) configuredGroup(c config.Group, adapters []Adapter, earlier []Group) (Group, bool) {
 	g := Group{Name: c.Name, Scope: v1alpha1.ScopeNode, Default: c.Default, MaxHolders: c.MaxHolders, MinActive: c.MinActive, Lenient: c.MinActive > 0, Multus: c.Multus}
-	g.Members = filter(adapters, func(a inventory.Adapter) bool {
-		matches, err := c.Selector.Matches(Adapter{Adapter: a}.attributes())
+	for _, a := range adapters {
+		matches, err := c.Selector.Matches(Adapter{Adapter: a.Adapter, RailReason: a.RailReason}.attributes())
 		if err != nil {
 			o.remark(c.Name, "adapter %q is left out, since the selector fails on it: %v; %s", a.IBDev, err, guardHint)
+		} else if matches {
+			g.Members = append(g.Members, a.Adapter)
 		}
-		return matches
-	})
+	}
 	if len(g.Members) == 0 {
 		if len(adapters) > 0 {
 			o.remark(c.Name, "not offered: its selector matches no adapter that can be shared")
@@ -171,6 +191,17 @@ func (g Group) parts(scope v1alpha1.Scope, place func(inventory.Adapter) string)
 
 func (o *Offer) remark(group, format string, args ...any) {
 	o.Notes = append(o.Notes, Note{fmt.Sprintf("group %q", group), fmt.Sprintf(format, args...)})
+}
+
+// gpuRootOf is the PCIe root under which a GPU reaches the adapter.
+func gpuRootOf(a inventory.Adapter) string { return cmp.Or(a.DirectRoot, a.PCIeRoot) }
+
+func ibdevsOf(adapters []inventory.Adapter) string {
+	var names []string
+	for _, a := range adapters {
+		names = append(names, a.IBDev)
+	}
+	return strings.Join(names, ",")
 }
 
 func numaNodeOf(a inventory.Adapter) string {

@@ -7,8 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/rails"
 )
 
 // Holds names the adapters that prepared claims hold. A change of config never takes
@@ -17,12 +19,27 @@ type Holds struct {
 	Exclusive, Shared sets.Set[string]
 }
 
+// Add takes a grant's adapters, and whether it holds each exclusively.
+func (h *Holds) Add(adapters map[string]bool) {
+	if h.Shared == nil {
+		h.Exclusive, h.Shared = sets.New[string](), sets.New[string]()
+	}
+	for adapter, exclusive := range adapters {
+		if exclusive {
+			h.Exclusive.Insert(adapter)
+		} else {
+			h.Shared.Insert(adapter)
+		}
+	}
+}
+
 // Offer is what a node has to give.
 type Offer struct {
 	Adapters []Adapter
 	Groups   []Group
 	// Notes say what is not offered and why, and what looks wrong.
-	Notes []Note
+	Notes    []Note
+	Problems []Problem
 	// SchedulingOnly says that claims on fake devices get no device node.
 	SchedulingOnly bool
 	// Unshared means that an adapter must move into its holder's network namespace.
@@ -32,12 +49,16 @@ type Offer struct {
 	// Taints makes inactive devices repel new claims, and those named in Evicting their holders too.
 	Taints   bool
 	Evicting []string
+
+	// becomingExclusive are not published. A claim that has one already is told who still holds it.
+	becomingExclusive []Adapter
 }
 
 // Adapter is an adapter that can be claimed by itself.
 type Adapter struct {
 	inventory.Adapter
 
+	RailReason v1alpha1.RailReason
 	Exclusive  bool
 	MaxHolders int
 	Multus     string
@@ -52,46 +73,99 @@ type Note struct {
 
 func (n Note) String() string { return n.Subject + ": " + n.Message }
 
+// Problem is a fault of the hardware or its set-up that an administrator can mend.
+type Problem struct {
+	IBDev   string
+	Problem v1alpha1.Problem
+	// Rail means that the default group waits for it, or would fail with it.
+	Rail bool
+}
+
 // Build applies the driver's config to an inventory.
 func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	o := Offer{Unshared: inv.Unshared}
 	if inv.Doubt != "" {
 		o.Notes = append(o.Notes, Note{"InfiniBand adapters", inv.Doubt})
 	}
-	for _, skipped := range inv.Skipped {
-		o.withhold(skipped.Adapter, skipped.Reason)
+	// The config's rules see the machine's own rails. What they exclude can then change those.
+	own := rails.Find(inv)
+	verdict := own
+	if o.Excluded = Excluded(inv, cfg); len(o.Excluded) > 0 {
+		verdict = own.Without(inv, o.Excluded)
 	}
-	var groupable []inventory.Adapter
+	var groupable []Adapter
+	for _, broken := range slices.Concat(inv.Skipped, inv.Bare) {
+		a := Adapter{Adapter: broken.Adapter, RailReason: verdict.Reasons[broken.Adapter.Name]}
+		o.withhold(a.Adapter, broken.Reason)
+		if broken.Problem != "" && !slices.Contains(o.Excluded, a.Name) {
+			o.Problems = append(o.Problems, Problem{a.IBDev, broken.Problem, a.RailReason.IsRail()})
+		}
+	}
 	for _, found := range inv.Adapters {
-		adapter, excluded, reason := applyRules(found, cfg.Rules, holds)
-		if reason == "" && inv.Unshared {
-			adapter.Exclusive, adapter.MaxHolders, reason = true, 1, whyNotMovable(found, cfg, holds)
-		}
-		if excluded {
-			o.Excluded = append(o.Excluded, found.Name)
-		}
-		if reason != "" {
-			o.withhold(found, reason)
-			continue
-		}
-		if !adapter.Exclusive {
-			groupable = append(groupable, found)
-		}
-		if found.Gone {
-			o.withhold(found, "it was active earlier in this boot and is gone; its groups count it as down until it returns or is excluded")
-		} else {
-			o.Adapters = append(o.Adapters, adapter)
+		if adapter, canBeShared := o.add(Adapter{Adapter: found, RailReason: own.Reasons[found.Name]}, verdict.Reasons[found.Name], cfg, holds); canBeShared {
+			groupable = append(groupable, adapter)
 		}
 	}
 	if inv.Unshared && len(inv.Adapters) > 0 {
 		o.Notes = append(o.Notes, Note{"groups and sharing", "not offered: " + unshared + ", so each adapter has one holder"})
 	}
-	o.addGroups(groupable, cfg.Groups)
+	switch {
+	case len(cfg.Groups) > 0:
+		o.addGroups(o.configuredGroups(cfg.Groups, groupable))
+	case !inv.Unshared:
+		o.addGroups(o.automaticGroups(groupable, verdict.Rails, inv))
+	}
 	return o
 }
 
-func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adapter Adapter, excluded bool, withheld string) {
-	adapter = Adapter{Adapter: found, MaxHolders: 1}
+// Excluded names the adapters and cards that the config leaves out.
+func Excluded(inv inventory.Inventory, cfg config.Driver) (names []string) {
+	if !slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.Exclude }) {
+		return nil
+	}
+	verdict, all := rails.Find(inv), slices.Clone(inv.Adapters)
+	for _, broken := range slices.Concat(inv.Skipped, inv.Bare) {
+		if broken.Problem != "" {
+			all = append(all, broken.Adapter)
+		}
+	}
+	for _, a := range all {
+		if _, excluded, _ := applyRules(Adapter{Adapter: a, RailReason: verdict.Reasons[a.Name]}, cfg.Rules, Holds{}); excluded {
+			names = append(names, a.Name)
+		}
+	}
+	return names
+}
+
+func (o *Offer) add(found Adapter, railReason v1alpha1.RailReason, cfg config.Driver, holds Holds) (adapter Adapter, canBeShared bool) {
+	adapter, _, reason := applyRules(found, cfg.Rules, holds)
+	adapter.RailReason = railReason
+	if reason == "" && o.Unshared {
+		adapter.Exclusive, adapter.MaxHolders, reason = true, 1, whyNotMovable(found.Adapter, cfg, holds)
+	}
+	switch {
+	case reason != "":
+		if o.withhold(found.Adapter, reason); reason == waitsForHolders {
+			o.becomingExclusive = append(o.becomingExclusive, adapter)
+		}
+		return adapter, false
+	case found.Gone:
+		o.withhold(found.Adapter, "it was there earlier in this boot and is gone; its groups count it as down until it returns or is excluded")
+	default:
+		o.Adapters = append(o.Adapters, adapter)
+	}
+	if found.Problem != "" && railReason != v1alpha1.NoRailSwitch && railReason != v1alpha1.NoRailVirtualFunction {
+		o.Problems = append(o.Problems, Problem{found.IBDev, found.Problem, railReason.IsRail()})
+		o.Notes = append(o.Notes, Note{fmt.Sprintf("adapter %q", found.IBDev), found.Problem.Advice()})
+	}
+	return adapter, !adapter.Exclusive
+}
+
+const waitsForHolders = "it has become exclusive, and waits for its earlier holders to leave"
+
+func applyRules(found Adapter, rules []config.Rule, holds Holds) (adapter Adapter, excluded bool, withheld string) {
+	adapter = found
+	adapter.MaxHolders = 1
 	var attributes config.Attributes
 	if len(rules) > 0 {
 		attributes = adapter.attributes()
@@ -115,7 +189,7 @@ func applyRules(found inventory.Adapter, rules []config.Rule, holds Holds) (adap
 	case holds.Exclusive.Has(found.Name):
 		adapter.Exclusive, adapter.MaxHolders = true, 1
 	case adapter.Exclusive && holds.Shared.Has(found.Name):
-		return adapter, false, "it has become exclusive, and waits for its earlier holders to leave"
+		return adapter, false, waitsForHolders
 	}
 	return adapter, false, ""
 }
@@ -149,9 +223,11 @@ type Target struct {
 // Resolve looks up an allocated device. It takes a group's tickets as well as its shared device,
 // since a claim may have been allocated before the cluster's features changed.
 func (o Offer) Resolve(device string) (Target, error) {
-	for _, a := range o.Adapters {
-		if a.Name == device {
-			return Target{Adapters: []inventory.Adapter{a.Adapter}, Exclusive: a.Exclusive}, nil
+	for _, adapters := range [][]Adapter{o.Adapters, o.becomingExclusive} {
+		for i := range adapters {
+			if a := &adapters[i]; a.Name == device {
+				return Target{Adapters: []inventory.Adapter{a.Adapter}, Exclusive: a.Exclusive}, nil
+			}
 		}
 	}
 	for _, g := range o.Groups {
@@ -195,10 +271,10 @@ func (o Offer) MinActive(device string, held int) int {
 
 // ParseConfig reads a DriverConfig, and tries its selectors on the attributes that adapters have.
 func ParseConfig(data []byte) (config.Driver, error) {
-	complete := Adapter{Adapter: inventory.Adapter{
+	complete := Adapter{RailReason: v1alpha1.RailBesideGPU, Adapter: inventory.Adapter{
 		IBDev: "mlx5_0", Netdev: "eth0", Driver: "mlx5_core", VendorID: "15b3", DeviceID: "1021", NodeGUID: "0000:0000:0000:0001",
 		Firmware: "1.0.0", PCIAddress: "0000:00:00.0", PCIeRoot: "pci0000:00", NUMANode: new(int64(0)),
-		Ports: []inventory.Port{{Number: 1, LinkType: "roce", Active: true, WasActive: true}},
+		Ports: []inventory.Port{{Number: 1, LinkType: "roce", Active: true, WasActive: true, Subnet: inventory.Subnet{Prefix: "fe80::/64", ManagerLID: 1}}},
 	}}
 	return config.ParseDriver(data, complete.attributes())
 }

@@ -3,9 +3,13 @@ package offer
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 )
 
 // FormatGbps writes 2500 as "2.5".
@@ -40,12 +44,16 @@ func (o Offer) Table() string {
 		row("GROUP", "SCOPE", "LINK", "STATE", "GBPS", "ROLE", "HOLDERS", "MEMBERS")
 	}
 	for _, g := range o.Groups {
-		var members []string
-		for _, a := range g.Members {
-			members = append(members, a.IBDev)
-		}
 		row(g.DeviceName(), string(g.Scope), string(g.LinkType()), state(g.Active()), FormatGbps(g.RateMbps()),
-			g.role(), strconv.Itoa(g.MaxHolders), strings.Join(members, ","))
+			g.role(), strconv.Itoa(g.MaxHolders), ibdevsOf(g.Members))
+	}
+	if len(o.Adapters) > 0 {
+		fmt.Fprintln(w)
+		row("RAIL", "REASON", "ADAPTERS")
+	}
+	for _, adapters := range o.byRailReason() {
+		reason := adapters.reason
+		row(map[bool]string{true: "yes", false: "no"}[reason.IsRail()], string(reason), ibdevsOf(adapters.all)+": "+reason.Explain())
 	}
 	if len(o.Notes) > 0 {
 		fmt.Fprintln(w)
@@ -55,6 +63,28 @@ func (o Offer) Table() string {
 	}
 	_ = w.Flush() // A strings.Builder does not fail.
 	return out.String()
+}
+
+type likeAdapters struct {
+	reason v1alpha1.RailReason
+	all    []inventory.Adapter
+}
+
+// byRailReason lists the rails first.
+func (o Offer) byRailReason() (lists []likeAdapters) {
+	for _, areRails := range []bool{true, false} {
+		for _, a := range o.Adapters {
+			if a.RailReason.IsRail() != areRails {
+				continue
+			}
+			i := slices.IndexFunc(lists, func(l likeAdapters) bool { return l.reason == a.RailReason })
+			if i < 0 {
+				i, lists = len(lists), append(lists, likeAdapters{reason: a.RailReason})
+			}
+			lists[i].all = append(lists[i].all, a.Adapter)
+		}
+	}
+	return lists
 }
 
 func (g Group) role() string {

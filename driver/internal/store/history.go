@@ -12,26 +12,20 @@ import (
 
 const historyFile = "history.json"
 
-type history struct {
-	Format   int                 `json:"format"`
-	BootID   string              `json:"bootID"`
-	Adapters []inventory.Adapter `json:"adapters"`
-}
-
-// History returns the adapters that have been active in a boot. Without a readable
+// History returns the adapters that have been cabled in a boot. Without a readable
 // history of that boot, the driver starts from what it sees.
 func (s Store) History(bootID string) []inventory.Adapter {
-	var h history
+	var h historyV1
 	data, err := os.ReadFile(filepath.Join(s.dir, historyFile))
 	if err != nil || json.Unmarshal(data, &h) != nil || h.Format != format || h.BootID != bootID {
 		return nil
 	}
-	return h.Adapters
+	return convert(h.Adapters, adapterV1.open)
 }
 
 // PutHistory replaces the history.
 func (s Store) PutHistory(ctx context.Context, bootID string, adapters []inventory.Adapter) error {
-	data, err := json.Marshal(history{format, bootID, adapters})
+	data, err := json.Marshal(historyV1{format, bootID, convert(adapters, storeAdapter)})
 	if err != nil {
 		return err
 	}

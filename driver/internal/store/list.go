@@ -28,6 +28,13 @@ func (s Store) Claims(shelf Shelf) ([]types.UID, error) {
 	return uids, err
 }
 
+// Records returns the readable records, and an error for the others.
+func (s Store) Records() ([]Record, error) {
+	exclusive, exclusiveErr := s.List(Exclusive)
+	shared, sharedErr := s.List(Shared)
+	return append(exclusive, shared...), errors.Join(exclusiveErr, sharedErr)
+}
+
 // List returns the readable records of a shelf, and an error for the others. Callers share
 // what the records point to, and must not change it.
 func (s Store) List(shelf Shelf) ([]Record, error) {

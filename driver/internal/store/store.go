@@ -28,10 +28,8 @@ var ErrDamaged = errors.New("damaged")
 
 // Record is the grant of one prepared claim.
 type Record struct {
-	Format    int       `json:"format"`
-	UID       types.UID `json:"uid"`
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
+	UID             types.UID
+	Namespace, Name string
 
 	grant.Grant
 }
@@ -63,6 +61,13 @@ func Open(dir string) (Store, error) {
 	s := at(dir)
 	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700),
 		os.MkdirAll(s.shelf(tenancies), 0o700), os.MkdirAll(s.shelf(damaged), 0o700))
+}
+
+// Sweep removes the temporary files that a killed driver has left.
+func (s Store) Sweep() {
+	for _, dir := range []string{s.dir, s.shelf(Shared), s.shelf(Exclusive), s.shelf(tenancies), s.shelf(damaged)} {
+		atomicfile.Sweep(dir, "")
+	}
 }
 
 func (s Store) shelf(shelf Shelf) string { return filepath.Join(s.dir, "claims", string(shelf)) }
@@ -112,14 +117,14 @@ func decode(path string, uid types.UID, data []byte) (*Record, error) {
 	if err := checkFormat(path, data); err != nil {
 		return nil, err
 	}
-	var record Record
+	var record recordV1
 	if err := json.Unmarshal(data, &record); err != nil {
 		return nil, fmt.Errorf("record %s is %w: %w", path, ErrDamaged, err)
 	}
 	if record.Format != format || record.UID != uid || len(record.Requests) == 0 {
 		return nil, fmt.Errorf("record %s is %w: it lacks its format, UID or requests", path, ErrDamaged)
 	}
-	return &record, nil
+	return new(record.open()), nil
 }
 
 func checkFormat(path string, data []byte) error {
@@ -137,8 +142,7 @@ func (s Store) Put(record Record) error {
 	if err := checkUID(record.UID); err != nil {
 		return err
 	}
-	record.Format = format
-	data, err := json.Marshal(record)
+	data, err := json.Marshal(storeRecord(record))
 	if err != nil {
 		return err
 	}

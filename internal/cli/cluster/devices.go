@@ -26,6 +26,9 @@ type Device struct {
 	Driver    string `json:"driver,omitempty"`
 	Firmware  string `json:"firmware,omitempty"`
 	Exclusive bool   `json:"exclusive,omitempty"`
+	// RailReason says why an adapter is a rail, or is not.
+	Rail       bool                `json:"rail,omitempty"`
+	RailReason v1alpha1.RailReason `json:"railReason,omitempty"`
 
 	Scope    v1alpha1.Scope `json:"scope,omitempty"`
 	Adapters int64          `json:"adapters,omitempty"`
@@ -62,23 +65,25 @@ func (s State) Devices() []Device {
 
 func describe(name string, p Published) Device {
 	return Device{
-		Node:      p.Node,
-		Name:      name,
-		Type:      v1alpha1.DeviceType(p.Text(v1alpha1.AttributeType)),
-		LinkType:  v1alpha1.LinkType(p.Text(v1alpha1.AttributeLinkType)),
-		RateGbps:  p.Number(v1alpha1.AttributeRateGbps),
-		Active:    p.Is(v1alpha1.AttributeActive),
-		Fake:      p.Is(v1alpha1.AttributeFake),
-		NUMANode:  p.Attributes[standard.NUMANode].IntValue,
-		PCIeRoot:  p.Text(standard.PCIeRoot),
-		IBDev:     p.Text(v1alpha1.AttributeIBDev),
-		Netdev:    p.Text(v1alpha1.AttributeNetdev),
-		Driver:    p.Text(v1alpha1.AttributeDriver),
-		Firmware:  p.Text(v1alpha1.AttributeFirmware),
-		Exclusive: p.Is(v1alpha1.AttributeExclusive),
-		Scope:     v1alpha1.Scope(p.Text(v1alpha1.AttributeScope)),
-		Adapters:  p.Number(v1alpha1.AttributeAdapters),
-		Holders:   []Holder{},
+		Node:       p.Node,
+		Name:       name,
+		Type:       v1alpha1.DeviceType(p.Text(v1alpha1.AttributeType)),
+		LinkType:   v1alpha1.LinkType(p.Text(v1alpha1.AttributeLinkType)),
+		RateGbps:   p.Number(v1alpha1.AttributeRateGbps),
+		Active:     p.Is(v1alpha1.AttributeActive),
+		Fake:       p.Is(v1alpha1.AttributeFake),
+		NUMANode:   p.Attributes[standard.NUMANode].IntValue,
+		PCIeRoot:   p.Text(standard.PCIeRoot),
+		IBDev:      p.Text(v1alpha1.AttributeIBDev),
+		Netdev:     p.Text(v1alpha1.AttributeNetdev),
+		Driver:     p.Text(v1alpha1.AttributeDriver),
+		Firmware:   p.Text(v1alpha1.AttributeFirmware),
+		Exclusive:  p.Is(v1alpha1.AttributeExclusive),
+		Rail:       p.Is(v1alpha1.AttributeRail),
+		RailReason: v1alpha1.RailReason(p.Text(v1alpha1.AttributeRailReason)),
+		Scope:      v1alpha1.Scope(p.Text(v1alpha1.AttributeScope)),
+		Adapters:   p.Number(v1alpha1.AttributeAdapters),
+		Holders:    []Holder{},
 	}
 }
 

@@ -29,7 +29,10 @@ type Facts struct {
 }
 
 // Driver is what a node's driver says in its metrics.
-type Driver struct{ NRIConnected, ExclusiveNamespaces bool }
+type Driver struct {
+	NRIConnected, ExclusiveNamespaces bool
+	Problems                          []Problem
+}
 
 // Status is a check's outcome.
 type Status string
@@ -81,7 +84,7 @@ func (f Facts) Examine() []Result {
 		r.Check = c.name
 		results = append(results, r)
 	}
-	return results
+	return append(results, f.adapters()...)
 }
 
 // before is false for a version that cannot be read.

@@ -39,6 +39,11 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 	exclusive := func(f *Facts) {
 		f.Slices[2].Spec.Devices[0].Attributes["exclusive"] = resourceapi.DeviceAttribute{BoolValue: new(true)}
 	}
+	problem := func(name string, rail bool) func(*Facts) {
+		return func(f *Facts) {
+			f.Drivers["node-1"] = ParseDriver(fmt.Sprintf("#\nfabric_dra_adapter_problem{ibdev=\"mlx5_1\",problem=%q,rail=\"%t\"} 1\nfabric_dra_nri_connected 1\n", name, rail))
+		}
+	}
 	nvidia := func(tag string, args []string, env ...corev1.EnvVar) func(*Facts) {
 		return func(f *Facts) {
 			set := appsv1.DaemonSet{}
@@ -61,7 +66,11 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		{func(f *Facts) { f.DriverPods[1].Status.Conditions = nil }, "^driver Failed on node-1:"},
 		{func(f *Facts) { f.DriverPods = f.DriverPods[1:] }, "^driver Warning on node-0:"},
 		{func(f *Facts) { f.Drivers["node-1"] = Driver{} }, "^nri Warning on node-1:"},
-		{func(f *Facts) { f.Drivers["node-1"] = Driver{true, true} }, "^namespace-mode Warning on node-1:"},
+		{func(f *Facts) { f.Drivers["node-1"] = Driver{NRIConnected: true, ExclusiveNamespaces: true} }, "^namespace-mode Warning on node-1:"},
+		{problem("NoSubnetManager", true), "^adapters Failed on node-1: mlx5_1: .*no subnet manager"},
+		{problem("NoRDMADevice", false), "^adapters Warning on node-1: mlx5_1: .*no RDMA device"},
+		{problem("NoVerbsNode", false), "^adapters Warning on node-1: mlx5_1: .*no verbs node"},
+		{problem("NoGID", true), "^adapters Failed on node-1: mlx5_1: .*no usable GID"},
 		{func(f *Facts) { advertise(f, "rdma/hca", "63") }, "^$"},
 		{exclusive, "^$"},
 		{func(f *Facts) { exclusive(f); advertise(f, "rdma/hca", "63") }, "^rival-plugin Warning on node-1:.*rdma/hca"},

@@ -37,7 +37,7 @@ func (f Facts) driver() Result {
 	}
 	if len(ready) > 0 && len(offering) == 0 {
 		return result(Failed, "the driver runs on %d nodes, and none offers an adapter", len(ready)).
-			fix("load the adapters' kernel modules and ib_uverbs; the driver's log names each adapter that it leaves out")
+			fix("see the check adapters; if it has found nothing, the driver's log names each adapter that it leaves out")
 	}
 	absent := f.nodesWhere(func(n corev1.Node) bool {
 		_, isControlPlane := n.Labels["node-role.kubernetes.io/control-plane"]
@@ -59,9 +59,14 @@ func (f Facts) ofDrivers(test func(Driver) bool, bad, good Result) Result {
 		d, answered := f.Drivers[n.Name]
 		return answered && test(d)
 	})
-	switch {
-	case len(nodes) > 0:
+	if len(nodes) > 0 {
 		return bad.on(nodes)
+	}
+	return f.ifAllAnswered(good)
+}
+
+func (f Facts) ifAllAnswered(good Result) Result {
+	switch {
 	case f.DriversProblem != nil:
 		return result(Unknown, "%d drivers have answered, and one has not: %v", len(f.Drivers), f.DriversProblem).
 			fix("this needs the verb get on pods/proxy, and a way from the API server to port 8081 of the driver's Pods")

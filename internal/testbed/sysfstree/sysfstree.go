@@ -26,10 +26,16 @@ type Adapter struct {
 
 	Driver, NodeType, GUID, Netdev string
 	VirtualFunction                bool
+	// Parent is the address of a virtual function's own function; without it, that is not in the tree.
+	Parent string
+	// DeviceID is the PCI device, by default 1021.
+	DeviceID string
+	// NoGIDTable is for a function that is only a switch.
+	NoGIDTable bool
 }
 
 // Port describes a port.
-type Port struct{ State, LinkLayer, Rate string }
+type Port struct{ State, Physical, LinkLayer, Rate, ManagerLID string }
 
 // Down is the State of a port that is down.
 const Down = "1: DOWN"
@@ -96,7 +102,14 @@ func (tree Tree) Add(a Adapter) {
 		tree.Write(dir+"/state", cmp.Or(port.State, "4: ACTIVE"))
 		tree.Write(dir+"/link_layer", cmp.Or(port.LinkLayer, "InfiniBand"))
 		tree.Write(dir+"/rate", cmp.Or(port.Rate, "400 Gb/sec (4X NDR)"))
-		tree.Write(dir+"/gids/0", fmt.Sprintf("fe80:0000:0000:0000:0002:c903:0000:%04x", a.Verbs+1))
+		if !a.NoGIDTable {
+			tree.Write(dir+"/gids/0", fmt.Sprintf("fe80:0000:0000:0000:0002:c903:0000:%04x", a.Verbs+1))
+		}
+		for name, content := range map[string]string{"/phys_state": port.Physical, "/sm_lid": port.ManagerLID} {
+			if content != "" {
+				tree.Write(dir+name, content)
+			}
+		}
 	}
 	for name, content := range a.Files {
 		tree.Write(path.Join(device, name), content)
@@ -112,17 +125,41 @@ func (tree Tree) Add(a Adapter) {
 	tree.link("class/infiniband/"+a.IBDev, device)
 }
 
+// Function is a PCI function by itself.
+type Function struct {
+	// PCI is its path below devices/, and ID such as 15b3:1021.
+	PCI, ID, Class, Driver, VPD string
+	NUMANode                    int
+}
+
+// GPU returns one at a path below devices/.
+func GPU(pci string) Function { return Function{PCI: pci, ID: "10de:2330", Class: "030200"} }
+
+// AddFunction puts a function on the PCI bus.
+func (tree Tree) AddFunction(f Function) {
+	tree.t.Helper()
+	dir := path.Join("devices", f.PCI)
+	vendor, device, _ := strings.Cut(f.ID, ":")
+	tree.Write(dir+"/vendor", "0x"+vendor)
+	tree.Write(dir+"/device", "0x"+device)
+	tree.Write(dir+"/class", "0x"+f.Class)
+	tree.Write(dir+"/numa_node", fmt.Sprint(f.NUMANode))
+	if f.Driver != "" {
+		tree.link(dir+"/driver", "bus/pci/drivers/"+f.Driver)
+	}
+	if f.VPD != "" {
+		tree.Write(dir+"/vpd", f.VPD)
+	}
+	tree.link("bus/pci/devices/"+path.Base(dir), dir)
+}
+
 func (tree Tree) addFunction(a Adapter, function string) {
-	tree.Write(function+"/vendor", "0x15b3")
-	tree.Write(function+"/device", "0x1021")
-	tree.Write(function+"/numa_node", fmt.Sprint(a.NUMANode))
-	tree.link(function+"/driver", "bus/pci/drivers/"+cmp.Or(a.Driver, "mlx5_core"))
-	tree.link("bus/pci/devices/"+path.Base(function), function)
+	tree.AddFunction(Function{PCI: a.PCI, NUMANode: a.NUMANode, ID: "15b3:" + cmp.Or(a.DeviceID, "1021"), Class: "020700", Driver: cmp.Or(a.Driver, "mlx5_core")})
 	if a.Netdev != "" {
 		tree.Write(function+"/net/"+a.Netdev+"/mtu", "9000")
 	}
 	if a.VirtualFunction {
-		tree.link(function+"/physfn", path.Dir(function)+"/0000:00:00.0")
+		tree.link(function+"/physfn", path.Dir(function)+"/"+cmp.Or(a.Parent, "0000:00:00.0"))
 	}
 }
 

@@ -45,6 +45,9 @@ app.kubernetes.io/component: driver
   {{- $class := get $values $name | default dict }}
   {{- if dig "enabled" true $class }}
     {{- $base := get $known ($class.like | default $name) }}
+    {{- if regexMatch "^(infiniband|roce|iwarp)-other$" ($class.like | default "") }}
+      {{- $base = printf $generated.group $class.like }}
+    {{- end }}
     {{- if not $base }}
       {{- fail (printf "classes.%s: set \"like\" to a built-in class or a group of driver.config: %s" $name (keys $known | sortAlpha | join ", ")) }}
     {{- end }}

@@ -1,4 +1,4 @@
-package node
+package tenancy
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 )
 
@@ -28,25 +29,26 @@ type Delivery struct {
 }
 
 // Deliver completes a container's grants from their records. It makes no API call.
-func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []hook.Grant) (Delivery, error) {
+func (m *Manager) Deliver(ctx context.Context, sandbox network.Sandbox, grants []hook.Grant) (Delivery, error) {
 	// A full scan, since the stamp does not follow netdevs.
-	inv, err := n.Inventory(ctx)
+	snapshot, err := m.Watcher.Fresh(ctx)
 	if err != nil {
 		return Delivery{}, err
 	}
+	inv := snapshot.Inventory
 	var requests []grant.Request
 	rules := map[string][]devicerule.Rule{}
 	for _, g := range grants {
-		record, request, err := n.lookUp(g)
+		record, request, err := m.lookUp(g)
 		if err != nil {
 			return Delivery{}, fmt.Errorf("the claim with UID %s: %w", g.Claim, err)
 		}
 		owner := fmt.Sprintf("claim %s/%s (request %s)", record.Namespace, record.Name, request.Name)
 		if rules[owner], _, err = resolveRules(request, inv); err == nil {
-			err = n.NRI(len(request.CgroupRules) > 0)
+			err = m.RuntimeProblem(len(request.CgroupRules) > 0)
 		}
 		if err == nil && request.OnePod {
-			err = n.occupy(ctx, record, sandbox)
+			err = m.occupy(ctx, record, sandbox)
 		}
 		if err != nil {
 			return Delivery{}, fmt.Errorf("%s: %w", owner, err)
@@ -54,29 +56,29 @@ func (n *Node) Deliver(ctx context.Context, sandbox network.Sandbox, grants []ho
 		requests = append(requests, request)
 	}
 	merged, err := devicerule.Merge(rules)
-	moved, movedErr := n.movedNodes(ctx, requests)
+	moved, movedErr := m.movedNodes(ctx, requests)
 	return Delivery{merged, grant.RDMAMax(requests, inv), moved}, errors.Join(err, movedErr)
 }
 
-func (n *Node) movedNodes(ctx context.Context, requests []grant.Request) (nodes []inventory.Node, err error) {
+func (m *Manager) movedNodes(ctx context.Context, requests []grant.Request) (nodes []inventory.Node, err error) {
 	for _, r := range requests {
 		if !r.MovesAdapters {
 			continue
 		}
-		inv, err := n.Inventory(ctx)
+		snapshot, err := m.Watcher.Fresh(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range r.Adapters() {
-			adapter, _ := inv.Find(name)
+			adapter, _ := snapshot.Inventory.Find(name)
 			nodes = append(nodes, adapter.Verbs)
 		}
 	}
 	return nodes, nil
 }
 
-func (n *Node) lookUp(g hook.Grant) (store.Record, grant.Request, error) {
-	record, err := n.Store.Get(types.UID(g.Claim))
+func (m *Manager) lookUp(g hook.Grant) (store.Record, grant.Request, error) {
+	record, err := m.Store.Get(types.UID(g.Claim))
 	if err != nil {
 		return store.Record{}, grant.Request{}, err
 	}
@@ -106,27 +108,28 @@ func resolveRules(r grant.Request, inv inventory.Inventory) ([]devicerule.Rule, 
 	return rules, table, err
 }
 
-// checkDeliverable refuses a new grant that Deliver could not complete, while the kubelet still retries.
-func (n *Node) checkDeliverable(r grant.Request, inv inventory.Inventory) error {
+// Check refuses a new grant that Deliver could not complete, while the kubelet still retries.
+func (m *Manager) Check(r grant.Request, snapshot *watch.Snapshot) error {
 	if !r.NeedsNRI() {
 		return nil
 	}
-	if n.NRI == nil {
-		return errors.New("its limits, cgroup rules or network need NRI and the hook, and this driver runs without; set the chart's paths.nri and paths.hook")
+	if !m.HasNRI {
+		return m.RuntimeProblem(false)
 	}
+	inv := snapshot.Inventory
 	rules, table, err := resolveRules(r, inv)
 	if err == nil {
 		_, conflict := devicerule.Merge(map[string][]devicerule.Rule{"its DeviceClass": rules})
-		err = errors.Join(conflict, table.Permit(rules, n.Config().DeviceMajors), n.NRI(len(rules) > 0))
+		err = errors.Join(conflict, table.Permit(rules, snapshot.Config.DeviceMajors), m.RuntimeProblem(len(rules) > 0))
 	}
-	if err == nil && r.Limits != (config.Limits{}) && !n.HasRDMACgroup {
+	if err == nil && r.Limits != (config.Limits{}) && !m.HasRDMACgroup {
 		err = errors.New("its limits need cgroup v2 with the rdma controller, which this node lacks; use a class without them")
 	}
-	return errors.Join(err, n.checkNetwork(r, inv))
+	return errors.Join(err, m.checkNetwork(r, inv))
 }
 
-func (n *Node) checkNetwork(r grant.Request, inv inventory.Inventory) (err error) {
-	if n.Network == nil && (r.MovesAdapters || len(r.Interfaces) > 0) {
+func (m *Manager) checkNetwork(r grant.Request, inv inventory.Inventory) (err error) {
+	if m.Network == nil && (r.MovesAdapters || len(r.Interfaces) > 0) {
 		return errNoNetwork
 	}
 	for _, name := range r.Adapters() {
@@ -134,11 +137,11 @@ func (n *Node) checkNetwork(r grant.Request, inv inventory.Inventory) (err error
 			if len(r.Interfaces) > 0 {
 				return fmt.Errorf("adapter %s moves into the Pod, which deletes its IPoIB netdev; use a class without a network", a.IBDev)
 			}
-			err = errors.Join(err, n.Network.CheckIPoIB(a.Netdev))
+			err = errors.Join(err, m.Network.CheckIPoIB(a.Netdev))
 		}
 	}
 	for _, wanted := range r.Interfaces {
-		err = errors.Join(err, n.Network.Check(linkFor(wanted, inv)))
+		err = errors.Join(err, m.Network.Check(linkFor(wanted, inv)))
 	}
 	return err
 }

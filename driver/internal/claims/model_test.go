@@ -1,4 +1,4 @@
-package node
+package claims
 
 import (
 	"cmp"
@@ -22,25 +22,22 @@ import (
 	specs "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
-	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
-	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 // The model's node has four adapters. The first two are exclusive, and the others form the group.
 const adapterCount, exclusiveCount = 4, 2
 
-// model plays a careless scheduler, the kubelet and the kernel against a real Node.
+// model plays a careless scheduler, the kubelet and the kernel against a real Preparer.
 type model struct {
 	t      *testing.T
 	random *rand.Rand
 	dir    string
 	cfg    config.Driver
 	sysfs  sysfstree.Tree
-	node   *Node
+	node   *Preparer
 
 	adapters []sysfstree.Adapter
 	plugged  []bool
@@ -58,21 +55,18 @@ type modelClaim struct {
 }
 
 func (m *model) start() {
-	records, err := store.Open(filepath.Join(m.dir, "plugin"))
-	require.NoError(m.t, err)
-	scanner := inventory.NewScanner(m.sysfs.Root)
-	m.node = &Node{
-		Name: "node", BootID: "boot", Config: func() *config.Driver { return &m.cfg }, Scan: scanner.Scan, Stamp: scanner.Stamp,
-		Store: records, Specs: cdi.Dir{Path: filepath.Join(m.dir, "cdi"), HookPath: "/hook"}, NRI: func(bool) error { return nil },
+	if m.node != nil {
+		m.node.Watcher.Close()
 	}
+	m.node = newPreparer(m.t, m.dir, m.sysfs, func() *config.Driver { return &m.cfg })
 	m.notice()
 }
 
-// notice is the publisher's part. An error names the claims whose adapters are unplugged.
+// notice is the background loops' part. An error names the claims whose adapters are unplugged.
 func (m *model) notice() {
-	inv, err := m.node.Inventory(m.t.Context())
+	_, err := m.node.Watcher.Fresh(m.t.Context())
 	require.NoError(m.t, err)
-	if err := m.node.SyncSpecs(m.t.Context(), inv); err != nil {
+	if err := m.node.Specs.SyncAll(m.t.Context()); err != nil {
 		require.ErrorContains(m.t, err, "is not on the node")
 	}
 }
@@ -96,7 +90,7 @@ func (m *model) isPlugged(c *modelClaim) bool {
 }
 
 func (m *model) prepare(c *modelClaim) {
-	_, _, err := m.node.Prepare(klog.NewContext(m.t.Context(), logr.Discard()), c.ResourceClaim)
+	_, err := m.node.Prepare(klog.NewContext(m.t.Context(), logr.Discard()), c.ResourceClaim)
 	hasRival := slices.ContainsFunc(m.claims, func(other *modelClaim) bool {
 		return other != c && c.adapters[0] < exclusiveCount && other.adapters[0] == c.adapters[0]
 	})
@@ -229,7 +223,7 @@ func TestModel(t *testing.T) {
 	m.cfg, err = offer.ParseConfig([]byte(`{apiVersion: fabric-dra.io/v1alpha1, kind: DriverConfig,
 		adapters: [{selector: 'device.attributes["resource.kubernetes.io"].pcieRoot == "pci0000:10"', exclusive: true}]}`))
 	soak, soakErr := time.ParseDuration(cmp.Or(os.Getenv("FABRIC_SOAK"), "0"))
-	require.NoError(t, cmp.Or(err, soakErr, os.Mkdir(filepath.Join(m.dir, "cdi"), 0o700)))
+	require.NoError(t, cmp.Or(err, soakErr))
 	m.start()
 
 	var first footprint

@@ -1,6 +1,9 @@
-package node
+package claims
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,48 +14,59 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
-	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
+	"github.com/fabric-dra/fabric-dra/driver/internal/specs"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
+	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
+	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
-// No publisher runs here, so Prepare must notice each change by itself.
+func newPreparer(t *testing.T, dir string, tree sysfstree.Tree, cfg func() *config.Driver) *Preparer {
+	records, err := store.Open(filepath.Join(dir, "plugin"))
+	require.NoError(t, errors.Join(err, os.MkdirAll(filepath.Join(dir, "cdi"), 0o700)))
+	watcher := watch.New(watch.Options{Node: "node", BootID: "boot", SysfsRoot: tree.Root, Config: cfg, Store: records})
+	writer := &specs.Writer{Dir: cdi.Dir{Path: filepath.Join(dir, "cdi"), HookPath: "/hook"}, Store: records, Watcher: watcher}
+	tenants := tenancy.New(tenancy.Options{BootID: "boot", Store: records, Watcher: watcher, Specs: writer, HasNRI: true})
+	tenants.SetRuntime(tenancy.Runtime{})
+	return &Preparer{Node: "node", Store: records, Watcher: watcher, Specs: writer, Tenants: tenants}
+}
+
+// The watcher does not run here, so Prepare must notice each change by itself.
 func TestPrepareScansOnlyAfterAChange(t *testing.T) {
-	tree, scans := sysfstree.New(t, sysfstree.InfiniBand(0)), 0
-	scanner := inventory.NewScanner(tree.Root)
-	records, err := store.Open(t.TempDir())
-	require.NoError(t, err)
+	tree := sysfstree.New(t, sysfstree.InfiniBand(0))
 	var cfg *config.Driver
 	configure := func(text string) {
 		parsed, err := offer.ParseConfig([]byte("apiVersion: fabric-dra.io/v1alpha1\nkind: DriverConfig\n" + text))
 		require.NoError(t, err)
 		cfg = &parsed
 	}
-	n := &Node{
-		Name: "node", Config: func() *config.Driver { return cfg }, Store: records, Specs: cdi.Dir{Path: t.TempDir(), HookPath: "/hook"},
-		Stamp: scanner.Stamp, Scan: func() (inventory.Inventory, error) { scans++; return scanner.Scan() },
+	n := newPreparer(t, t.TempDir(), tree, func() *config.Driver { return cfg })
+	// Only a scan sees the firmware.
+	scans := func(during func()) bool {
+		firmware := string(uuid.NewUUID())
+		tree.Write("class/infiniband/mlx5_0/fw_ver", firmware)
+		during()
+		return n.Watcher.Current().Inventory.Adapters[0].Firmware == firmware
 	}
 	granted := func(device string) []string {
 		claim := new(resourceapi.ResourceClaim)
 		claim.UID, claim.Status.Allocation = uuid.NewUUID(), &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
 			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: v1alpha1.DriverName, Pool: "node", Device: device}},
 		}}
-		g, _, err := n.Prepare(t.Context(), claim)
+		g, err := n.Prepare(t.Context(), claim)
 		require.NoError(t, err)
 		return g.Requests[0].Adapters()
 	}
 
 	configure("")
 	assert.Len(t, granted("node-infiniband"), 1)
-	assert.Len(t, granted("node-infiniband"), 1)
-	assert.Equal(t, 1, scans)
+	assert.False(t, scans(func() { assert.Len(t, granted("node-infiniband"), 1) }))
 	tree.Add(sysfstree.InfiniBand(1))
 	assert.Len(t, granted("node-infiniband"), 2)
 	configure(`adapters: [{selector: 'device.attributes["fabric-dra.io"].ibdev == "mlx5_0"', exclude: true}]`)
 	assert.Len(t, granted("node-infiniband"), 1)
-	assert.Equal(t, 2, scans)
 
 	// A node is listed before its files are there.
 	tree.Add(sysfstree.InfiniBand(2))
@@ -61,7 +75,6 @@ func TestPrepareScansOnlyAfterAChange(t *testing.T) {
 	tree.Write("class/infiniband_verbs/uverbs2/dev", "231:194")
 	assert.Len(t, granted("pci-0000-12-00-0"), 1)
 
-	n.Network, scans = new(network.Host), 0
-	granted("node-infiniband")
-	assert.Equal(t, 1, scans, "a driver that gives Pods interfaces always scans")
+	n.Tenants.Network = new(network.Host)
+	assert.True(t, scans(func() { granted("node-infiniband") }), "a driver that gives Pods interfaces always scans")
 }
