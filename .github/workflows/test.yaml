@@ -31,6 +31,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds the released commit.
+          fetch-depth: 0
       # Its own cache has one key for both targets, and lacks the lab.
       - uses: actions/setup-go@v6
         with:

@@ -57,6 +57,7 @@ func run() error {
 	for _, cmd := range []*cobra.Command{up, once} {
 		cmd.Flags().BoolVar(&options.KVM, "kvm", false, "use KVM instead of software emulation")
 		cmd.Flags().BoolVar(&options.Gates, "gates", true, "turn on the DRA feature gates that Kubernetes has off by default")
+		cmd.Flags().BoolVar(&options.Released, "released", false, "also build the released commit into an image, to upgrade from")
 		cmd.Flags().BoolVar(&options.Variants, "variants", false, "boot a newer kernel, with exclusive RDMA namespaces on node-1 and containerd 1.7 on node-2")
 	}
 	supervise := &cobra.Command{

@@ -45,6 +45,18 @@ func (c *Cluster) Install(t *testing.T, values ...string) {
 	c.AwaitDriver(t)
 }
 
+// InstallReleased is Install with the chart and the image of the released commit.
+func (c *Cluster) InstallReleased(t *testing.T, values ...string) {
+	t.Helper()
+	cache, err := tools.Open(os.Stderr)
+	require.NoError(t, err)
+	released := *c
+	released.Image = "localhost/fabric-dra:released"
+	released.Checkout, err = cache.Released(t.Context())
+	require.NoError(t, err)
+	released.Install(t, values...)
+}
+
 // AwaitDriver waits until only the newest driver runs on every node.
 func (c *Cluster) AwaitDriver(t *testing.T) {
 	t.Helper()

@@ -24,6 +24,8 @@ const (
 	PauseImage = "localhost/pause:lab"
 	// StandInImage plays Mooncake, the engines and their routers.
 	StandInImage = "localhost/stand-in:lab"
+	// ReleasedImage has the programs of the released commit. Only a lab that is asked for it has it.
+	ReleasedImage = "localhost/fabric-dra:released"
 )
 
 // The images' layers, which are also their folders on the disk.
@@ -31,11 +33,12 @@ const (
 	systemLayer   = "system"
 	programsLayer = "programs"
 	standInLayer  = "stand-in"
+	releasedLayer = "released"
 )
 
 // WriteImages builds the checkout's programs into images. An emulated CPU takes minutes to hash and unpack real layers.
 // So each layer in the archive holds only its name, and its files go onto a disk, from which the guest mounts them in its place.
-func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string) error {
+func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string, withReleased bool) error {
 	r, err := image.ReadRecipe(cache.Checkout)
 	if err != nil {
 		return err
@@ -50,24 +53,39 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string) 
 		if err := buildPrograms(ctx, cache.Checkout, r, tree); err != nil {
 			return err
 		}
+		readable := []string{"chmod", "-R", "a+rX", filepath.Join(tree, programsLayer), filepath.Join(tree, standInLayer)}
+		if withReleased {
+			source, err := cache.Released(ctx)
+			if err == nil {
+				err = buildRecipe(ctx, source, r, filepath.Join(tree, releasedLayer))
+			}
+			if err != nil {
+				return err
+			}
+			readable = append(readable, filepath.Join(tree, releasedLayer))
+		}
 		system := filepath.Join(tree, systemLayer)
 		if err := os.Mkdir(system, 0o755); err != nil {
 			return err
 		}
 		return errors.Join(
-			runAsRoot(ctx, extract(root, system), []string{"chmod", "-R", "a+rX", filepath.Join(tree, programsLayer), filepath.Join(tree, standInLayer)}, makeDisk(tree, disk, "1G")),
-			writeArchive(archive, r.Config))
+			runAsRoot(ctx, extract(root, system), readable, makeDisk(tree, disk, "1G")),
+			writeArchive(archive, r.Config, withReleased))
 	})
 }
 
-func buildPrograms(ctx context.Context, checkout string, r image.Recipe, tree string) error {
+func buildRecipe(ctx context.Context, source string, r image.Recipe, layer string) error {
 	args := []string{"-tags=" + r.Tags}
 	for _, program := range r.Programs {
 		args = append(args, "./cmd/"+program)
 	}
+	return tools.GoBuild(ctx, source, filepath.Join(layer, "usr/local/bin"), args...)
+}
+
+func buildPrograms(ctx context.Context, checkout string, r image.Recipe, tree string) error {
 	standIn := filepath.Join(tree, standInLayer, "usr/local/bin")
 	err := errors.Join(
-		tools.GoBuild(ctx, checkout, filepath.Join(tree, programsLayer, "usr/local/bin"), args...),
+		buildRecipe(ctx, checkout, r, filepath.Join(tree, programsLayer)),
 		tools.GoBuild(ctx, checkout, standIn, "./e2e/standin"))
 	for _, alias := range []string{"vllm", "vllm-router", "python3"} {
 		if err == nil {
@@ -77,7 +95,7 @@ func buildPrograms(ctx context.Context, checkout string, r image.Recipe, tree st
 	return err
 }
 
-func writeArchive(archive string, config v1.Config) error {
+func writeArchive(archive string, config v1.Config, withReleased bool) error {
 	running := func(entrypoint ...string) v1.Config {
 		return v1.Config{Env: config.Env, User: config.User, Entrypoint: entrypoint}
 	}
@@ -86,10 +104,14 @@ func writeArchive(archive string, config v1.Config) error {
 		config v1.Config
 		layers []string
 	}{
-		name.MustParseReference(Image):        {config, []string{systemLayer, programsLayer}},
-		name.MustParseReference(PauseImage):   {running("sleep", "infinity"), []string{systemLayer}},
-		name.MustParseReference(StandInImage): {running("standin"), []string{systemLayer, standInLayer}},
+		name.MustParseReference(Image):         {config, []string{systemLayer, programsLayer}},
+		name.MustParseReference(PauseImage):    {running("sleep", "infinity"), []string{systemLayer}},
+		name.MustParseReference(StandInImage):  {running("standin"), []string{systemLayer, standInLayer}},
+		name.MustParseReference(ReleasedImage): {config, []string{systemLayer, releasedLayer}},
 	} {
+		if reference.String() == ReleasedImage && !withReleased {
+			continue
+		}
 		var layers []v1.Layer
 		for _, layer := range parts.layers {
 			content, err := placeholder(layer)

@@ -63,6 +63,8 @@ type Options struct {
 	Gates bool
 	// Variants gives both nodes a newer kernel, the first the exclusive RDMA namespace mode, and the second containerd 1.7.
 	Variants bool
+	// Released adds the image of the released commit, to upgrade from.
+	Released bool
 	// Detach lets the lab outlive this process.
 	Detach bool
 }
@@ -128,7 +130,7 @@ func (l *Lab) build(ctx context.Context, options Options) (plan, error) {
 		return err
 	})
 	parts.Go(func() error {
-		return artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar"), l.dir.path("layers.raw"))
+		return artifact.WriteImages(ctx, l.cache, l.dir.path("images.tar"), l.dir.path("layers.raw"), options.Released)
 	})
 	parts.Go(func() (err error) {
 		// The guest needs containerd only after Debian.
