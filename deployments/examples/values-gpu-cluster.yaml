@@ -1,4 +1,4 @@
-# Chart values for nodes with a compute and a storage fabric.
+# Chart values for nodes with InfiniBand rails, and storage on InfiniBand or RoCE.
 driver:
   config:
     adapters:
@@ -6,14 +6,21 @@ driver:
         exclusive: true
     groups:
       - name: compute
-        selector: device.attributes["fabric-dra.io"].rail
+        selector: >-
+          device.attributes["fabric-dra.io"].linkType == "infiniband" &&
+          device.attributes["fabric-dra.io"].rail
         default: true
         minActive: 8
-      # The InfiniBand ports that are not rails, even on like cards at the rails' rate. Test for roce if storage is that.
+      # Storage on InfiniBand, even where its cards and their rate are those of the rails.
+      - name: storage-ib
+        selector: >-
+          device.attributes["fabric-dra.io"].linkType == "infiniband" &&
+          !device.attributes["fabric-dra.io"].rail &&
+          device.attributes["fabric-dra.io"].rateGbps > 0
+        minActive: 1
       - name: storage
         selector: >-
-          !device.attributes["fabric-dra.io"].rail &&
-          device.attributes["fabric-dra.io"].linkType == "infiniband" &&
+          device.attributes["fabric-dra.io"].linkType == "roce" &&
           device.attributes["fabric-dra.io"].rateGbps > 0
         minActive: 1
     ceiling: {memlock: 512Gi}
