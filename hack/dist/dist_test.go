@@ -92,6 +92,8 @@ func TestTheManifestAppliesAndItsDeletionTakesTheCRDs(t *testing.T) {
 	kubectl("apply", manifest)
 	assert.Contains(t, kubectl("get", "daemonsets", "--namespace=kube-system"), "fabric-dra-driver")
 	assert.Contains(t, kubectl("get", "crds"), "fabric-dra.io")
+	// The deletion of a CRD that is still being set up can stall until the API server's next resync, in five minutes.
+	kubectl("wait", "--for=condition=Established", "--timeout=5m", "crds", "--all")
 	kubectl("delete", manifest)
 	assert.NotContains(t, kubectl("get", "crds"), "fabric-dra.io")
 }
