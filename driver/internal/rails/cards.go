@@ -63,12 +63,15 @@ func (n *network) hasTheLargestCards(machine []port) bool {
 	return others > 0 && own > others
 }
 
+// reachesHalf tells that a port has had half of the network's rate, as a rail that has trained badly does.
+func (n *network) reachesHalf(p port) bool { return 2*p.BestMbps() >= n.mbps }
+
 // takeLike takes the cards of the network's kind. One at half of the rate is a rail that has trained badly, unless
 // the others already go evenly with the GPUs. A lone card is joined by other kinds of its rate.
 func (n *network) takeLike(cards []card, gpus int) {
 	like := filter(cards, func(c card) bool { return n.unlikeCard(c) == "" })
 	halved := filter(cards, func(c card) bool {
-		return c[0].kind == n.kind && n.unlikeCard(c) == v1alpha1.NoRailSlower && slices.ContainsFunc(c, func(p port) bool { return 2*p.BestMbps() >= n.mbps })
+		return c[0].kind == n.kind && n.unlikeCard(c) == v1alpha1.NoRailSlower && slices.ContainsFunc(c, n.reachesHalf)
 	})
 	isEven := func(cards int) bool { return gpus > 0 && cards > 0 && (gpus%cards == 0 || cards%gpus == 0) }
 	if isEven(len(like)) && !isEven(len(like)+len(halved)) {
@@ -105,7 +108,7 @@ func (n *network) takePorts(cards []card) {
 		wanted = max(wanted, slices.Max(linked))
 	}
 	// On a lone card, nothing says that a port at half of the rate is another network's.
-	isHalved := func(p port) bool { return n.unlike(p) == v1alpha1.NoRailSlower && 2*p.BestMbps() >= n.mbps }
+	isHalved := func(p port) bool { return n.unlike(p) == v1alpha1.NoRailSlower && n.reachesHalf(p) }
 	if len(cards) == 1 {
 		wanted = max(wanted, len(filter(cards[0], n.isProven))+len(filter(cards[0], isHalved)))
 	}
