@@ -15,7 +15,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
 func dryRun() metav1.CreateOptions { return metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}} }
@@ -101,20 +103,28 @@ func aDriverWritesOnlyItsOwnDevicesStatus(t *testing.T, server apiserver.Server)
 			[]byte(`{"status": `+status+`}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
 		return err
 	}
-	const frozen = "may not change a claim's allocation or its consumers"
+	frozen, otherNode, otherDriver := "may not change a claim's allocation or its consumers", "allocated on its own node", "other drivers' devices"
+	// From 1.36 the API server refuses these itself, before it asks the policy.
+	if version, err := tools.ChosenKubernetes(); assert.NoError(t, err) && version.AtLeast("1.36") {
+		frozen = `requires resource="resourceclaims/binding"`
+		otherNode, otherDriver = `resource="resourceclaims/driver"`, `resource="resourceclaims/driver"`
+	}
 	awaitRefusal(t, frozen, func() error {
 		return patch("a", `{"allocation": {"devices": {"results": [{"request": "r", "driver": "fabric-dra.io", "pool": "a", "device": "d"}]}}}`)
 	})
 
-	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: []resourceapi.DeviceRequestAllocationResult{
-		{Request: "r", Driver: v1alpha1.DriverName, Pool: "a", Device: "d"}, {Request: "r", Driver: "gpu.example.com", Pool: "a", Device: "d"},
-	}}}
+	claim.Status.Allocation = &resourceapi.AllocationResult{
+		Devices: resourceapi.DeviceAllocationResult{Results: []resourceapi.DeviceRequestAllocationResult{
+			{Request: "r", Driver: v1alpha1.DriverName, Pool: "a", Device: "d"}, {Request: "r", Driver: "gpu.example.com", Pool: "a", Device: "d"},
+		}},
+		NodeSelector: podstate.PinTo("a").NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+	}
 	_, err = claims.UpdateStatus(t.Context(), claim, metav1.UpdateOptions{})
 	require.NoError(t, err)
 	const own = `{"devices": [{"driver": "fabric-dra.io", "pool": "a", "device": "d"}]}`
 	require.NoError(t, patch("a", own))
-	require.ErrorContains(t, patch("b", own), "allocated on its own node")
-	require.ErrorContains(t, patch("a", `{"devices": [{"driver": "gpu.example.com", "pool": "a", "device": "d"}]}`), "other drivers' devices")
+	require.ErrorContains(t, patch("b", own), otherNode)
+	require.ErrorContains(t, patch("a", `{"devices": [{"driver": "gpu.example.com", "pool": "a", "device": "d"}]}`), otherDriver)
 	require.ErrorContains(t, patch("a", `{"reservedFor": [{"resource": "pods", "name": "x", "uid": "x"}]}`), frozen)
 }
 
