@@ -97,6 +97,8 @@ type GrantConfig struct {
 	CgroupRules []string `json:"cgroupRules,omitzero"`
 	// Network gives the Pod an interface for each adapter. Only a class may set it.
 	Network *Network `json:"network,omitempty"`
+
+	Traffic `json:",inline"`
 }
 
 // Network says how a Pod gets the netdevs of its adapters.

@@ -13,11 +13,13 @@ const (
 )
 
 // UnmarshalJSON also takes a bare number of bytes, as other Kubernetes quantities do.
-func (m *Memlock) UnmarshalJSON(data []byte) error {
+func (m *Memlock) UnmarshalJSON(data []byte) error { return unmarshalTextOrNumber(data, (*string)(m)) }
+
+func unmarshalTextOrNumber(data []byte, text *string) error {
 	var number json.Number
 	if json.Unmarshal(data, &number) == nil {
-		*m = Memlock(number)
+		*text = string(number)
 		return nil
 	}
-	return json.Unmarshal(data, (*string)(m))
+	return json.Unmarshal(data, text)
 }

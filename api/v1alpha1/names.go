@@ -22,3 +22,10 @@ const LabelAllowFabric = DriverName + "/allow-fabric"
 // DeviceEnvPrefix starts the variable that a container gets for each granted adapter, as in
 // FABRIC_DEVICE_PCI_0000_1A_00_0=mlx5_0.
 const DeviceEnvPrefix = "FABRIC_DEVICE_"
+
+// TrafficEnvPrefix starts a variable for each granted adapter whose class sets any of Traffic. Its value is that, as JSON.
+const TrafficEnvPrefix = "FABRIC_TRAFFIC_"
+
+// MinActiveEnvPrefix starts a variable for each granted group that may have members down. It tells how many
+// of which must work, as in FABRIC_MIN_ACTIVE_NODE_STORAGE=1:mlx5_8,mlx5_9.
+const MinActiveEnvPrefix = "FABRIC_MIN_ACTIVE_"

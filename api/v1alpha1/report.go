@@ -33,6 +33,8 @@ type AdapterReport struct {
 	LinkType LinkType    `json:"linkType,omitempty"`
 	Port     int         `json:"port,omitempty"`
 	GID      *GID        `json:"gid,omitempty"`
+	// PartitionIndex is the entry of the port's partition table that the probe chose.
+	PartitionIndex int `json:"partitionIndex,omitempty"`
 	// BytesMoved is what the loopback transfer moved; 0 if none finished.
 	BytesMoved int64 `json:"bytesMoved"`
 }
@@ -55,6 +57,9 @@ const (
 	// ReasonFake means that the grant is as good as fake mode's can be: no bytes moved. It is
 	// not usable, but the probe succeeds, so that workloads can be tried.
 	ReasonFake ProbeReason = "Fake"
+	// ReasonNoProvider means that every check passed but the transfer, which was not tried: the probe's
+	// image has no verbs provider for the adapter. The workload's image may have one, so the probe succeeds.
+	ReasonNoProvider ProbeReason = "NoProvider"
 	// ReasonNoDeviceGranted means that the container has no claim and no RDMA device node.
 	ReasonNoDeviceGranted ProbeReason = "NoDeviceGranted"
 	// ReasonDeviceDenied means that the node is there, and opening it is refused.
@@ -65,6 +70,8 @@ const (
 	ReasonPortDown ProbeReason = "PortDown"
 	// ReasonNoGID means that the port has no address that works in this network namespace.
 	ReasonNoGID ProbeReason = "NoGID"
+	// ReasonNoPartition means that the port is not a full member of the InfiniBand partition that it needs.
+	ReasonNoPartition ProbeReason = "NoPartition"
 	// ReasonMemlockTooLow means that the container may not lock enough memory.
 	ReasonMemlockTooLow ProbeReason = "MemlockTooLow"
 	// ReasonTransferFailed means that every check passed, and the transfer did not.
@@ -72,3 +79,6 @@ const (
 	// ReasonTimeout means that the probe ran out of time.
 	ReasonTimeout ProbeReason = "Timeout"
 )
+
+// Inconclusive is true where the probe has found no fault, and has proved nothing.
+func (r ProbeReason) Inconclusive() bool { return r == ReasonFake || r == ReasonNoProvider }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/probe"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
@@ -26,14 +25,14 @@ func main() {
 		Use:   "check",
 		Short: "Open each granted adapter, move bytes through it, and print a JSON report",
 		Long: "Open each granted adapter, move bytes through it, and print a JSON report.\n" +
-			"The exit status is 0 if the grant is usable or fake, 1 if not, and 2 for a wrong command line.",
+			"The exit status is 0 if the grant is usable or cannot be tried, 1 if it fails, and 2 for a wrong command line.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if options.Timeout <= 0 || options.MinAdapters < 0 {
 				return errors.New("--timeout must be above 0, and --min-adapters not below")
 			}
 			report := probe.Check(ctx, options)
-			if !report.Usable && report.Reason != v1alpha1.ReasonFake {
+			if !report.Usable && !report.Reason.Inconclusive() {
 				status = 1
 			}
 			if err := probe.Print(report, os.Stdout, terminationLog); err != nil {
@@ -45,7 +44,7 @@ func main() {
 	flags := check.Flags()
 	flags.DurationVar(&options.Timeout, "timeout", options.Timeout, "give up after this long")
 	flags.TextVar(&options.MinMemlock, "min-memlock", options.MinMemlock, "the `quantity` of memory that the workload must be able to lock")
-	flags.IntVar(&options.MinAdapters, "min-adapters", 0, "how many adapters must be usable (default all)")
+	flags.IntVar(&options.MinAdapters, "min-adapters", 0, "how many adapters must be usable (default all, or a group's minActive)")
 	flags.BoolVar(&options.RequireAddress, "require-address", false, "on RoCE, demand an address in this network namespace, as rdma_cm does")
 	flags.StringVar(&terminationLog, "termination-log", "/dev/termination-log", "also write the report to this file, if it exists")
 

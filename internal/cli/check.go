@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
@@ -53,7 +54,7 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 	nodes := choice.Able
 	c.Note("Checking %s on %d nodes, with %s in namespace %s", options.Class, len(nodes)+len(choice.Unable), options.Image, options.Namespace)
 	var mu sync.Mutex
-	results, err := check.Runner{
+	runner := check.Runner{
 		Options: options.Options,
 		Client:  c.api,
 		Judge: func(ctx context.Context, pod *corev1.Pod) (why.Verdict, error) {
@@ -63,13 +64,13 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 			return c.podVerdict(ctx, pod, c.scheduler(ctx))
 		},
 		Progress: c.Note,
-	}.Run(ctx, check.Rounds(nodes))
+	}
+	results, err := check.Survey(nodes, options.Limits, func(rounds [][]check.Pair) ([]check.Result, error) { return runner.Run(ctx, rounds) })
 	if len(nodes) == 1 {
 		c.Note("%s could take part, but has no peer.", nodes[0])
 	}
 	results = append(results, choice.Unable...)
 	slices.SortStableFunc(results, func(a, b check.Result) int { return strings.Compare(a.From, b.From) })
-	check.Grade(results, options.Limits)
 	if len(results) > 0 {
 		err = cmp.Or(err, c.printRails(results))
 	}
@@ -88,9 +89,15 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 		return err
 	case counts[check.Failed]+counts[check.Slow] > 0:
 		c.Note("%d passed, %d slow, %d failed.", counts[check.Passed], counts[check.Slow], counts[check.Failed])
+		for _, line := range check.Conclusions(results) {
+			c.Note("%s", line)
+		}
 		return Faulty
 	case counts[check.Fake] > 0:
 		c.Note("Fake adapters move no bytes, so nothing is proven for them.")
+		return Undecided
+	case counts[check.Unproven] > 0:
+		c.Note("The image cannot drive some adapters, so nothing is proven for them; name one that can with --image.")
 		return Undecided
 	}
 	c.Note("RDMA is proven between %d nodes: all %d transfers passed.", len(nodes), len(results))
@@ -117,7 +124,13 @@ func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (choice c
 		options.Class = strings.ToLower(options.Class) + "." + v1alpha1.DriverName
 	}
 	options.Namespace, options.Class = c.namespace, cmp.Or(options.Class, check.DefaultClass(state))
-	if choice, err = check.Choose(ctx, state, options.Class, len(options.Nodes) > 0); err == nil && options.Image == "" {
+	candidates := check.Candidates{State: state, AskedFor: len(options.Nodes) > 0 || options.Selector != ""}
+	if candidates.DriverPods, err = c.driverPods(ctx); apierrors.IsForbidden(err) {
+		c.Note("The driver's Pods cannot be listed, so a node whose driver is down looks like one without adapters.")
+	} else if err != nil {
+		return choice, err
+	}
+	if choice, err = candidates.Choose(ctx, options.Class); err == nil && options.Image == "" {
 		options.Image, err = c.driverImage(ctx)
 	}
 	return choice, err
@@ -142,7 +155,7 @@ func (o Output) printRails(results []check.Result) error {
 		}
 		return strconv.FormatFloat(value, 'f', decimals, 64)
 	}
-	t := newTable("FROM", "ADAPTER", "TO", "ADAPTER", "+LINK", "GBPS", "LINK GBPS", "LATENCY US", "RESULT")
+	t := newTable("FROM", "ADAPTER", "TO", "ADAPTER", "+LINK", "GBPS", "LINK GBPS", "+PATH GBPS", "LATENCY US", "RESULT")
 	for _, r := range results {
 		verdict := string(r.Status)
 		if r.Status == check.Failed {
@@ -153,8 +166,9 @@ func (o Output) printRails(results []check.Result) error {
 		} else if r.Emulated {
 			verdict += " (software adapter)"
 		}
-		t.add(map[check.Status]tone{check.Passed: good, check.Slow: doubtful, check.Fake: doubtful, check.Failed: bad}[r.Status],
-			r.From, r.FromAdapter, r.To, r.ToAdapter, string(r.LinkType), number(r.Gbps, 2), number(r.LinkGbps, -1), number(r.LatencyMicroseconds, 1), verdict)
+		t.add(map[check.Status]tone{check.Passed: good, check.Slow: doubtful, check.Fake: doubtful, check.Unproven: doubtful, check.Failed: bad}[r.Status],
+			r.From, r.FromAdapter, r.To, r.ToAdapter, string(r.LinkType), number(r.Gbps, 2), number(r.LinkGbps, -1), number(r.PathGbps, 0),
+			number(r.LatencyMicroseconds, 1), verdict)
 	}
 	return o.printTable(t)
 }

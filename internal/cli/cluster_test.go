@@ -178,7 +178,7 @@ func BenchmarkAThousandNodes(b *testing.B) {
 	})
 	b.Run("check's plan", func(b *testing.B) {
 		for b.Loop() {
-			choice, err := check.Choose(b.Context(), state, check.DefaultClass(state), false)
+			choice, err := check.Candidates{State: state}.Choose(b.Context(), check.DefaultClass(state))
 			require.NoError(b, err)
 			require.Len(b, choice.Able, 1000)
 		}

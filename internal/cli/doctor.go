@@ -71,12 +71,16 @@ func (c *Client) facts(ctx context.Context) (f doctor.Facts, err error) {
 	if f.DaemonSets, err = c.daemonSets(ctx, ""); err != nil {
 		return f, err
 	}
-	if f.DriverPods, err = all[corev1.Pod](ctx, c.api.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: doctor.DriverLabels().String()}); err != nil {
+	if f.DriverPods, err = c.driverPods(ctx); err != nil {
 		return f, err
 	}
 	f.Gates, f.GatesProblem = c.gates(ctx)
 	f.Drivers, f.DriversProblem = c.askDrivers(ctx, f.DriverPods)
 	return f, ctx.Err()
+}
+
+func (c *Client) driverPods(ctx context.Context) ([]corev1.Pod, error) {
+	return all[corev1.Pod](ctx, c.api.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: doctor.DriverLabels().String()})
 }
 
 var gateMetric = regexp.MustCompile(`^kubernetes_feature_enabled\{name="(\w+)".*\} ([01])$`)

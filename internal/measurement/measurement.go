@@ -14,6 +14,8 @@ type Rail struct {
 	LinkType    v1alpha1.LinkType `json:"linkType,omitempty"`
 	// LinkGbps is the rate of the slower port.
 	LinkGbps float64 `json:"linkGbps,omitempty"`
+	// PathGbps is about what one stream can reach between the two hosts' memories: less than LinkGbps where PCIe or a bond is the limit.
+	PathGbps float64 `json:"pathGbps,omitempty"`
 	// Emulated means that the kernel plays an adapter, whose rate is only a label.
 	Emulated bool `json:"emulated,omitempty"`
 
@@ -27,4 +29,18 @@ type Rail struct {
 	// Reason is one of the probe's, or a verdict of `kubectl fabric why`.
 	Reason  v1alpha1.ProbeReason `json:"reason"`
 	Message string               `json:"message,omitempty"`
+	// Fault is where the cause lies, if the rail did not pass and that is known.
+	Fault Place `json:"fault,omitempty"`
 }
+
+// Place is a part of a rail.
+type Place string
+
+// The places.
+const (
+	Sender   Place = "Sender"
+	Receiver Place = "Receiver"
+	BothEnds Place = "BothEnds"
+	// Between means that each end works with other partners.
+	Between Place = "Between"
+)

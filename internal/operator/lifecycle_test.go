@@ -263,6 +263,7 @@ func (e env) fabricReadyNamesTheCause(t *testing.T) {
 	for _, reason := range []v1alpha1.ProbeReason{v1alpha1.ReasonPortDown, v1alpha1.ReasonNoGID, v1alpha1.ReasonMemlockTooLow} {
 		expect(probed(1, report(reason)), metav1.ConditionFalse, string(reason), "on node node-a: mlx5_0: details")
 	}
+	expect(probed(0, report(v1alpha1.ReasonNoProvider)), metav1.ConditionUnknown, "NoProvider", "on node node-a: mlx5_0: details")
 	expect(probed(137, "{"), metav1.ConditionFalse, "ProbeFailed", "status 137")
 	expect(probed(0, report(v1alpha1.ReasonUsable)), metav1.ConditionUnknown, "Waiting", "0 of 1")
 

@@ -28,7 +28,7 @@ func (c checker) candidates() []v1alpha1.AdapterReport {
 	maps.Copy(nodeOf, c.fakeNodes())
 
 	var adapters []v1alpha1.AdapterReport
-	claimed := grantedInEnv(c.Environ)
+	claimed := sets.KeySet(grantedInEnv(c.Environ))
 	// The metadata does not tell which fake node is whose.
 	if len(claimed) == 0 && !slices.ContainsFunc(verbsNodes(c.DevDir), func(name string) bool { return isFakeNode(filepath.Join(c.DevDir, name)) }) {
 		claimed = grantedInMetadata(c.MetadataDir)
@@ -58,20 +58,6 @@ func verbsNodes(dir string) []string {
 		}
 	}
 	return names
-}
-
-func grantedInEnv(environ []string) sets.Set[string] {
-	ibdevs := sets.New[string]()
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		// A Service named fabric-device-x also makes variables with this prefix.
-		for _, identity := range []string{"PCI_", "GUID_", "NET_"} {
-			if strings.HasPrefix(name, v1alpha1.DeviceEnvPrefix+identity) && value != "" {
-				ibdevs.Insert(value)
-			}
-		}
-	}
-	return ibdevs
 }
 
 // grantedInMetadata serves launchers that drop the environment.

@@ -73,20 +73,24 @@ func failure(line []string, said *bytes.Buffer) error {
 }
 
 var (
-	registrationFailed = regexp.MustCompile(`allocate MR|create MR|fi_mr_reg`)
+	registrationFailed = regexp.MustCompile(`allocate MR|create MR|fi_mr_reg|post internal receive buffers`)
 	connectFailed      = regexp.MustCompile(`to RTR`)
+	// Status 12 is "transport retry counter exceeded".
+	neverAnswered = regexp.MustCompile(`Failed status 12\b`)
 )
 
 // explain looks for a cause that could not be seen before trying.
 func explain(what string, err error, p path, m lockable) *finding {
 	switch said := err.Error(); {
-	case registrationFailed.MatchString(said) && !m.allows(2*registeredBytes):
-		return m.tooLow(2 * registeredBytes)
+	case registrationFailed.MatchString(said) && !m.allows(enoughToLock):
+		return m.tooLow(enoughToLock)
 	// Some vendors' stacks refuse a GID of another namespace when a queue pair connects.
 	case (p.foreign || p.linkLocal()) && connectFailed.MatchString(said):
 		f := noGID(p.port)
 		f.message += fmt.Sprintf(" (GID %s did not connect)", p.gid.Address)
 		return f
+	case p.limited && neverAnswered.MatchString(said):
+		return noPartition(p.port, "any partition")
 	default:
 		return found(v1alpha1.ReasonTransferFailed, "%s failed: %s", what, strings.ReplaceAll(said, "\n", "; "))
 	}

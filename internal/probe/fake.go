@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -14,18 +13,13 @@ import (
 
 // fakeNodes maps the ibdev of each fake adapter that is granted to its node, or to fakedev.NoNode.
 func (c checker) fakeNodes() map[string]string {
-	variables := map[string]string{}
-	for _, entry := range c.Environ {
-		name, value, _ := strings.Cut(entry, "=")
-		variables[name] = value
-	}
-	nodes := map[string]string{}
-	for name, node := range variables {
-		if identity, isFake := strings.CutPrefix(name, fakedev.EnvPrefix); isFake && variables[v1alpha1.DeviceEnvPrefix+identity] != "" {
-			if node != fakedev.NoNode {
-				node = filepath.Join(c.DevDir, filepath.Base(node))
-			}
-			nodes[variables[v1alpha1.DeviceEnvPrefix+identity]] = node
+	ibdevs, nodes := variables(c.Environ, v1alpha1.DeviceEnvPrefix), map[string]string{}
+	for identifier, node := range variables(c.Environ, fakedev.EnvPrefix) {
+		if node != fakedev.NoNode {
+			node = filepath.Join(c.DevDir, filepath.Base(node))
+		}
+		if ibdev := ibdevs[identifier]; ibdev != "" {
+			nodes[ibdev] = node
 		}
 	}
 	return nodes

@@ -13,8 +13,9 @@ import (
 
 const (
 	// Both programs register twice the message size: 9 MiB, just past the usual limit of 8.
-	messageBytes    = 9 << 19
-	registeredBytes = 2 * messageBytes
+	messageBytes = 9 << 19
+	// That and their queues fit into this.
+	enoughToLock = 16 << 20
 	// The fewest that perftest takes.
 	messages = 5
 

@@ -15,6 +15,11 @@ type path struct {
 	gid  ibsysfs.GID
 	// foreign means that the GID's address belongs to another network namespace.
 	foreign bool
+
+	traffic        v1alpha1.Traffic
+	partitionIndex int
+	// limited means that an InfiniBand port is a full member of no partition.
+	limited bool
 }
 
 // addresses maps this network namespace's interfaces to their addresses.
@@ -60,6 +65,23 @@ func choosePath(device ibsysfs.Device, active []ibsysfs.Port, local addresses, r
 		return path{port: active[0]}, noGID(active[0])
 	}
 	return slices.MaxFunc(paths, func(a, b path) int { return a.rank() - b.rank() }), nil
+}
+
+// setTraffic takes the class's settings, and finds the partition: the class's, or else the first that reaches its own members.
+func (p *path) setTraffic(device ibsysfs.Device, traffic v1alpha1.Traffic) *finding {
+	if p.traffic = traffic; p.port.LinkType != v1alpha1.LinkInfiniBand {
+		return nil
+	}
+	partition, _ := traffic.PartitionKey.Partition() // The driver has checked it.
+	index, isMember := device.PartitionIndex(p.port.Number, partition)
+	if p.partitionIndex, p.limited = index, !isMember; !isMember && partition != 0 {
+		return noPartition(p.port, "partition "+string(traffic.PartitionKey))
+	}
+	return nil
+}
+
+func noPartition(port ibsysfs.Port, which string) *finding {
+	return found(v1alpha1.ReasonNoPartition, "port %d is not a full member of %s; make it one in the subnet manager", port.Number, which)
 }
 
 // rank prefers what reaches other nodes, then what belongs here. Ties go to the lowest index.

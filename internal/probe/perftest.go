@@ -7,15 +7,26 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
-// perftestFlags choose the port and the address.
+// perftestFlags choose the port, the address and how the packets are marked.
 func (p path) perftestFlags(ibdev, controlPort string, ipv6 bool) []string {
 	flags := []string{"--ib-dev=" + ibdev, "--ib-port=" + strconv.Itoa(p.port.Number), "--port=" + controlPort, "--CPU-freq"}
+	add := func(flag string, value *int) {
+		if value != nil {
+			flags = append(flags, flag+"="+strconv.Itoa(*value))
+		}
+	}
 	switch p.port.LinkType {
 	case v1alpha1.LinkIWARP:
 		flags = append(flags, "--rdma_cm")
-	case v1alpha1.LinkRoCE:
-		flags = append(flags, "--gid-index="+strconv.Itoa(p.gid.Index))
-	default:
+		add("--tos", p.traffic.TrafficClass)
+	case v1alpha1.LinkRoCE, v1alpha1.LinkInfiniBand:
+		// Only with a GID does perftest send a GRH, which some InfiniBand ports require.
+		add("--gid-index", &p.gid.Index)
+		add("--pkey_index", &p.partitionIndex)
+		add("--tclass", p.traffic.TrafficClass)
+		add("--sl", p.traffic.ServiceLevel)
+	case v1alpha1.LinkEFA:
+		flags = append(flags, "--connection=SRD", "--gid-index=0")
 	}
 	if ipv6 {
 		flags = append(flags, "--ipv6-addr")

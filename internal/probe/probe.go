@@ -2,16 +2,15 @@
 package probe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/api/metadata"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -27,7 +26,7 @@ type Options struct {
 	Timeout time.Duration
 	// MinMemlock is how many bytes the workload must be able to lock.
 	MinMemlock memlock.Limit
-	// MinAdapters is how many adapters must be usable; 0 for all.
+	// MinAdapters is how many adapters must be usable; 0 for what the grant has promised.
 	MinAdapters int
 	// RequireAddress refuses a GID of another network namespace, as rdma_cm would.
 	RequireAddress bool
@@ -41,7 +40,7 @@ func DefaultOptions() Options {
 		MetadataDir: metadata.ContainerDir,
 		Environ:     os.Environ(),
 		Timeout:     2 * time.Minute,
-		MinMemlock:  16 << 20,
+		MinMemlock:  enoughToLock,
 	}
 }
 
@@ -63,7 +62,7 @@ func found(reason v1alpha1.ProbeReason, format string, args ...any) *finding {
 func Check(ctx context.Context, options Options) v1alpha1.ProbeReport {
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	c := checker{options, readMemlock()}
+	c := newChecker(ctx, options)
 	adapters := c.candidates()
 
 	results := make([]chan v1alpha1.AdapterReport, len(adapters))
@@ -94,13 +93,18 @@ func Check(ctx context.Context, options Options) v1alpha1.ProbeReport {
 			}
 		}
 	}
-	return summarize(adapters, c.memlock, options.MinAdapters)
+	return c.summarize(adapters)
 }
 
 type checker struct {
 	Options
 
-	memlock lockable
+	memlock   lockable
+	providers func() providers
+}
+
+func newChecker(ctx context.Context, options Options) checker {
+	return checker{options, readMemlock(), sync.OnceValue(func() providers { return listProviders(ctx) })}
 }
 
 func (c checker) timedOut() *finding {
@@ -148,10 +152,14 @@ func (c checker) inspect(report *v1alpha1.AdapterReport) (path, *finding) {
 		return p, f
 	}
 	report.GID = &v1alpha1.GID{Index: p.gid.Index, Address: p.gid.Address.String(), Foreign: p.foreign}
+	if f := p.setTraffic(device, trafficOf(c.Environ, report.IBDev)); f != nil {
+		return p, f
+	}
+	report.PartitionIndex = p.partitionIndex
 	if !c.memlock.allows(c.MinMemlock) {
 		return p, c.memlock.tooLow(c.MinMemlock)
 	}
-	return p, nil
+	return p, c.providers().check(report.IBDev)
 }
 
 // open does not go through libibverbs, which turns a refusal into "no such file".
@@ -177,32 +185,4 @@ func (c checker) open(report *v1alpha1.AdapterReport) *finding {
 		return found(v1alpha1.ReasonDeviceMissing, hidden)
 	}
 	return nil
-}
-
-func summarize(adapters []v1alpha1.AdapterReport, m lockable, minAdapters int) v1alpha1.ProbeReport {
-	report := v1alpha1.ProbeReport{
-		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindProbeReport},
-		Memlock:  v1alpha1.Memlock(m.limit.String()),
-		Adapters: adapters,
-	}
-	isFake := func(a v1alpha1.AdapterReport) bool { return a.Reason == v1alpha1.ReasonFake }
-	failed := slices.DeleteFunc(slices.Clone(adapters), func(a v1alpha1.AdapterReport) bool { return a.Reason == v1alpha1.ReasonUsable || isFake(a) })
-	usable := len(adapters) - len(failed)
-	switch enough, fake := usable >= cmp.Or(minAdapters, len(adapters)), slices.IndexFunc(adapters, isFake); {
-	case len(adapters) == 0:
-		report.Reason = v1alpha1.ReasonNoDeviceGranted
-		report.Message = "this container has no RDMA device; give the Pod a ResourceClaim, and name it in the container's resources.claims"
-	case enough && fake >= 0:
-		report.Reason, report.Message = v1alpha1.ReasonFake, cmp.Or(adapters[fake].IBDev, adapters[fake].Node)+": "+adapters[fake].Message
-	case enough:
-		report.Usable, report.Reason = true, v1alpha1.ReasonUsable
-		report.Message = fmt.Sprintf("%d of %d adapters opened and moved bytes", usable, len(adapters))
-	case len(failed) == 0:
-		report.Reason = v1alpha1.ReasonNoDeviceGranted
-		report.Message = fmt.Sprintf("this container has %d adapters, and --min-adapters is %d; claim a larger group", usable, minAdapters)
-	default:
-		report.Reason = failed[0].Reason
-		report.Message = cmp.Or(failed[0].IBDev, failed[0].Node) + ": " + failed[0].Message
-	}
-	return report
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
+	"github.com/fabric-dra/fabric-dra/internal/memlock"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
@@ -29,6 +30,14 @@ func standIn(t *testing.T, script string) {
 		text := "#!/bin/sh\ncase \"$*\" in *' 127.0.0.1') " + script + " ;; *) exec sleep 60 ;; esac\n"
 		require.NoError(t, os.WriteFile(filepath.Join(bin, name), []byte(text), 0o755))
 	}
+	standInForProviders(t, bin)
+}
+
+// standInForProviders lists, as libibverbs does, only the adapters that it has a provider for.
+func standInForProviders(t *testing.T, bin string) {
+	t.Helper()
+	text := "#!/bin/sh\nprintf '    %s\\t0002c90300000001\\n' mlx5_0 mlx5_1 mlx5_2 mlx5_3 mlx5_bond_0 rdmap16s0\n"
+	require.NoError(t, os.WriteFile(filepath.Join(bin, "ibv_devices"), []byte(text), 0o755))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 }
 
@@ -49,10 +58,22 @@ func TestVerdicts(t *testing.T) {
 	healthy, waiting, unaddressed := sysfstree.InfiniBand(0), sysfstree.InfiniBand(1), sysfstree.InfiniBand(2)
 	waiting.Ports = []sysfstree.Port{{State: "2: INIT"}}
 	unaddressed.Files = map[string]string{"ports/1/gids/0": "fe80:0000:0000:0000:0000:0000:0000:0000"}
+	ionic, ionicDown, alsoWaiting, tenant, limited := sysfstree.RoCE(4), sysfstree.RoCE(4), sysfstree.InfiniBand(3), healthy, healthy
+	ionic.IBDev, ionicDown.IBDev, ionicDown.Ports[0].State, alsoWaiting.Ports = "ionic_0", "ionic_0", sysfstree.Down, waiting.Ports
+	tenant.Files = map[string]string{"ports/1/pkeys/0": "0x7fff", "ports/1/pkeys/1": "0x8001", "ports/1/pkeys/2": "0x0000", "ports/1/pkeys/3": "0x8002"}
+	limited.Files = map[string]string{"ports/1/pkeys/0": "0x7fff"}
 	with := func(options Options, edit func(*Options)) Options {
 		edit(&options)
 		return options
 	}
+	told := func(variable string, adapters ...sysfstree.Adapter) Options {
+		return with(granted(t, adapters...), func(o *Options) { o.Environ = append(o.Environ, variable) })
+	}
+	// The switches drop what lacks a header or is in the wrong partition, and perftest then runs out of retries.
+	needs := func(flags string) string {
+		return `for flag in ` + flags + `; do echo "$*" | grep -q -e "$flag " || { echo 'Failed status 12: wr_id 0'; exit 1; }; done; ` + finishes
+	}
+	const either = "FABRIC_MIN_ACTIVE_NODE_A=1:mlx5_0,mlx5_1"
 	for _, c := range []struct {
 		options Options
 		script  string
@@ -67,6 +88,22 @@ func TestVerdicts(t *testing.T) {
 		{granted(t, healthy, waiting), finishes, v1alpha1.ReasonPortDown, "mlx5_1: port 1 is INIT"},
 		{with(granted(t, healthy, waiting), func(o *Options) { o.MinAdapters = 1 }), finishes, v1alpha1.ReasonUsable, "1 of 2"},
 		{with(granted(t, healthy), func(o *Options) { o.MinAdapters = 2 }), finishes, v1alpha1.ReasonNoDeviceGranted, "--min-adapters is 2"},
+		{told(either, healthy, waiting), finishes, v1alpha1.ReasonUsable, "1 of 2"},
+		{told(either, healthy, waiting, alsoWaiting), finishes, v1alpha1.ReasonPortDown, "mlx5_3"},
+		{told("FABRIC_MIN_ACTIVE_NODE_A=1:mlx5_1,mlx5_3", healthy, waiting, alsoWaiting), finishes, v1alpha1.ReasonPortDown, "mlx5_1"},
+		{told("FABRIC_MIN_ACTIVE_X_PORT=tcp://10.0.0.1:80", healthy, waiting), finishes, v1alpha1.ReasonPortDown, "mlx5_1"},
+		{granted(t, healthy), needs("--gid-index=0"), v1alpha1.ReasonUsable, "1 of 1"},
+		{granted(t, tenant), needs("--pkey_index=1"), v1alpha1.ReasonUsable, "1 of 1"},
+		{granted(t, limited), needs("--pkey_index=1"), v1alpha1.ReasonNoPartition, "not a full member of any partition"},
+		{told(`FABRIC_TRAFFIC_PCI_0={"trafficClass":106,"serviceLevel":3,"partitionKey":"0x8002"}`, tenant),
+			needs("--pkey_index=3 --tclass=106 --sl=3"), v1alpha1.ReasonUsable, "1 of 1"},
+		{told(`FABRIC_TRAFFIC_PCI_0={"partitionKey":"0x8003"}`, tenant), finishes, v1alpha1.ReasonNoPartition, "partition 0x8003"},
+		{granted(t, ionic), "false", v1alpha1.ReasonNoProvider, "ionic_0: its node opens"},
+		{granted(t, healthy, ionic), finishes, v1alpha1.ReasonNoProvider, "ionic_0"},
+		{told("FABRIC_MIN_ACTIVE_NODE_A=1:mlx5_1,ionic_0", waiting, ionic), finishes, v1alpha1.ReasonNoProvider, "ionic_0"},
+		{granted(t, ionic, waiting), finishes, v1alpha1.ReasonPortDown, "mlx5_1"},
+		{granted(t, ionicDown), finishes, v1alpha1.ReasonPortDown, "ionic_0"},
+		{with(granted(t, ionic), func(o *Options) { o.DevDir = "/absent" }), finishes, v1alpha1.ReasonDeviceMissing, "ionic_0"},
 		{granted(t, unaddressed), finishes, v1alpha1.ReasonNoGID, "port 1 has no usable GID"},
 		{granted(t, sysfstree.RoCE(0)), "echo 'Failed to modify QP 17 to RTR'; false", v1alpha1.ReasonNoGID, "did not connect"},
 		{granted(t, healthy), "echo ' Mtu : 4096[B]'; echo 'Completion with error'; false", v1alpha1.ReasonTransferFailed, `ib_write_bw said "Completion with error"`},
@@ -125,7 +162,7 @@ func TestTheTerminationMessageFits(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "termination-log")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 	var out bytes.Buffer
-	require.NoError(t, Print(summarize(adapters, lockable{limit: 1}, 0), &out, file))
+	require.NoError(t, Print(checker{}.summarize(adapters), &out, file))
 
 	message, err := os.ReadFile(file)
 	require.NoError(t, err)
@@ -144,4 +181,16 @@ func TestALimitThatDoesNotApplyIsNotBlamed(t *testing.T) {
 	}
 	assert.Equal(t, v1alpha1.ReasonMemlockTooLow, reason(false))
 	assert.Equal(t, v1alpha1.ReasonTransferFailed, reason(true))
+}
+
+func TestALowLimitFailsWithoutAProviderToo(t *testing.T) {
+	ionic := sysfstree.RoCE(0)
+	ionic.IBDev = "ionic_0"
+	standIn(t, "false")
+	c := newChecker(t.Context(), granted(t, ionic))
+	c.MinMemlock = 16 << 20
+	for limit, want := range map[memlock.Limit]v1alpha1.ProbeReason{8 << 20: v1alpha1.ReasonMemlockTooLow, 16 << 20: v1alpha1.ReasonNoProvider} {
+		c.memlock = lockable{limit: limit}
+		assert.Equal(t, want, c.ends()[0].Reason)
+	}
 }

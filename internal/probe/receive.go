@@ -13,38 +13,8 @@ import (
 	"time"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
-
-// end is an adapter as one end of a rail.
-type end struct {
-	v1alpha1.AdapterReport
-
-	RateMbps int64 `json:"rateMbps"`
-	Emulated bool  `json:"emulated"`
-
-	path path
-}
-
-// ends makes every check of Check but the transfer. There is always one, if only to say that there is none.
-func ends(options Options) []end {
-	c := checker{options, readMemlock()}
-	var all []end
-	for _, adapter := range c.candidates() {
-		adapter.Reason = v1alpha1.ReasonUsable
-		p, f := c.inspect(&adapter)
-		if f != nil {
-			adapter.Reason, adapter.Message = f.reason, f.message
-		}
-		all = append(all, end{adapter, p.port.RateMbps, ibsysfs.Open(c.SysfsRoot, adapter.IBDev).Emulated(), p})
-	}
-	if len(all) == 0 {
-		none := summarize(nil, c.memlock, 0)
-		return []end{{AdapterReport: v1alpha1.AdapterReport{Reason: none.Reason, Message: none.Message}}}
-	}
-	return all
-}
 
 // Receive is the other side of Send, until ctx ends. It listens on a port, and perftest on the next.
 func Receive(ctx context.Context, options Options, address string) error {
@@ -53,11 +23,11 @@ func Receive(ctx context.Context, options Options, address string) error {
 		return err
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	r := &receiver{options: options}
+	r := &receiver{checker: newChecker(ctx, options)}
 	r.port, _ = strconv.Atoi(port)
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /adapters", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(ends(options)) })
+	mux.HandleFunc("GET /adapters", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(r.ends()) })
 	mux.HandleFunc("POST /trial", r.serveTrial)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
@@ -68,8 +38,9 @@ func Receive(ctx context.Context, options Options, address string) error {
 }
 
 type receiver struct {
-	options Options
-	port    int
+	checker
+
+	port int
 	// busy is held while perftest has its port.
 	busy sync.Mutex
 }
@@ -79,7 +50,7 @@ type receiver struct {
 func (r *receiver) serveTrial(w http.ResponseWriter, request *http.Request) {
 	var t trial
 	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, 1024)).Decode(&t)
-	own := ends(r.options)
+	own := r.ends()
 	i := slices.IndexFunc(own, func(e end) bool { return e.IBDev == t.IBDev && e.Reason == v1alpha1.ReasonUsable })
 	if err != nil || i < 0 || t.Seconds < 0 || t.Seconds > measurement.MaxSeconds {
 		http.Error(w, "that is not a trial of a usable adapter", http.StatusBadRequest)

@@ -46,7 +46,7 @@ func shorten(report v1alpha1.ProbeReport) []byte {
 		}
 		drop := len(report.Adapters) - 1
 		for i, a := range report.Adapters {
-			if a.Reason == v1alpha1.ReasonUsable || a.Reason == v1alpha1.ReasonFake {
+			if a.Reason == v1alpha1.ReasonUsable || a.Reason.Inconclusive() {
 				drop = i
 			}
 		}

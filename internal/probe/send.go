@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 		return lines.Encode(measurement.Rail{Reason: v1alpha1.ReasonTimeout, Message: fmt.Sprintf(
 			"the receiver does not answer over the Pod network: %v; allow TCP to ports %d and %d between the two Pods", err, peer.Port(), peer.Port()+1)})
 	}
-	ours := ends(options)
+	ours := newChecker(ctx, options).ends()
 	for _, pair := range match(ours, theirs) {
 		rail := s.measure(ctx, pair[0], pair[1], seconds)
 		if from, to := pair[0].RateMbps, pair[1].RateMbps; from != to && !rail.Emulated {
@@ -107,13 +108,15 @@ func (s sender) measure(ctx context.Context, from, to end, seconds int) measurem
 	rail := measurement.Rail{
 		FromAdapter: from.IBDev, ToAdapter: to.IBDev, LinkType: from.LinkType, Reason: v1alpha1.ReasonUsable,
 		LinkGbps: float64(min(from.RateMbps, to.RateMbps)) / 1000, Emulated: from.Emulated || to.Emulated,
+		PathGbps: float64(min(from.PathMbps, to.PathMbps)) / 1000,
 	}
 	var f *finding
 	switch {
+	// One end's lack of proof must not hide the other's fault.
+	case to.Reason != v1alpha1.ReasonUsable && (from.Reason == v1alpha1.ReasonUsable || from.Reason.Inconclusive()):
+		f, rail.Fault = found(to.Reason, "at the receiver: %s", to.Message), measurement.Receiver
 	case from.Reason != v1alpha1.ReasonUsable:
-		f = found(from.Reason, "at the sender: %s", from.Message)
-	case to.Reason != v1alpha1.ReasonUsable:
-		f = found(to.Reason, "at the receiver: %s", to.Message)
+		f, rail.Fault = found(from.Reason, "at the sender: %s", from.Message), measurement.Sender
 	case from.LinkType != to.LinkType:
 		f = found(v1alpha1.ReasonTransferFailed, "%s cannot reach %s; check like nodes, or name a class of one link type", from.LinkType, to.LinkType)
 	default:
@@ -131,8 +134,7 @@ func (s sender) try(ctx context.Context, from, to end, seconds int) (float64, *f
 	limit := s.options.Timeout + time.Duration(seconds)*time.Second
 	ctx, stop := context.WithTimeout(ctx, limit)
 	defer stop()
-	said, err := despiteClock(func() ([]byte, error) { return s.run(ctx, from, to, seconds) })
-	switch value := figureIn(said); {
+	switch value, err := despiteClock(func() (float64, error) { return s.run(ctx, from, to, seconds) }); {
 	case value > 0:
 		return value, nil
 	case ctx.Err() != nil:
@@ -140,11 +142,12 @@ func (s sender) try(ctx context.Context, from, to end, seconds int) (float64, *f
 			"then the path between the adapters, and both kernel logs", limit, s.peer.Port()+1)
 	case err == nil:
 		return 0, found(v1alpha1.ReasonTransferFailed, "no message arrived in %d seconds; look at the path between the adapters", seconds)
+	default:
+		return 0, explain("the transfer", err, from.path, readMemlock())
 	}
-	return 0, explain("the transfer", err, from.path, readMemlock())
 }
 
-func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, error) {
+func (s sender) run(ctx context.Context, from, to end, seconds int) (float64, error) {
 	address := s.peer.Addr()
 	if to.LinkType == v1alpha1.LinkIWARP && to.GID != nil {
 		address, _ = netip.ParseAddr(to.GID.Address)
@@ -153,7 +156,7 @@ func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, err
 	body, _ := json.Marshal(t) // Plain fields always encode.
 	response, err := s.ask(ctx, http.MethodPost, "/trial", body)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	defer response.Body.Close()
 
@@ -164,9 +167,10 @@ func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, err
 		complaint, _ = io.ReadAll(answer)
 		close(ended)
 	}()
-	said, err := t.exchange(from.IBDev, from.path, int(s.peer.Port())+1, address).runClient(ctx, ended)
+	e := t.exchange(from.IBDev, from.path, int(s.peer.Port())+1, address)
+	said, err := e.runClient(ctx, ended)
 	if err == nil {
-		return said, nil
+		return strconv.ParseFloat(string(e.finished.FindSubmatch(said)[1]), 64)
 	}
 	// A receiver that fails after the two have met leaves the client with only a broken socket.
 	select {
@@ -176,5 +180,5 @@ func (s sender) run(ctx context.Context, from, to end, seconds int) ([]byte, err
 		}
 	case <-time.After(time.Second):
 	}
-	return nil, err
+	return 0, err
 }

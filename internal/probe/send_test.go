@@ -27,7 +27,7 @@ func sendTo(t *testing.T, sender, receiver Options, client, server string) (rail
 		text := "#!/bin/sh\nline=\"${0##*/} $*\"\ncase \"$*\" in *' 127.0.0.1') " + client + " ;; *) " + server + " ;; esac\n"
 		require.NoError(t, os.WriteFile(filepath.Join(bin, name), []byte(text), 0o755))
 	}
-	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	standInForProviders(t, bin)
 	port, err := freePort(t.Context())
 	require.NoError(t, err)
 	peer := netip.MustParseAddrPort(loopback + ":" + port)
@@ -47,8 +47,11 @@ func sendTo(t *testing.T, sender, receiver Options, client, server string) (rail
 }
 
 const (
-	waits    = "exec sleep 60"
-	measures = `case "$line" in ib_write_bw*--duration=1*|ib_send_bw*=SRD*) echo 391.5 ;; *_lat*) echo 1.75 ;; esac`
+	waits = "exec sleep 60"
+	// Like perftest 25.01, it loses half of the rate under --output.
+	measures = `case "$line" in *--output*) echo 195.7 ;;
+		ib_write_bw*--duration=1*|ib_send_bw*=SRD*) echo ' 262144     186681           0.00               391.50		     0.186681' ;;
+		*_lat*) echo ' 2       1000          1.61           4.20         1.70     	       1.75        	0.09   		1.99    		4.20' ;; esac`
 )
 
 func TestEachRailIsMeasuredOrExplained(t *testing.T) {
@@ -57,10 +60,12 @@ func TestEachRailIsMeasuredOrExplained(t *testing.T) {
 	rails := sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0), down), measures, waits)
 	require.Len(t, rails, 2)
 	assert.Equal(t, measurement.Rail{
-		FromAdapter: "mlx5_0", ToAdapter: "mlx5_0", LinkType: v1alpha1.LinkInfiniBand, LinkGbps: 400, Gbps: 391.5, LatencyMicroseconds: 1.75, Reason: v1alpha1.ReasonUsable,
+		FromAdapter: "mlx5_0", ToAdapter: "mlx5_0", LinkType: v1alpha1.LinkInfiniBand, LinkGbps: 400, PathGbps: 400,
+		Gbps: 391.5, LatencyMicroseconds: 1.75, Reason: v1alpha1.ReasonUsable,
 	}, rails[0])
 	assert.Equal(t, v1alpha1.ReasonPortDown, rails[1].Reason)
 	assert.Contains(t, rails[1].Message, "at the receiver: port 1 is DOWN")
+	assert.Equal(t, measurement.Receiver, rails[1].Fault)
 
 	rails = sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0)), measures, waits)
 	assert.Equal(t, []string{"", "the nodes have 2 and 1 adapters"}, []string{rails[0].Uneven, rails[1].Uneven})
@@ -79,7 +84,7 @@ func TestATransferThatFailsHasNoFigure(t *testing.T) {
 		sender, receiver        Options
 		client, server, message string
 	}{
-		{one, one, "echo 0.000000", waits, "no message arrived"},
+		{one, one, "echo ' 262144  0  0.00  0.00  0.000000'", waits, "no message arrived"},
 		{one, one, "echo Completion with error; false", waits, "Completion with error"},
 		{one, one, `echo "Couldn't connect to"; false`, "echo no memory; false", "the receiver said \"no memory"},
 		{hurried, one, waits, waits, "did not finish|does not answer"},
@@ -111,9 +116,27 @@ func TestEveryAdapterIsMatched(t *testing.T) {
 }
 
 func TestAClockThatIsOffOnceIsNoFailure(t *testing.T) {
-	once := `if mkdir "$0.seen" 2>/dev/null; then echo 'Correlation coefficient r^2: 0.47 < 0.9'; echo inf; exit; fi; `
+	once := `if mkdir "$0.seen" 2>/dev/null; then echo 'Correlation coefficient r^2: 0.47 < 0.9'; echo " 2 1000 inf inf inf inf "; exit; fi; `
 	one := granted(t, sysfstree.InfiniBand(0))
 	assert.InDelta(t, 1.75, sendTo(t, one, one, once+measures, waits)[0].LatencyMicroseconds, 0)
 	standIn(t, once+finishes)
 	assert.True(t, Check(t.Context(), one).Usable)
+}
+
+func TestWhatAPathCanCarry(t *testing.T) {
+	pathMbps := func(a sysfstree.Adapter, files map[string]string) int64 {
+		a.Files = files
+		return newChecker(t.Context(), granted(t, a)).ends()[0].PathMbps
+	}
+	behindASwitch, bond := sysfstree.InfiniBand(0), sysfstree.RoCE(0)
+	behindASwitch.PCI, bond.IBDev = "pci0000:10/0000:10:01.0/0000:11:00.0", "mlx5_bond_0"
+	const card, slot = "../../", "../../../"
+	assert.EqualValues(t, 400_000, pathMbps(behindASwitch, nil), "the machine does not say")
+	assert.EqualValues(t, 204_800, pathMbps(behindASwitch, map[string]string{
+		card + "max_link_speed": "32.0 GT/s PCIe", card + "max_link_width": "16", slot + "max_link_speed": "16.0 GT/s PCIe", slot + "max_link_width": "16",
+	}), "a PCIe 5 card in a PCIe 4 slot")
+	assert.EqualValues(t, 400_000, pathMbps(behindASwitch, map[string]string{
+		card + "max_link_speed": "32.0 GT/s PCIe", card + "max_link_width": "16", card + "current_link_width": "4",
+	}), "a link that has trained lower is a fault")
+	assert.EqualValues(t, 100_000, pathMbps(bond, nil))
 }

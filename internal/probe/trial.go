@@ -2,7 +2,6 @@ package probe
 
 import (
 	"fmt"
-	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -27,29 +26,23 @@ func (t trial) exchange(ibdev string, p path, controlPort int, peer netip.Addr) 
 	if p.port.LinkType == v1alpha1.LinkEFA {
 		verb, size = "send", 8<<10
 	}
-	line := []string{"ib_" + verb + "_lat", "--iters=1000", "--output=latency"}
+	// The figures come from the table. With --output, perftest can starve the adapter's interrupts and lose half of the rate.
+	line, row := []string{"ib_" + verb + "_lat", "--iters=1000"}, latencyRow
 	if t.Seconds > 0 {
 		// 4 MiB in flight fill a link of 800 Gb/s for 40 microseconds.
-		line = []string{"ib_" + verb + "_bw", fmt.Sprint("--size=", size), fmt.Sprint("--tx-depth=", 4<<20/size),
-			fmt.Sprint("--duration=", t.Seconds), "--report_gbits", "--output=bandwidth"}
+		line, row = []string{"ib_" + verb + "_bw", fmt.Sprint("--size=", size), fmt.Sprint("--tx-depth=", 4<<20/size),
+			fmt.Sprint("--duration=", t.Seconds), "--report_gbits"}, bandwidthRow
 	}
 	line = append(line, p.perftestFlags(ibdev, strconv.Itoa(controlPort), t.IPv6)...)
-	if p.port.LinkType == v1alpha1.LinkEFA {
-		line = append(line, "--connection=SRD", "--gid-index=0")
-	} else {
+	if p.port.LinkType != v1alpha1.LinkEFA {
 		// A quarter of a second for each of 7 retries: a busy peer is not a broken one.
 		line = append(line, "--qp-timeout=16")
 	}
-	return exchange{server: line, client: append(slices.Clip(line), peer.String()), finished: figure}
+	return exchange{server: line, client: append(slices.Clip(line), peer.String()), finished: row}
 }
 
-var figure = regexp.MustCompile(`(?m)^\d+\.\d+$`)
-
-// figureIn returns 0 unless perftest has printed a result.
-func figureIn(said []byte) float64 {
-	value, err := strconv.ParseFloat(string(figure.Find(said)), 64)
-	if err != nil || math.IsInf(value, 0) {
-		return 0
-	}
-	return value
-}
+// A row has the size, the count and then the figures. These capture the mean.
+var (
+	bandwidthRow = regexp.MustCompile(`(?m)^ *\d+\s+\d+\s+\S+\s+(\d+\.\d+)\s`)
+	latencyRow   = regexp.MustCompile(`(?m)^ *\d+\s+\d+(?:\s+\d+\.\d+){3}\s+(\d+\.\d+)\s`)
+)

@@ -22,6 +22,7 @@ type Grant struct {
 	Limits      Limits
 	CgroupRules []devicerule.Rule
 	Network     *v1alpha1.Network
+	Traffic     v1alpha1.Traffic
 }
 
 const maxCgroupRules = 64
@@ -43,6 +44,23 @@ func parseLimits(given v1alpha1.Limits) (Limits, error) {
 		return Limits{}, errors.New("limits: handles and objects must be 1 or more; leave one out for no limit")
 	}
 	return Limits{ptr.Deref(given.Handles, 0), ptr.Deref(given.Objects, 0)}, nil
+}
+
+func parseTraffic(t v1alpha1.Traffic) (v1alpha1.Traffic, error) {
+	if class := ptr.Deref(t.TrafficClass, 0); class < 0 || class > 255 {
+		return t, fmt.Errorf("trafficClass: %d is out of range; give 0 to 255, such as 106 for DSCP 26 with ECN", class)
+	}
+	if level := ptr.Deref(t.ServiceLevel, 0); level < 0 || level > 15 {
+		return t, fmt.Errorf("serviceLevel: %d is out of range; give 0 to 15", level)
+	}
+	partition, err := t.PartitionKey.Partition()
+	if err != nil {
+		return t, fmt.Errorf("partitionKey: %w", err)
+	}
+	if partition != 0 {
+		t.PartitionKey = v1alpha1.PartitionKey(fmt.Sprintf("%#x", partition|0x8000))
+	}
+	return t, nil
 }
 
 func parseCgroupRules(texts []string) ([]devicerule.Rule, error) {
@@ -94,6 +112,9 @@ func ParseGrant(data []byte) (Grant, error) {
 		if err := checkNetwork(grant.Network); err != nil {
 			return Grant{}, fmt.Errorf("network.%w", err)
 		}
+	}
+	if grant.Traffic, err = parseTraffic(document.Traffic); err != nil {
+		return Grant{}, err
 	}
 	grant.Management, err = setOf("management", document.Management, v1alpha1.ManagementUMAD, v1alpha1.ManagementISSM)
 	return grant, err

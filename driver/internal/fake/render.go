@@ -113,6 +113,7 @@ func (t tree) addAdapter(m Model, d Device, index, firstPort int, faults Faults)
 		t.files[dir+"rate"] = strconv.FormatFloat(port.RateGbps, 'f', -1, 64) + " Gb/sec"
 		t.files[dir+"link_layer"] = linkLayer(port.LinkType)
 		t.files[dir+"gids/0"] = fmt.Sprintf("fe80:0000:0000:0000:0200:fa4e:0000:%04x", firstPort+i+1)
+		t.files[dir+"pkeys/0"] = "0xffff"
 		if d.Netdev != "" {
 			t.files[dir+"gid_attrs/ndevs/0"] = d.Netdev
 		}

@@ -52,6 +52,7 @@ func configure(result resourceapi.DeviceRequestAllocationResult, configs []resou
 		Management:  class.Management,
 		Limits:      limits,
 		CgroupRules: class.CgroupRules,
+		Traffic:     class.Traffic,
 		network:     class.Network,
 	}
 	var err error
@@ -67,6 +68,12 @@ func classOnlyField(g config.Grant) string {
 		return "cgroupRules"
 	case g.Network != nil:
 		return "network"
+	case g.Traffic.TrafficClass != nil:
+		return "trafficClass"
+	case g.Traffic.ServiceLevel != nil:
+		return "serviceLevel"
+	case g.Traffic.PartitionKey != "":
+		return "partitionKey"
 	}
 	return ""
 }
@@ -74,6 +81,7 @@ func classOnlyField(g config.Grant) string {
 func overlay(under, over config.Grant) config.Grant {
 	under.Limits = config.Limits{Handles: cmp.Or(over.Limits.Handles, under.Limits.Handles), Objects: cmp.Or(over.Limits.Objects, under.Limits.Objects)}
 	under.Network = cmp.Or(over.Network, under.Network)
+	under.Traffic = overlayTraffic(under.Traffic, over.Traffic)
 	if over.CgroupRules != nil {
 		under.CgroupRules = over.CgroupRules
 	}
@@ -87,6 +95,14 @@ func overlay(under, over config.Grant) config.Grant {
 		under.Management = over.Management
 	}
 	return under
+}
+
+func overlayTraffic(under, over v1alpha1.Traffic) v1alpha1.Traffic {
+	return v1alpha1.Traffic{
+		TrafficClass: cmp.Or(over.TrafficClass, under.TrafficClass),
+		ServiceLevel: cmp.Or(over.ServiceLevel, under.ServiceLevel),
+		PartitionKey: cmp.Or(over.PartitionKey, under.PartitionKey),
+	}
 }
 
 // boundMemlock lowers a class to the ceiling, since one class serves nodes with different

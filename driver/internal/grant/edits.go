@@ -1,6 +1,8 @@
 package grant
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,13 +28,12 @@ func (g Grant) Edits(inv inventory.Inventory) ([]cdi.Device, error) {
 	var errs []error
 	for _, r := range g.Requests {
 		device, err := r.edits(inv)
-		if err != nil {
+		exported, exportErr := g.exportedEnv(r, inv)
+		if err = cmp.Or(err, exportErr); err != nil {
 			errs = append(errs, fmt.Errorf("request %s: %w", r.Name, err))
 			continue
 		}
-		for _, library := range r.ExportEnv {
-			device.Env = append(device.Env, libraryEnv(library, g.exportedTo(library, inv))...)
-		}
+		device.Env = append(device.Env, exported...)
 		devices = append(devices, device)
 	}
 	return devices, errors.Join(errs...)
@@ -49,9 +50,18 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 		if !present || adapter.Fake != r.Devices[0].Fake {
 			return device, fmt.Errorf("adapter %s is not on the node; bring it back, or delete the Pod so that it gets another", name)
 		}
-		device.Env = append(device.Env, v1alpha1.DeviceEnvPrefix+strings.ToUpper(Identifier(name))+"="+adapter.IBDev)
+		if key := r.Traffic.PartitionKey; key != "" {
+			if _, err := partitionIndexes(inv, adapter, key); err != nil {
+				return device, err
+			}
+		}
+		device.Env = append(device.Env, variable(v1alpha1.DeviceEnvPrefix, name, adapter.IBDev))
+		if r.Traffic != (v1alpha1.Traffic{}) {
+			traffic, _ := json.Marshal(r.Traffic) // Plain fields always encode.
+			device.Env = append(device.Env, variable(v1alpha1.TrafficEnvPrefix, name, string(traffic)))
+		}
 		if adapter.Fake {
-			device.Env = append(device.Env, fakedev.EnvPrefix+strings.ToUpper(Identifier(name))+"="+adapter.Verbs.Name)
+			device.Env = append(device.Env, variable(fakedev.EnvPrefix, name, adapter.Verbs.Name))
 		}
 		// Programs that change their user after the start still need to open it.
 		device.Nodes = append(device.Nodes, cdiNode(adapter.Verbs, 0o666))
@@ -69,7 +79,28 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 	if usesConnectionManager && inv.ConnectionManager != nil {
 		device.Nodes = append(device.Nodes, cdiNode(*inv.ConnectionManager, 0o666))
 	}
+	device.Env = append(device.Env, r.minActiveEnv(inv)...)
 	return device, nil
+}
+
+func variable(prefix, device, value string) string {
+	return prefix + strings.ToUpper(Identifier(device)) + "=" + value
+}
+
+// minActiveEnv tells the probe which failures the groups bear.
+func (r Request) minActiveEnv(inv inventory.Inventory) (env []string) {
+	for _, d := range r.Devices {
+		if d.MinActive == 0 {
+			continue
+		}
+		var ibdevs []string
+		for _, name := range d.Adapters {
+			adapter, _ := inv.Find(name)
+			ibdevs = append(ibdevs, adapter.IBDev)
+		}
+		env = append(env, variable(v1alpha1.MinActiveEnvPrefix, d.Name, fmt.Sprintf("%d:%s", d.MinActive, strings.Join(ibdevs, ","))))
+	}
+	return env
 }
 
 // AdaptersOf returns the adapters that the variables of CDI devices name.
@@ -118,19 +149,6 @@ func (r Request) Adapters() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// exportedTo spans the claim's requests. A container's variables do not merge, so with a list per
-// request, one that names several would use the last one's adapters only. A listed adapter whose
-// node a container lacks is invisible to every library.
-func (g Grant) exportedTo(library v1alpha1.Library, inv inventory.Inventory) []inventory.Adapter {
-	var names []string
-	for _, r := range g.Requests {
-		if slices.Contains(r.ExportEnv, library) {
-			names = append(names, r.Adapters()...)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(inv.Adapters), func(a inventory.Adapter) bool { return a.Gone || !slices.Contains(names, a.Name) })
 }
 
 // Identifier writes an adapter's name as a C identifier, for variables and metadata.

@@ -39,6 +39,7 @@ type Request struct {
 	MemlockAtMost bool
 	ExportEnv     []v1alpha1.Library
 	Management    []v1alpha1.ManagementNode
+	Traffic       v1alpha1.Traffic
 
 	Limits config.Limits
 	// CgroupRules keep their majors' names, whose numbers change with a reboot.
@@ -62,6 +63,8 @@ type Device struct {
 	Exclusive bool
 	// Fake keeps the grant from a real adapter with the same address, and a real grant from a fake one.
 	Fake bool
+	// MinActive is how many of the adapters the group promises to be active; 0 for all.
+	MinActive int
 }
 
 // Policy is what the node allows.
@@ -109,6 +112,9 @@ func (g *Grant) add(result resourceapi.DeviceRequestAllocationResult, configs []
 	device := Device{Pool: result.Pool, Name: result.Device, ShareID: result.ShareID, Exclusive: target.Exclusive}
 	for _, a := range target.Adapters {
 		device.Adapters, device.Fake = append(device.Adapters, a.Name), a.Fake
+	}
+	if least := o.MinActive(result.Device, len(target.Adapters)); least < len(target.Adapters) {
+		device.MinActive = least
 	}
 	request := &g.Requests[i]
 	request.Devices = append(request.Devices, device)

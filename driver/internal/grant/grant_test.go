@@ -149,12 +149,13 @@ func TestExportEnv(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{
 		"NCCL_IB_HCA==mlx5_0:1,mlx5_1:1", "UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1", "NVSHMEM_HCA_LIST=mlx5_0:1,mlx5_1:1",
-		"NVSHMEM_ENABLE_NIC_PE_MAPPING=1", "MC_TE_FILTERS=mlx5_0,mlx5_1", "MOONCAKE_DEVICE=mlx5_0,mlx5_1",
+		"MC_TE_FILTERS=mlx5_0,mlx5_1", "MOONCAKE_DEVICE=mlx5_0,mlx5_1",
 	}, env(configs{all}, "a="+first, "b="+second), "a container that names both requests gets only the last one's lists")
 	assert.ElementsMatch(t, []string{
 		"UCX_NET_DEVICES=rdmap19s0:1", "MC_TE_FILTERS=rdmap19s0", "MOONCAKE_DEVICE=rdmap19s0", "FI_EFA_IFACE=rdmap19s0", "FI_PROVIDER=efa",
 	}, env(configs{all}, "a="+efa))
 	assert.Equal(t, []string{"NCCL_IB_HCA==mlx5_0:1"}, env(configs{fromClaim("exportEnv: [nccl]", "compute")}, "compute="+first, "storage="+roce))
+	assert.Equal(t, []string{"UCX_NET_DEVICES=mlx5_2:1", "UCX_IB_ROCE_REACHABILITY_MODE=all"}, env(configs{fromClaim("exportEnv: [ucx]")}, "a="+roce))
 	assert.Empty(t, env(configs{all, fromClaim("exportEnv: []")}, "a="+first))
 }
 

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -38,19 +37,11 @@ func (s *Scanner) readBus() {
 				continue
 			}
 			number := func(name string) string { return strings.TrimPrefix(ibsysfs.Text(dir, name), "0x") }
-			f = function{entry.Name(), dir, number("class"), number("vendor"), number("device"), ibsysfs.LinkName(filepath.Join(dir, "physfn")) != "", pcieMbps(dir)}
+			f = function{entry.Name(), dir, number("class"), number("vendor"), number("device"), ibsysfs.LinkName(filepath.Join(dir, "physfn")) != "", ibsysfs.PCIeMbps(dir)}
 		}
 		functions[f.address] = f
 	}
 	s.functions = functions
-}
-
-// pcieMbps takes "16.0 GT/s PCIe" for 16 Gb/s on each lane.
-func pcieMbps(dir string) int64 {
-	var gigatransfers float64
-	var lanes int64
-	_, _ = fmt.Sscanf(ibsysfs.Text(dir, "max_link_width")+" "+ibsysfs.Text(dir, "max_link_speed"), "%d %f GT/s", &lanes, &gigatransfers)
-	return int64(gigatransfers*1000) * lanes
 }
 
 func (s *Scanner) functionsThat(test func(function) bool) (found []function) {

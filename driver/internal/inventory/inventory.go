@@ -25,6 +25,7 @@ type Inventory struct {
 	Unshared bool
 	// elsewhere holds the nodes of devices that are in another namespace, by ibdev.
 	elsewhere map[string]Adapter
+	sysfsRoot string
 }
 
 // Skipped is a kernel device that cannot be offered.

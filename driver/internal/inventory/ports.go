@@ -49,3 +49,9 @@ func firstGID(device ibsysfs.Device, port int) (netip.Addr, bool) {
 	}
 	return netip.Addr{}, false
 }
+
+// PartitionIndex returns where a port's table makes it a full member of a partition, or with 0 of any.
+// It reads the table now: no event tells of a change, and reading every table would slow each scan.
+func (inv Inventory) PartitionIndex(a Adapter, port int, partition uint16) (index int, found bool) {
+	return ibsysfs.Open(inv.sysfsRoot, a.IBDev).PartitionIndex(port, partition)
+}

@@ -46,7 +46,7 @@ func (s *Scanner) Scan() (Inventory, error) {
 		return Inventory{}, err
 	}
 
-	var inv Inventory
+	inv := Inventory{sysfsRoot: s.root}
 	if node, err := readNode(filepath.Join(s.root, "class", "misc", "rdma_cm")); err == nil {
 		inv.ConnectionManager = &node
 	}

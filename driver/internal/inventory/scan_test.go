@@ -25,6 +25,7 @@ func TestScanReadsAnAdapter(t *testing.T) {
 	tree.Write("class/infiniband_verbs/uverbs7/dev", "509:3")
 
 	assert.Equal(t, Inventory{
+		sysfsRoot:         tree.Root,
 		ConnectionManager: &Node{"rdma_cm", 10, 121},
 		Adapters: []Adapter{{
 			Name: "pci-0000-1a-00-0", IBDev: "mlx5_3", Netdev: "ibp26s0", Driver: "mlx5_core", VendorID: "15b3", DeviceID: "1021",

@@ -38,6 +38,7 @@ type requestV1 struct {
 	Interfaces    []interfaceV1             `json:"interfaces,omitempty"`
 	MovesAdapters bool                      `json:"movesAdapters,omitempty"`
 	OnePod        bool                      `json:"onePod,omitempty"`
+	Traffic       trafficV1                 `json:"traffic,omitzero"`
 }
 
 type deviceV1 struct {
@@ -47,6 +48,13 @@ type deviceV1 struct {
 	Adapters  []string   `json:"adapters"`
 	Exclusive bool       `json:"exclusive,omitempty"`
 	Fake      bool       `json:"fake,omitempty"`
+	MinActive int        `json:"minActive,omitempty"`
+}
+
+type trafficV1 struct {
+	TrafficClass *int                  `json:"trafficClass,omitempty"`
+	ServiceLevel *int                  `json:"serviceLevel,omitempty"`
+	PartitionKey v1alpha1.PartitionKey `json:"partitionKey,omitempty"`
 }
 
 type limitsV1 struct {
@@ -72,6 +80,7 @@ func storeRequest(r grant.Request) requestV1 {
 	return requestV1{
 		Name: r.Name, AdminAccess: r.AdminAccess, Memlock: r.Memlock, MemlockAtMost: r.MemlockAtMost, ExportEnv: r.ExportEnv, Management: r.Management,
 		Limits: limitsV1(r.Limits), CgroupRules: r.CgroupRules, MovesAdapters: r.MovesAdapters, OnePod: r.OnePod,
+		Traffic:    trafficV1(r.Traffic),
 		Devices:    convert(r.Devices, func(d grant.Device) deviceV1 { return deviceV1(d) }),
 		Interfaces: convert(r.Interfaces, func(i grant.Interface) interfaceV1 { return interfaceV1(i) }),
 	}
@@ -81,6 +90,7 @@ func (r requestV1) open() grant.Request {
 	return grant.Request{
 		Name: r.Name, AdminAccess: r.AdminAccess, Memlock: r.Memlock, MemlockAtMost: r.MemlockAtMost, ExportEnv: r.ExportEnv, Management: r.Management,
 		Limits: config.Limits(r.Limits), CgroupRules: r.CgroupRules, MovesAdapters: r.MovesAdapters, OnePod: r.OnePod,
+		Traffic:    v1alpha1.Traffic(r.Traffic),
 		Devices:    convert(r.Devices, func(d deviceV1) grant.Device { return grant.Device(d) }),
 		Interfaces: convert(r.Interfaces, func(i interfaceV1) grant.Interface { return grant.Interface(i) }),
 	}

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -18,6 +19,8 @@ const (
 	Failed Status = "Failed"
 	// Fake means that the adapters are, and no bytes moved.
 	Fake Status = "Fake"
+	// Unproven means that the image cannot drive the adapters, and no bytes moved.
+	Unproven Status = "Unproven"
 )
 
 // Result is one rail between two nodes. A node that could not take part has one with no To.
@@ -30,48 +33,78 @@ type Result struct {
 
 // Limits say what is slow.
 type Limits struct {
-	// Percent is of the link's rate, and of the median among rails of that rate.
+	// Percent is of what a rail's path can carry, and of the median among like rails.
 	Percent float64
 	Gbps    float64
 }
 
-// Grade sets the status of each result.
-func Grade(results []Result, limits Limits) {
-	type link struct {
-		kind v1alpha1.LinkType
-		gbps float64
+// kind is what rails must share to be compared.
+type kind struct {
+	link v1alpha1.LinkType
+	gbps float64
+}
+
+// kind has the rate that the rail can carry. A figure far above that of its path shows that the
+// path was misjudged, as on a hypervisor that invents its PCIe links.
+func (r Result) kind() kind {
+	if r.PathGbps == 0 || r.Gbps > 1.3*r.PathGbps {
+		return kind{r.LinkType, r.LinkGbps}
 	}
-	alike := map[link][]float64{}
+	return kind{r.LinkType, r.PathGbps}
+}
+
+// medians takes each adapter's best figure, so that a slow one does not drag its partners down with it.
+func medians(results []Result) map[kind]float64 {
+	best := map[kind]map[end]float64{}
 	for _, r := range results {
-		if key := (link{r.LinkType, r.LinkGbps}); r.Reason == v1alpha1.ReasonUsable && !r.Emulated {
-			alike[key] = append(alike[key], r.Gbps)
+		if r.Reason != v1alpha1.ReasonUsable || r.Emulated {
+			continue
+		}
+		if best[r.kind()] == nil {
+			best[r.kind()] = map[end]float64{}
+		}
+		for _, e := range []end{{node: r.From, adapter: r.FromAdapter}, {node: r.To, adapter: r.ToAdapter}} {
+			best[r.kind()][e] = max(best[r.kind()][e], r.Gbps)
 		}
 	}
-	medians := map[link]float64{}
-	for key, figures := range alike {
-		slices.Sort(figures)
-		medians[key] = figures[len(figures)/2]
+	all := map[kind]float64{}
+	for k, figures := range best {
+		all[k] = slices.Sorted(maps.Values(figures))[len(figures)/2]
 	}
+	return all
+}
+
+// grade sets the status of each result.
+func grade(results []Result, limits Limits) {
+	usual := medians(results)
 	for i := range results {
-		r := &results[i]
-		switch median := medians[link{r.LinkType, r.LinkGbps}]; {
-		case r.Reason == v1alpha1.ReasonFake:
+		switch r := &results[i]; r.Reason {
+		case v1alpha1.ReasonFake:
 			r.Status = Fake
-		case r.Reason != v1alpha1.ReasonUsable:
-			r.Status = Failed
-		case r.Gbps < limits.Gbps:
-			r.Status, r.Message = Slow, fmt.Sprintf("below the %g Gb/s that were asked for", limits.Gbps)
-		case r.Uneven != "":
-			r.Status, r.Message = Slow, r.Uneven
-		case r.Emulated:
-			r.Status = Passed
-		// One stream of single packets does not fill an EFA link.
-		case r.LinkType != v1alpha1.LinkEFA && 100*r.Gbps < limits.Percent*r.LinkGbps:
-			r.Status, r.Message = Slow, fmt.Sprintf("%.0f%% of the link's rate; look at the PCIe link's width, the MTU, and the ports' error counters", 100*r.Gbps/r.LinkGbps)
-		case 100*r.Gbps < limits.Percent*median:
-			r.Status, r.Message = Slow, fmt.Sprintf("%.0f%% of what like rails reach", 100*r.Gbps/median)
+		case v1alpha1.ReasonNoProvider:
+			r.Status = Unproven
+		case v1alpha1.ReasonUsable:
+			if r.Status, r.Message = Passed, r.whySlow(limits, usual[r.kind()]); r.Message != "" {
+				r.Status = Slow
+			}
 		default:
-			r.Status = Passed
+			r.Status = Failed
 		}
 	}
+}
+
+func (r Result) whySlow(limits Limits, median float64) string {
+	switch capacity := r.kind().gbps; {
+	case r.Gbps < limits.Gbps:
+		return fmt.Sprintf("below the %g Gb/s that were asked for", limits.Gbps)
+	case r.Uneven != "" || r.Emulated:
+		return r.Uneven
+	// One stream of single packets does not fill an EFA link.
+	case r.LinkType != v1alpha1.LinkEFA && 100*r.Gbps < limits.Percent*capacity:
+		return fmt.Sprintf("%.0f%% of the %.0f Gb/s that its path can carry; look at the PCIe link's width, the MTU, and the ports' error counters",
+			100*r.Gbps/capacity, capacity)
+	case 100*r.Gbps < limits.Percent*median:
+		return fmt.Sprintf("%.0f%% of what like rails reach", 100*r.Gbps/median)
+	}
+	return ""
 }

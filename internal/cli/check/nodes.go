@@ -8,12 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // DefaultClass is the nodes' group; where there is none, as in exclusive namespace mode, one adapter.
@@ -33,15 +35,24 @@ func DefaultClass(state cluster.State) string {
 
 // Choice sorts the nodes of a check.
 type Choice struct {
-	// Able can grant the class now, and PassedOver never could.
+	// Able can grant the class now, and PassedOver are not meant to.
 	Able, PassedOver []string
 	// Unable has a failure for each of the others.
 	Unable []Result
 }
 
-// Choose asks the allocator about each of the state's nodes. If they were named, none is passed over.
-func Choose(ctx context.Context, state cluster.State, class string, named bool) (c Choice, err error) {
-	scheduler, err := why.NewScheduler(ctx, state)
+// Candidates are the nodes that a check could take.
+type Candidates struct {
+	cluster.State
+
+	DriverPods []corev1.Pod
+	// AskedFor means that the user has named or selected the nodes, so none is passed over.
+	AskedFor bool
+}
+
+// Choose asks the allocator about each node.
+func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err error) {
+	scheduler, err := why.NewScheduler(ctx, all.State)
 	if err != nil {
 		return c, err
 	}
@@ -49,17 +60,25 @@ func Choose(ctx context.Context, state cluster.State, class string, named bool) 
 	if v := scheduler.Explain(ctx, claims, nil); v != nil {
 		return c, fmt.Errorf("%s; %s", v.Message, v.Fix)
 	}
-	for i, node := range state.Nodes {
+	dead := all.deadFabrics(scheduler.Matching(ctx, class))
+	for i, node := range all.Nodes {
 		isDown := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 		})
-		switch v := scheduler.Explain(ctx, claims, []*corev1.Node{&state.Nodes[i]}); {
-		case v != nil && v.Reason == why.NoDeviceMatches && !named:
+		v := scheduler.Explain(ctx, claims, []*corev1.Node{&all.Nodes[i]})
+		offersNothing := v != nil && v.Reason == why.NoDeviceMatches
+		fail := func(rail measurement.Rail) {
+			c.Unable = append(c.Unable, Result{From: node.Name, Rail: rail, Status: Failed})
+		}
+		switch cause, isDead := dead[node.Name]; {
+		case offersNothing && !isDead && !all.AskedFor:
 			c.PassedOver = append(c.PassedOver, node.Name)
 		case isDown:
-			c.Unable = append(c.Unable, Result{From: node.Name, Rail: failed("the node is not Ready")[0]})
+			fail(failed("", "the node is not Ready")[0])
+		case offersNothing && isDead:
+			fail(cause)
 		case v != nil:
-			c.Unable = append(c.Unable, Result{From: node.Name, Rail: railOf(*v)})
+			fail(railOf(*v))
 		default:
 			c.Able = append(c.Able, node.Name)
 		}
@@ -68,6 +87,37 @@ func Choose(ctx context.Context, state cluster.State, class string, named bool) 
 		return c, fmt.Errorf("it takes two nodes that offer %s, and there are %d; `kubectl fabric devices` shows what there is", class, len(c.Able))
 	}
 	return c, ctx.Err()
+}
+
+// deadFabrics finds the nodes that can offer nothing only because of a fault: the driver does not run, or no
+// port is active among the adapters of the link types that the class has elsewhere.
+func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measurement.Rail {
+	linkTypes := sets.New[string]()
+	for _, p := range matching {
+		linkTypes.Insert(p.Text(v1alpha1.AttributeLinkType))
+	}
+	down, alive := map[string][]string{}, sets.New[string]()
+	for _, p := range all.Published() {
+		switch {
+		case !p.IsAdapter() || len(linkTypes) > 0 && !linkTypes.Has(p.Text(v1alpha1.AttributeLinkType)):
+		case p.Is(v1alpha1.AttributeActive):
+			alive.Insert(p.Node)
+		default:
+			down[p.Node] = append(down[p.Node], p.Text(v1alpha1.AttributeIBDev))
+		}
+	}
+	dead := map[string]measurement.Rail{}
+	for node, adapters := range down {
+		if !alive.Has(node) {
+			dead[node] = railOf(*why.NoActivePort(node, adapters))
+		}
+	}
+	for i, pod := range all.DriverPods {
+		if !podstate.IsReady(&all.DriverPods[i]) {
+			dead[podstate.Node(&all.DriverPods[i])] = failed("", "the driver is not ready; see `kubectl describe pod -n %s %s`", pod.Namespace, pod.Name)[0]
+		}
+	}
+	return dead
 }
 
 func railOf(v why.Verdict) measurement.Rail {

@@ -97,27 +97,27 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 	receiverName, senderName := name+"-receiver", name+"-sender"
 	defer r.remove(ctx, receiverName, senderName)
 
-	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)), pair.To)
+	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)), pair.To, measurement.Receiver)
 	if receiver == nil {
 		return failure, err
 	}
 	if podstate.HasEnded(receiver) {
-		return lastWords(receiver, pair.To), nil
+		return lastWords(receiver, pair.To, measurement.Receiver), nil
 	}
 	sender, failure, err := r.start(ctx, r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
-		"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From)
+		"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From, measurement.Sender)
 	if sender == nil {
 		return failure, err
 	}
 	r.Progress("  %s to %s is being measured", pair.From, pair.To)
 	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return podstate.HasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
-		return lastWords(sender, pair.From), nil
+		return lastWords(sender, pair.From, measurement.Sender), nil
 	}
 	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
 	if apierrors.IsForbidden(err) {
 		return nil, err
 	} else if err != nil {
-		return failed("the sender's log cannot be read: %v", err), nil
+		return failed(measurement.Sender, "the sender's log cannot be read: %v", err), nil
 	}
 	return parseRails(log), nil
 }
@@ -130,16 +130,16 @@ func parseRails(log []byte) (rails []measurement.Rail) {
 		}
 	}
 	if len(rails) == 0 {
-		return failed("the sender printed no result, but %.200q; use the driver's image", log)
+		return failed(measurement.Sender, "the sender printed no result, but %.200q; use the driver's image", log)
 	}
 	return rails
 }
 
-func failed(format string, args ...any) []measurement.Rail {
-	return []measurement.Rail{{Reason: v1alpha1.ProbeReason(why.NotRunning), Message: fmt.Sprintf(format, args...)}}
+func failed(fault measurement.Place, format string, args ...any) []measurement.Rail {
+	return []measurement.Rail{{Reason: v1alpha1.ProbeReason(why.NotRunning), Message: fmt.Sprintf(format, args...), Fault: fault}}
 }
 
-func lastWords(pod *corev1.Pod, node string) []measurement.Rail {
+func lastWords(pod *corev1.Pod, node string, side measurement.Place) []measurement.Rail {
 	said := cmp.Or(pod.Status.Message, "it is "+string(pod.Status.Phase))
 	if isLost(pod) {
 		said = "its node no longer answers"
@@ -149,7 +149,7 @@ func lastWords(pod *corev1.Pod, node string) []measurement.Rail {
 			said = fmt.Sprintf("%s, status %d: %.300s", end.Reason, end.ExitCode, end.Message)
 		}
 	}
-	return failed("the Pod on %s did not do its work: %s", node, said)
+	return failed(side, "the Pod on %s did not do its work: %s", node, said)
 }
 
 func hasStarted(pod *corev1.Pod) bool {
@@ -169,7 +169,7 @@ func isStuck(pod *corev1.Pod) bool {
 }
 
 // start returns the Pod once it has started, or else why it has not.
-func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string) (*corev1.Pod, []measurement.Rail, error) {
+func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side measurement.Place) (*corev1.Pod, []measurement.Rail, error) {
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
@@ -191,13 +191,15 @@ func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string) (*corev
 	}
 	v, err := r.Judge(ctx, pod)
 	if err != nil {
-		return nil, failed("the Pod on %s did not start, and the cause cannot be read: %v", node, err), nil
+		return nil, failed(side, "the Pod on %s did not start, and the cause cannot be read: %v", node, err), nil
 	}
 	v.Message = fmt.Sprintf("the Pod on %s did not start: %s", node, v.Message)
 	if !v.Reason.Faulty() {
 		v.Reason, v.Fix = why.NotRunning, "raise --timeout"
 	}
-	return nil, []measurement.Rail{railOf(v)}, nil
+	rail := railOf(v)
+	rail.Fault = side
+	return nil, []measurement.Rail{rail}, nil
 }
 
 // await returns the Pod as it was last seen. One that is gone has failed.

@@ -136,12 +136,26 @@ func (s *Scheduler) down(node *corev1.Node) *Verdict {
 			adapters = append(adapters, p.Text(v1alpha1.AttributeIBDev))
 		}
 	}
-	v := verdict(PortDown, "on %s, no port is active on %s", node.Name, cluster.Some(adapters)).fix(mendPort)
+	v := NoActivePort(node.Name, adapters)
 	if len(adapters) == 0 {
 		v = verdict(Reason(v1alpha1.ReasonDeviceMissing), "on %s, the group is inactive since an adapter is gone", node.Name).
 			fix("look at the logs of the node's driver and kernel")
 	}
 	return v.because("the allocator finds no devices now, and finds them on %s once its devices are taken to be active", node.Name)
+}
+
+// NoActivePort is the verdict on a node's adapters that are down.
+func NoActivePort(node string, adapters []string) *Verdict {
+	return verdict(PortDown, "on %s, no port is active on %s", node, cluster.Some(adapters)).fix(mendPort)
+}
+
+// Matching returns the devices that an existing class would select if every port were up.
+func (s *Scheduler) Matching(ctx context.Context, class string) (devices []cluster.Published) {
+	for _, own := range s.mendedDevices {
+		matching, _ := s.funnel(ctx, request{class: class}, own)
+		devices = append(devices, matching...)
+	}
+	return devices
 }
 
 // funnel returns the devices that pass a request's selectors; if none does, also the selector that stopped the last.

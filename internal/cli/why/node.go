@@ -46,7 +46,7 @@ func (p Pod) probe() (found v1alpha1.ProbeReport, container string) {
 
 func (p Pod) failedProbe() *Verdict {
 	report, container := p.probe()
-	if container == "" || report.Usable || report.Reason == v1alpha1.ReasonFake {
+	if container == "" || report.Usable || report.Reason.Inconclusive() {
 		return nil
 	}
 	// The probe's messages are a cause and a fix.

@@ -47,11 +47,11 @@ func (w Workloads) FabricReady() metav1.Condition {
 	if findings := slices.DeleteFunc(w.Findings(), func(f Finding) bool { return !f.OfFabric }); len(findings) > 0 {
 		return is(metav1.ConditionFalse, findings[0].Reason, "%s", summary(findings))
 	}
-	if i := slices.IndexFunc(w.Pods, Evidence.IsFake); i >= 0 {
-		return is(metav1.ConditionUnknown, string(v1alpha1.ReasonFake), "Pod %s was granted fake devices, so no bytes moved", w.Pods[i].Pod.Name)
-	}
 	proven := 0
 	for _, e := range w.Pods {
+		if f := e.inconclusive(); f != nil {
+			return is(metav1.ConditionUnknown, f.Reason, "%s", f)
+		}
 		if e.Proven() {
 			proven++
 		}

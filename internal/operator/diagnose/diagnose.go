@@ -97,10 +97,12 @@ func (e Evidence) Proven() bool {
 	return ok && report.Usable && e.Claim != nil && e.Claim.Status.Allocation != nil
 }
 
-// IsFake tells whether the Pod's probe found fake devices.
-func (e Evidence) IsFake() bool {
-	report, _ := ParseReport(lastProbe(e.Pod))
-	return report.Reason == v1alpha1.ReasonFake
+// inconclusive returns why the Pod's probe passed without proof, or nil.
+func (e Evidence) inconclusive() *Finding {
+	if report, _ := ParseReport(lastProbe(e.Pod)); report.Reason.Inconclusive() {
+		return &Finding{Pod: e.Pod, Reason: string(report.Reason), Message: fmt.Sprintf("%.700s", report.Message)}
+	}
+	return nil
 }
 
 // Problem returns nil for a Pod that runs, or is on its way.

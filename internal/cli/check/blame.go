@@ -1,0 +1,97 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/measurement"
+)
+
+// end is an adapter in one direction, since a fault can stop only its sending or only its receiving.
+// Its adapter is empty where two Pods never came to a transfer.
+type end struct {
+	node, adapter string
+	sends         bool
+}
+
+func (r Result) ends() (sender, receiver end) {
+	return end{r.From, r.FromAdapter, true}, end{r.To, r.ToAdapter, false}
+}
+
+func (r Result) isBad() bool { return r.Status == Failed || r.Status == Slow }
+
+// isOpen is true for a bad rail that either end could have caused.
+func (r Result) isOpen() bool { return r.isBad() && r.To != "" && r.Fault == "" }
+
+// blame sets the place of each fault that the other results tell. An end is at fault if it has never
+// passed, and has failed with two nodes, at least one of which passes with another.
+func blame(results []Result) {
+	passed, failedWith := sets.New[end](), map[end][]end{}
+	for _, r := range results {
+		sender, receiver := r.ends()
+		if r.Status == Passed {
+			passed.Insert(sender, receiver)
+		}
+		if r.FromAdapter != "" {
+			passed.Insert(end{r.From, "", true}, end{r.To, "", false})
+		}
+		if r.isOpen() {
+			failedWith[sender], failedWith[receiver] = append(failedWith[sender], receiver), append(failedWith[receiver], sender)
+		}
+	}
+	atFault := func(e end) bool {
+		partners := failedWith[e]
+		return !passed.Has(e) && slices.ContainsFunc(partners, passed.Has) &&
+			slices.ContainsFunc(partners, func(other end) bool { return other.node != partners[0].node })
+	}
+	for i := range results {
+		r := &results[i]
+		switch sender, receiver := r.ends(); {
+		case !r.isOpen():
+		case atFault(sender) && atFault(receiver):
+			r.Fault = measurement.BothEnds
+		case atFault(sender):
+			r.Fault = measurement.Sender
+		case atFault(receiver):
+			r.Fault = measurement.Receiver
+		case passed.HasAll(sender, receiver):
+			r.Fault = measurement.Between
+		}
+	}
+}
+
+// Conclusions says in a line each what is at fault, and where that cannot be told.
+func Conclusions(results []Result) (lines []string) {
+	faulty, between, open := sets.New[string](), sets.New[string](), sets.New[string]()
+	for _, r := range results {
+		sender, receiver := strings.TrimSpace(r.From+" "+r.FromAdapter), strings.TrimSpace(r.To+" "+r.ToAdapter)
+		switch {
+		case !r.isBad():
+		case r.To == "" || r.Fault == measurement.Sender:
+			faulty.Insert(sender)
+		case r.Fault == measurement.Receiver:
+			faulty.Insert(receiver)
+		case r.Fault == measurement.BothEnds:
+			faulty.Insert(sender, receiver)
+		case r.Fault == measurement.Between:
+			between.Insert(sender + " to " + receiver)
+		default:
+			open.Insert(sender + " to " + receiver)
+		}
+	}
+	if len(faulty) > 0 {
+		lines = append(lines, fmt.Sprintf("At fault: %s.", strings.Join(sets.List(faulty), ", ")))
+	}
+	if len(between) > 0 {
+		lines = append(lines, fmt.Sprintf("Both ends pass with other nodes, so look at the path: %s.", cluster.Some(sets.List(between))))
+	}
+	if len(open) > 0 {
+		lines = append(lines, fmt.Sprintf("Which end is at fault cannot be told without a third node on which the rail passes: %s.",
+			cluster.Some(sets.List(open))))
+	}
+	return lines
+}
