@@ -33,6 +33,7 @@ func TestCore(t *testing.T) {
 	})
 	t.Run("changing", func(t *testing.T) {
 		w.inOrder(t, []test{
+			{"UCX", withLibraries, (*world).ucxUsesTheAdapters},
 			{"a kubelet restarts", theLab, (*world).aGrantOutlivesItsKubelet},
 			{"upgrade", theLab, (*world).podsStartThroughAnUpgrade},
 			{"macvlan", theLab, func(w *world, t *testing.T) { w.childrenReachEachOther(t, "macvlan") }},

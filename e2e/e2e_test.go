@@ -28,6 +28,7 @@ classes:
   loop: {like: node-rdma, config: {cgroupRules: ["b loop:* rw"]}}
   loop-read: {like: node-rdma, config: {cgroupRules: ["b loop:* r"]}}
   limited: {like: node-rdma, config: {limits: {objects: 6}}}
+  marked: {like: node-rdma, config: {trafficClass: 106, serviceLevel: 3, partitionKey: 0xffff}}
 `
 
 // world is the cluster, and what it turned out to have.
@@ -45,18 +46,19 @@ type world struct {
 type needs struct {
 	nodes, adapters int
 	// lab is for tests that break the hardware, or count on nobody else using it.
-	lab     bool
-	standIn bool
+	lab                bool
+	standIn, libraries bool
 	// mapping means that classes can serve extended resources, and parts that groups are published in parts.
 	mapping, parts bool
 }
 
 var (
-	oneAdapter  = needs{nodes: 1, adapters: 1}
-	twoAdapters = needs{nodes: 1, adapters: 2}
-	twoNodes    = needs{nodes: 2, adapters: 1}
-	withStandIn = needs{nodes: 2, adapters: 1, standIn: true}
-	theLab      = needs{nodes: 1, adapters: 2, lab: true}
+	oneAdapter    = needs{nodes: 1, adapters: 1}
+	twoAdapters   = needs{nodes: 1, adapters: 2}
+	twoNodes      = needs{nodes: 2, adapters: 1}
+	withStandIn   = needs{nodes: 2, adapters: 1, standIn: true}
+	withLibraries = needs{nodes: 2, adapters: 1, lab: true, libraries: true}
+	theLab        = needs{nodes: 1, adapters: 2, lab: true}
 )
 
 func connect(t *testing.T) *world {
@@ -161,8 +163,10 @@ func (w *world) survey(t *testing.T) {
 func (w *world) require(t *testing.T, n needs) {
 	enough := len(w.nodes) >= n.nodes && (n.nodes == 0 || w.nodes[0].Members >= n.adapters)
 	switch {
+	case n.libraries && w.Libraries == "":
+		t.Skip("needs the lab's image with UCX and Open MPI, which it builds only if micromamba is installed")
 	case w.isLab:
-		require.True(t, enough, "the lab has everything, so nothing may be skipped there: %+v", w.nodes)
+		require.True(t, enough, "the lab has everything else, so nothing more may be skipped there: %+v", w.nodes)
 	case n.lab:
 		t.Skip("runs only in the lab")
 	case n.standIn && w.StandIn == "":

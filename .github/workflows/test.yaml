@@ -38,6 +38,8 @@ jobs:
         with:
           go-version-file: go.mod
           cache: false
+      # The lab takes UCX and Open MPI from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
       - uses: actions/cache@v4
         with:
           path: |

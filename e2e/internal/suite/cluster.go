@@ -29,6 +29,8 @@ type Target struct {
 	Image string
 	// StandIn is the image that plays Mooncake and the engines; empty if the cluster has none.
 	StandIn string
+	// Libraries is the lab's image with UCX and Open MPI; empty if it has none.
+	Libraries string
 }
 
 // Cluster is the cluster under test.
@@ -48,7 +50,7 @@ type Cluster struct {
 // In the lab the release stays for the next test. Elsewhere it is removed.
 func Connect(t *testing.T) *Cluster {
 	t.Helper()
-	target := Target{Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN")}
+	target := Target{Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN"), Libraries: os.Getenv("FABRIC_E2E_LIBRARIES")}
 	if target.Image == "" {
 		t.Skip("FABRIC_E2E_IMAGE is not set; `make e2e` runs this suite in the lab")
 	}

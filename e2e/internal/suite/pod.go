@@ -77,13 +77,13 @@ func WithHostFolder(pod *corev1.Pod, folder, path string) *corev1.Pod {
 	return pod
 }
 
-// Start creates Pods that run the driver's image.
+// Start creates Pods whose image is by default the driver's.
 func (ns *Namespace) Start(pods ...*corev1.Pod) {
 	ns.t.Helper()
 	for _, pod := range pods {
 		for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 			for i := range containers {
-				containers[i].Image = ns.Image
+				containers[i].Image = cmp.Or(containers[i].Image, ns.Image)
 			}
 		}
 		_, err := ns.Client.CoreV1().Pods(ns.Name).Create(ns.t.Context(), pod, metav1.CreateOptions{})
@@ -168,7 +168,7 @@ func (ns *Namespace) Report(name string) (report v1alpha1.ProbeReport) {
 	pod := ns.AwaitPod(name, "end", ended)
 	state := pod.Status.ContainerStatuses[0].State.Terminated
 	require.NoError(ns.t, json.Unmarshal([]byte(state.Message), &report), "%+v", state)
-	require.Equal(ns.t, report.Usable || report.Reason == v1alpha1.ReasonFake, state.ExitCode == 0, "the exit status must agree with %s", state.Message)
+	require.Equal(ns.t, report.Usable || report.Reason.Inconclusive(), state.ExitCode == 0, "the exit status must agree with %s", state.Message)
 	require.JSONEq(ns.t, state.Message, ns.AwaitLog(name, pod.Spec.Containers[0].Name, ""), "the log and the termination message")
 	return report
 }

@@ -72,8 +72,7 @@ func (c *Cache) fromRelease(ctx context.Context, r release, program string) (str
 	if r.onPath(ctx) {
 		return exec.LookPath(program)
 	}
-	_, err := exec.LookPath("micromamba")
-	hasConda := err == nil && r.condaSpec != ""
+	hasConda := HasConda() && r.condaSpec != ""
 	if !hasConda && r.build != nil {
 		dir, err := r.build(ctx)
 		return filepath.Join(dir, program), err
@@ -104,12 +103,22 @@ func (r release) onPath(ctx context.Context) bool {
 	return true
 }
 
+// HasConda tells whether micromamba is installed.
+func HasConda() bool {
+	_, err := exec.LookPath("micromamba")
+	return err == nil
+}
+
+// InstallFromConda puts packages of conda-forge into a new folder.
+func InstallFromConda(ctx context.Context, prefix string, args ...string) error {
+	line := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	return Run(Command(ctx, "micromamba", append(line, args...)...))
+}
+
 func (r release) fromConda(ctx context.Context, dir string) error {
 	prefix := filepath.Join(dir, "conda")
 	defer os.RemoveAll(prefix)
-	err := Run(Command(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", r.condaSpec))
-	if err != nil {
+	if err := InstallFromConda(ctx, prefix, r.condaSpec); err != nil {
 		return err
 	}
 	for _, program := range r.programs {

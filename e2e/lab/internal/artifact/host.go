@@ -42,10 +42,16 @@ func InstallHostPackages(ctx context.Context, cache *tools.Cache) error {
 
 func missingPackages() []string {
 	needs := [][2]string{{"qemu-system-x86_64", "qemu-system-x86"}, {"mmdebstrap", "mmdebstrap"}, {"mke2fs", "e2fsprogs"}}
+	if HasLibraries() {
+		needs = append(needs, [2]string{"gcc", "gcc"})
+	}
 	if os.Geteuid() != 0 {
 		needs = append(needs, [2]string{"newuidmap", "uidmap"})
 	}
 	var missing []string
+	if _, err := os.Stat("/usr/include/stdio.h"); HasLibraries() && err != nil {
+		missing = append(missing, "libc6-dev")
+	}
 	for _, need := range needs {
 		if _, err := exec.LookPath(need[0]); err != nil {
 			missing = append(missing, need[1])

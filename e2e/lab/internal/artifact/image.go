@@ -26,14 +26,17 @@ const (
 	StandInImage = "localhost/stand-in:lab"
 	// ReleasedImage has the programs of the released commit. Only a lab that is asked for it has it.
 	ReleasedImage = "localhost/fabric-dra:released"
+	// LibrariesImage has UCX and Open MPI.
+	LibrariesImage = "localhost/libraries:lab"
 )
 
 // The images' layers, which are also their folders on the disk.
 const (
-	systemLayer   = "system"
-	programsLayer = "programs"
-	standInLayer  = "stand-in"
-	releasedLayer = "released"
+	systemLayer    = "system"
+	programsLayer  = "programs"
+	standInLayer   = "stand-in"
+	releasedLayer  = "released"
+	librariesLayer = "libraries"
 )
 
 // WriteImages builds the checkout's programs into images. An emulated CPU takes minutes to hash and unpack real layers.
@@ -64,12 +67,22 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string, 
 			}
 			readable = append(readable, filepath.Join(tree, releasedLayer))
 		}
+		if HasLibraries() {
+			libraries, err := buildLibraries(ctx, cache)
+			if err == nil {
+				err = tools.Run(tools.Command(ctx, "cp", "--archive", libraries, filepath.Join(tree, librariesLayer)))
+			}
+			if err != nil {
+				return err
+			}
+			readable = append(readable, filepath.Join(tree, librariesLayer))
+		}
 		system := filepath.Join(tree, systemLayer)
 		if err := os.Mkdir(system, 0o755); err != nil {
 			return err
 		}
 		return errors.Join(
-			runAsRoot(ctx, extract(root, system), readable, makeDisk(tree, disk, "1G")),
+			runAsRoot(ctx, extract(root, system), readable, makeDisk(tree, disk, "2G")),
 			writeArchive(archive, r.Config, withReleased))
 	})
 }
@@ -99,17 +112,19 @@ func writeArchive(archive string, config v1.Config, withReleased bool) error {
 	running := func(entrypoint ...string) v1.Config {
 		return v1.Config{Env: config.Env, User: config.User, Entrypoint: entrypoint}
 	}
+	withLibraries := v1.Config{User: config.User, Env: []string{"PATH=" + librariesPrefix + "/bin:/usr/bin", "HOME=/tmp"}}
 	images := map[name.Reference]v1.Image{}
 	for reference, parts := range map[name.Reference]struct {
 		config v1.Config
 		layers []string
 	}{
-		name.MustParseReference(Image):         {config, []string{systemLayer, programsLayer}},
-		name.MustParseReference(PauseImage):    {running("sleep", "infinity"), []string{systemLayer}},
-		name.MustParseReference(StandInImage):  {running("standin"), []string{systemLayer, standInLayer}},
-		name.MustParseReference(ReleasedImage): {config, []string{systemLayer, releasedLayer}},
+		name.MustParseReference(Image):          {config, []string{systemLayer, programsLayer}},
+		name.MustParseReference(PauseImage):     {running("sleep", "infinity"), []string{systemLayer}},
+		name.MustParseReference(StandInImage):   {running("standin"), []string{systemLayer, standInLayer}},
+		name.MustParseReference(ReleasedImage):  {config, []string{systemLayer, releasedLayer}},
+		name.MustParseReference(LibrariesImage): {withLibraries, []string{systemLayer, librariesLayer}},
 	} {
-		if reference.String() == ReleasedImage && !withReleased {
+		if reference.String() == ReleasedImage && !withReleased || reference.String() == LibrariesImage && !HasLibraries() {
 			continue
 		}
 		var layers []v1.Layer

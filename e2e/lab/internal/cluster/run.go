@@ -33,6 +33,9 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 		return err
 	}
 	cmd.Env = append(os.Environ(), "FABRIC_E2E_LAB="+self, "KUBECONFIG="+l.Kubeconfig(), "FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_STANDIN="+artifact.StandInImage, "FABRIC_E2E_LOGS="+logDir)
+	if artifact.HasLibraries() {
+		cmd.Env = append(cmd.Env, "FABRIC_E2E_LIBRARIES="+artifact.LibrariesImage)
+	}
 	if err = cmd.Run(); err != nil && ctx.Err() == nil {
 		return errors.Join(fmt.Errorf("%s: %w; the logs are in %s", command[0], err, logDir), l.SaveLogs(ctx, logDir))
 	}
