@@ -59,7 +59,7 @@ type KVCacheBackendSpec struct {
 	Members []MemberSet `json:"members"`
 	// The namespaces whose ModelDeployments may bind. Unset means none, and {} all.
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
-	// If set, a NetworkPolicy admits only the backend's own Pods and the allowed namespaces.
+	// Adjusts the NetworkPolicy, which admits only the backend's own Pods and the allowed namespaces.
 	NetworkPolicy *BackendNetworkPolicy `json:"networkPolicy,omitempty"`
 }
 
@@ -105,6 +105,8 @@ type MemberSet struct {
 // BackendNetworkPolicy adjusts a backend's NetworkPolicy.
 // +kubebuilder:object:generate=true
 type BackendNetworkPolicy struct {
+	// False leaves the store open to every Pod. True by default.
+	Enabled *bool `json:"enabled,omitempty"`
 	// More peers that may reach every port, such as monitoring, or the nodes of Pods with hostNetwork.
 	// +kubebuilder:validation:MaxItems=64
 	// +listType=atomic

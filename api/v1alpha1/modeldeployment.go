@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -68,10 +69,11 @@ type Model struct {
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^[^-\x00-\x20][^\x00-\x1f]*$`
 	Name string `json:"name"`
+	// The hub's branch, tag or commit. With a volume it is only a name for the weights that the volume now holds.
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:Pattern=`^[^-\x00-\x20][^\x00-\x1f]*$`
 	Revision string `json:"revision,omitempty"`
-	// The engine's --kv-cache-dtype. With the name and revision, it keeps this model's blocks apart in a store.
+	// The engine's --kv-cache-dtype.
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:Pattern=`^[a-z0-9][a-z0-9_]*$`
 	KVDtype string `json:"kvDtype,omitempty"`
@@ -110,12 +112,22 @@ type Engine struct {
 	Port Port `json:"port,omitempty"`
 }
 
-// KVCache names a store in one of two ways.
+// KVCache names a store in one of two ways, and says how the engines use it.
 // +kubebuilder:object:generate=true
 type KVCache struct {
 	BackendRef *BackendRef `json:"backendRef,omitempty"`
 	// A Mooncake store that this operator does not run.
 	Remote *RemoteStore `json:"remote,omitempty"`
+	// Lets deployments with the same key share blocks although their weights are mounted differently, or in other
+	// namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never share.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	SharedKey string `json:"sharedKey,omitempty"`
+	// The host memory that an engine pins for each GPU, to stage blocks in: 4Gi by default for vLLM. SGLang
+	// by default takes twice the GPU's KV memory, and needs more than once that.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$`
+	HostBuffer *resource.Quantity `json:"hostBuffer,omitempty"`
 }
 
 // BackendRef names a KVCacheBackend.
@@ -157,7 +169,7 @@ type Role struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
-	// As in a Deployment, whose default needs a spare GPU to roll.
+	// As in a Deployment. By default a quarter of the Pods are replaced at a time, and none is added, so no spare GPU is needed.
 	Strategy *appsv1.DeploymentStrategy `json:"strategy,omitempty"`
 	GPUs     *GPUs                      `json:"gpus,omitempty"`
 	// +optional

@@ -84,4 +84,11 @@ const (
 	ConditionFabricReady = "FabricReady"
 	// ConditionFabricInUse is False when a member or engine has been Ready for a while, and holds no verbs object.
 	ConditionFabricInUse = "FabricInUse"
+	// ConditionUpToDate is False when the operator would now render other Pods, and waits for AnnotationUpdateTo.
+	ConditionUpToDate = "UpToDate"
+	// ConditionNetworkPolicyReady is on a backend, and False where its NetworkPolicy leaves a port open to every Pod.
+	ConditionNetworkPolicyReady = "NetworkPolicyReady"
 )
+
+// AnnotationUpdateTo replaces Pods that are out of date, when it is set to the value that ConditionUpToDate names.
+const AnnotationUpdateTo = DriverName + "/update-to"

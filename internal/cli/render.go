@@ -33,11 +33,7 @@ func Render(options RenderOptions, stdin io.Reader, out, notes io.Writer) error 
 	if err != nil {
 		return err
 	}
-	checker, err := admission.NewChecker()
-	if err != nil {
-		return err
-	}
-	r := renderer{given, checker, options.Operator, notes}
+	r := renderer{given, options.Operator, notes}
 
 	var all []render.Object
 	var refusals []error
@@ -56,7 +52,6 @@ func Render(options RenderOptions, stdin io.Reader, out, notes io.Writer) error 
 
 type renderer struct {
 	given   input
-	checker *admission.Checker
 	options render.Options
 	notes   io.Writer
 }
@@ -66,14 +61,14 @@ func (r renderer) render(object render.Object) ([]render.Object, error) {
 		return nil, err
 	}
 	if backend, ok := object.(*v1alpha1.KVCacheBackend); ok {
-		if refusal := r.checker.Backend(backend); refusal != nil {
+		if refusal := admission.Backend(backend); refusal != nil {
 			return nil, refusal
 		}
 		return render.Backend(backend, r.options)
 	}
 
 	md := object.(*v1alpha1.ModelDeployment)
-	if refusal := r.checker.Model(md); refusal != nil {
+	if refusal := admission.Model(md); refusal != nil {
 		return nil, refusal
 	}
 	if md.Spec.KVCache == nil || md.Spec.KVCache.BackendRef == nil {
@@ -84,7 +79,7 @@ func (r renderer) render(object render.Object) ([]render.Object, error) {
 	if backend == nil {
 		return nil, fmt.Errorf("spec.kvCache.backendRef: KVCacheBackend %q is not in the files; add its file with another -f", name)
 	}
-	if refusal := r.checker.Binding(md, backend, namespace); refusal != nil {
+	if refusal := admission.Binding(md, backend, namespace); refusal != nil {
 		return nil, refusal
 	}
 	if namespace == nil {

@@ -37,12 +37,7 @@ func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBacken
 		return reconcile.Result{}, err
 	}
 
-	var rendered []render.Object
-	refusal := r.checker.Backend(backend)
-	if refusal == nil {
-		rendered, err = render.Backend(backend, r.options)
-		refusal = invalid(err)
-	}
+	rendered, refusal := admission.RenderBackend(backend, r.options)
 	seen, err := r.observe(ctx, backend, backendKinds(), rendered)
 	if err != nil {
 		return reconcile.Result{}, err

@@ -36,14 +36,9 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	refusal := r.checker.Model(md)
-	if refusal == nil && binding == nil {
-		refusal = mismatch
-	}
-	var rendered []render.Object
-	if refusal == nil {
-		rendered, err = render.Model(md, binding, r.options)
-		refusal = invalid(err)
+	rendered, refusal := admission.RenderModel(md, binding, r.options)
+	if refusal == nil && binding == nil && mismatch != nil {
+		rendered, refusal = nil, mismatch
 	}
 	seen, err := r.observe(ctx, md, modelKinds(), rendered)
 	if err != nil {
@@ -100,7 +95,7 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 		return held, &admission.Refusal{Reason: "BackendNotReady", Message: fmt.Sprintf("the spec of backend %q has not been applied; see its conditions", name)}, nil
 	}
 	backend.Spec.Transport = applied.store.Transport
-	if mismatch := r.checker.Binding(md, backend, namespace); mismatch != nil {
+	if mismatch := admission.Binding(md, backend, namespace); mismatch != nil {
 		return held, mismatch, nil
 	}
 

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -26,7 +27,6 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
@@ -48,7 +48,6 @@ type operator struct {
 	client   client.Client
 	live     client.Reader
 	events   events.EventRecorder
-	checker  *admission.Checker
 	options  render.Options
 	topology *topology
 	grace    time.Duration
@@ -63,8 +62,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		return errors.New("set --probe-image to the image that has fabric-probe")
 	}
 	kinds := runtime.NewScheme()
-	checker, err := admission.NewChecker()
-	if err = errors.Join(err, scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
 		return err
 	}
 	mgr, err := manager.New(restConfig, manager.Options{
@@ -84,7 +82,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), checker, options.Options, new(topology), options.InUseGrace}
+	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), options.Options, new(topology), options.InUseGrace}
 	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err
@@ -113,6 +111,7 @@ func backendKinds() []client.Object {
 
 func modelKinds() []client.Object {
 	return []client.Object{
-		&appsv1.Deployment{}, &corev1.Service{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &resourceapi.ResourceClaimTemplate{},
+		&appsv1.Deployment{}, &corev1.Service{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
+		&resourceapi.ResourceClaimTemplate{}, &policyv1.PodDisruptionBudget{},
 	}
 }

@@ -21,13 +21,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 )
 
-func invalid(err error) *admission.Refusal {
-	if err == nil {
-		return nil
-	}
-	return &admission.Refusal{Reason: admission.ReasonInvalidSpec, Message: err.Error()}
-}
-
 func falseCondition(kind string, refusal *admission.Refusal) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: refusal.Reason, Message: fmt.Sprintf("%.2000s", refusal.Message)}
 }

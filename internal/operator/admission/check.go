@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
@@ -22,8 +23,8 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Message }
 
-// Checker evaluates the policies without an API server. It is safe for concurrent use.
-type Checker struct {
+// checker evaluates the policies without an API server. It is safe for concurrent use.
+type checker struct {
 	backend, model, binding compiled
 }
 
@@ -33,8 +34,8 @@ type compiled struct {
 	programs map[string]cel.Program
 }
 
-// NewChecker compiles the policies in the environment of the oldest Kubernetes that we support.
-func NewChecker() (*Checker, error) {
+// newChecker compiles the policies in the environment of the oldest Kubernetes that we support.
+func newChecker() (*checker, error) {
 	// An API server compiles new expressions as its predecessor would.
 	env, err := environment.MustBaseEnvSet(version.MajorMinor(1, 33)).NewExpressionsEnv().Extend(
 		cel.Variable("object", cel.DynType), cel.Variable("params", cel.DynType),
@@ -42,7 +43,7 @@ func NewChecker() (*Checker, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checker{compiled{policy: backendPolicy()}, compiled{policy: modelPolicy()}, compiled{policy: bindingPolicy()}}
+	c := &checker{compiled{policy: backendPolicy()}, compiled{policy: modelPolicy()}, compiled{policy: bindingPolicy()}}
 	for _, p := range []*compiled{&c.backend, &c.model, &c.binding} {
 		p.programs = map[string]cel.Program{}
 		for _, v := range p.definition().Spec.Variables {
@@ -58,24 +59,32 @@ func NewChecker() (*Checker, error) {
 	return c, nil
 }
 
+var policiesOnce = sync.OnceValue(func() *checker {
+	c, err := newChecker()
+	if err != nil {
+		panic(err)
+	}
+	return c
+})
+
 // Backend returns why a backend that fits its schema is refused, or nil.
-func (c *Checker) Backend(backend *v1alpha1.KVCacheBackend) *Refusal {
-	return c.backend.evaluate(map[string]runtime.Object{"object": backend})
+func Backend(backend *v1alpha1.KVCacheBackend) *Refusal {
+	return policiesOnce().backend.evaluate(map[string]runtime.Object{"object": backend})
 }
 
 // Model returns why a deployment that fits its schema is refused by itself, or nil.
-func (c *Checker) Model(md *v1alpha1.ModelDeployment) *Refusal {
-	return c.model.evaluate(map[string]runtime.Object{"object": md})
+func Model(md *v1alpha1.ModelDeployment) *Refusal {
+	return policiesOnce().model.evaluate(map[string]runtime.Object{"object": md})
 }
 
 // Binding returns why a deployment may not use the backend that it names, or nil.
 // A nil namespace passes for one that the backend selects.
-func (c *Checker) Binding(md *v1alpha1.ModelDeployment, backend *v1alpha1.KVCacheBackend, namespace *corev1.Namespace) *Refusal {
+func Binding(md *v1alpha1.ModelDeployment, backend *v1alpha1.KVCacheBackend, namespace *corev1.Namespace) *Refusal {
 	inputs := map[string]runtime.Object{"object": md, "params": backend}
 	if namespace != nil {
 		inputs["namespaceObject"] = namespace
 	}
-	return c.binding.evaluate(inputs)
+	return policiesOnce().binding.evaluate(inputs)
 }
 
 func (p compiled) evaluate(inputs map[string]runtime.Object) *Refusal {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,20 +41,17 @@ func BackendLabel(name string) map[string]string {
 func Backend(given *v1alpha1.KVCacheBackend, options Options) ([]Object, error) {
 	b := newBackend(given, options)
 	leader, err := b.leader()
-	if err != nil {
-		return nil, err
-	}
 	var objects []Object
 	if b.NetworkPolicy != nil {
 		objects = append(objects, b.networkPolicy())
 	}
 	objects = append(objects, leader...)
 	for i, set := range b.Members {
-		members, err := b.members(set, fmt.Sprintf("spec.members[%d]", i))
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, members...)
+		members, setErr := b.members(set, fmt.Sprintf("spec.members[%d]", i))
+		objects, err = append(objects, members...), errors.Join(err, setErr)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return objects, nil
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -54,19 +55,17 @@ func Model(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Opti
 	m := newModel(md, binding, options)
 	entry := m.selector(Engine)
 	var objects []Object
+	var mistakes []error
 	for i, role := range m.Roles {
 		engines, err := m.engines(role, fmt.Sprintf("spec.roles[%d]", i))
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, engines...)
+		objects, mistakes = append(objects, engines...), append(mistakes, err)
 	}
 	if m.split {
 		router, err := m.router()
-		if err != nil {
-			return nil, err
-		}
-		entry, objects = m.selector(Router), append(objects, router...)
+		entry, objects, mistakes = m.selector(Router), append(objects, router...), append(mistakes, err)
+	}
+	if err := errors.Join(mistakes...); err != nil {
+		return nil, err
 	}
 	return append(objects, service(m.meta(Name(m.name), nil), entry, corev1.ServicePort{Name: "http", Port: servicePort})), nil
 }

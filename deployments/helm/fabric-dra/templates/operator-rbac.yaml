@@ -27,6 +27,7 @@ rules:
   - {apiGroups: [apps], resources: [deployments], verbs: &manage [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [services, serviceaccounts], verbs: *manage}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: *manage}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *manage}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: *manage}
   # What the conditions are made of.
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [get, list, watch]}
