@@ -588,8 +588,8 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               networkPolicy:
-                description: If set, a NetworkPolicy admits only the backend's own
-                  Pods and the allowed namespaces.
+                description: Adjusts the NetworkPolicy, which admits only the backend's
+                  own Pods and the allowed namespaces.
                 properties:
                   alsoFrom:
                     description: More peers that may reach every port, such as monitoring,
@@ -729,6 +729,10 @@ spec:
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
+                  enabled:
+                    description: False leaves the store open to every Pod. True by
+                      default.
+                    type: boolean
                 type: object
               ports:
                 description: BackendPorts are the ports of a backend.

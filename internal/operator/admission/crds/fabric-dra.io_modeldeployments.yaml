@@ -103,6 +103,17 @@ spec:
                     required:
                     - name
                     type: object
+                  hostBuffer:
+                    allOf:
+                    - pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    - pattern: ^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      The host memory that an engine pins for each GPU, to stage blocks in: 4Gi by default for vLLM. SGLang
+                      by default takes twice the GPU's KV memory, and needs more than once that.
+                    x-kubernetes-int-or-string: true
                   remote:
                     description: A Mooncake store that this operator does not run.
                     properties:
@@ -135,13 +146,19 @@ spec:
                     - address
                     - protocol
                     type: object
+                  sharedKey:
+                    description: |-
+                      Lets deployments with the same key share blocks although their weights are mounted differently, or in other
+                      namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never share.
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
                 type: object
               model:
                 description: Model says what is served.
                 properties:
                   kvDtype:
-                    description: The engine's --kv-cache-dtype. With the name and
-                      revision, it keeps this model's blocks apart in a store.
+                    description: The engine's --kv-cache-dtype.
                     maxLength: 32
                     pattern: ^[a-z0-9][a-z0-9_]*$
                     type: string
@@ -152,6 +169,8 @@ spec:
                     pattern: ^[^-\x00-\x20][^\x00-\x1f]*$
                     type: string
                   revision:
+                    description: The hub's branch, tag or commit. With a volume it
+                      is only a name for the weights that the volume now holds.
                     maxLength: 256
                     pattern: ^[^-\x00-\x20][^\x00-\x1f]*$
                     type: string
@@ -538,8 +557,9 @@ spec:
                       minimum: 0
                       type: integer
                     strategy:
-                      description: As in a Deployment, whose default needs a spare
-                        GPU to roll.
+                      description: As in a Deployment. By default a quarter of the
+                        Pods are replaced at a time, and none is added, so no spare
+                        GPU is needed.
                       properties:
                         rollingUpdate:
                           description: |-
