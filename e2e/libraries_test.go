@@ -57,11 +57,12 @@ type wire struct{ rdma, marked, tcp int }
 func (w *world) watchWire(t *testing.T, work func()) wire {
 	node := w.nodes[0].Name
 	w.OnHost(t, node, `nft -f - <<-END
-		table ip wire { chain all { type filter hook prerouting priority raw
+		table ip wire { chain arriving { type filter hook prerouting priority raw
 			udp dport 4791 counter
 			udp dport 4791 ip dscp 26 counter
 			ip saddr 10.244.0.0/16 ip daddr 10.244.0.0/16 ip protocol tcp counter
-		}; }
+		}
+		}
 		END`)
 	defer w.OnHost(t, node, "nft delete table ip wire")
 	work()
@@ -110,9 +111,10 @@ func (w *world) ucxNeedsItsReachabilityMode(t *testing.T) {
 func (w *world) openMPIUsesTheAdapters(t *testing.T) {
 	ns, receiver := w.libraryPods(t)
 	w.onlyTheGrantUsesRDMA(t, func(container string, port int) {
-		said := ns.ExecIn("sender", container, fmt.Sprintf(`
-			printf '#!/bin/bash\necho "${*:2}" >/dev/tcp/$1/%d; exec sleep infinity\n' >/tmp/rsh; chmod +x /tmp/rsh
-			mpirun --prtemca plm_ssh_agent /tmp/rsh --host localhost,%s exchange 2>&1 || true`, port, receiver))
+		// The remote daemon looks for the agent too.
+		agent := fmt.Sprintf(`printf '#!/bin/bash\necho "${*:2}" >/dev/tcp/$1/%d; exec sleep infinity &>/dev/null\n' >/tmp/rsh; chmod +x /tmp/rsh`, port)
+		ns.ExecIn("receiver", container, agent)
+		said := ns.ExecIn("sender", container, agent+"; mpirun --prtemca plm_ssh_agent /tmp/rsh --host localhost,"+receiver+" exchange 2>&1 || true")
 		assert.Contains(t, said, fmt.Sprint(libraryBytes, " bytes arrived, 0 words wrong"))
 	})
 }

@@ -77,30 +77,36 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 	if others := choice.PassedOver; len(others) > 0 {
 		c.Note("%d nodes do not offer the class, and were not checked: %s.", len(others), cluster.Some(others))
 	}
+	if errors.Is(err, check.ErrInterrupted) {
+		c.Note("The check was %v.", err)
+		return Interrupted
+	} else if err != nil {
+		return err
+	}
+	return c.conclude(results, len(nodes))
+}
+
+// conclude returns nil only if every result has passed.
+func (o Output) conclude(results []check.Result, nodes int) error {
 	counts := map[check.Status]int{}
 	for _, r := range results {
 		counts[r.Status]++
 	}
 	switch {
-	case errors.Is(err, check.ErrInterrupted):
-		c.Note("The check was %v.", err)
-		return Interrupted
-	case err != nil:
-		return err
 	case counts[check.Failed]+counts[check.Slow] > 0:
-		c.Note("%d passed, %d slow, %d failed.", counts[check.Passed], counts[check.Slow], counts[check.Failed])
+		o.Note("%d passed, %d slow, %d failed.", counts[check.Passed], counts[check.Slow], counts[check.Failed])
 		for _, line := range check.Conclusions(results) {
-			c.Note("%s", line)
+			o.Note("%s", line)
 		}
 		return Faulty
 	case counts[check.Fake] > 0:
-		c.Note("Fake adapters move no bytes, so nothing is proven for them.")
+		o.Note("Fake adapters move no bytes, so nothing is proven for them.")
 		return Undecided
 	case counts[check.Unproven] > 0:
-		c.Note("The image cannot drive some adapters, so nothing is proven for them; name one that can with --image.")
+		o.Note("The image cannot drive some adapters, so nothing is proven for them; name one that can with --image.")
 		return Undecided
 	}
-	c.Note("RDMA is proven between %d nodes: all %d transfers passed.", len(nodes), len(results))
+	o.Note("RDMA is proven between %d nodes: all %d transfers passed.", nodes, len(results))
 	return nil
 }
 

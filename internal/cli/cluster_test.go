@@ -168,6 +168,13 @@ func (u *user) check(t *testing.T) {
 	}
 }
 
+func TestCheckExitsZeroOnlyOnProof(t *testing.T) {
+	for status, want := range map[check.Status]error{check.Passed: nil, check.Slow: Faulty, check.Failed: Faulty, check.Fake: Undecided, check.Unproven: Undecided} {
+		results := []check.Result{{From: "a", To: "b", Status: check.Passed}, {From: "c", Status: status}}
+		assert.Equal(t, want, Output{Notes: io.Discard}.conclude(results, 2), status)
+	}
+}
+
 // BenchmarkAThousandNodes has 32 adapters on each.
 func BenchmarkAThousandNodes(b *testing.B) {
 	state := clustertest.New(1000, 32)

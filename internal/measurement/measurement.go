@@ -21,6 +21,8 @@ type Rail struct {
 
 	// Uneven says how the two nodes differ in rates or adapters, if they do.
 	Uneven string `json:"uneven,omitempty"`
+	// Lacking is the end whose node has no adapter like the other's, so that another of its own was used.
+	Lacking Place `json:"lacking,omitempty"`
 
 	Gbps float64 `json:"gbps,omitempty"`
 	// LatencyMicroseconds is the mean time for one way.

@@ -42,6 +42,9 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 			rail.Uneven = fmt.Sprintf("the ports run at %g and %g Gb/s", float64(from)/1000, float64(to)/1000)
 		} else if len(ours) != len(theirs) && pair[0].IBDev != pair[1].IBDev {
 			rail.Uneven = fmt.Sprintf("the nodes have %d and %d adapters", len(ours), len(theirs))
+			if rail.Lacking = measurement.Sender; len(theirs) < len(ours) {
+				rail.Lacking = measurement.Receiver
+			}
 		}
 		if err := lines.Encode(rail); err != nil {
 			return err

@@ -69,6 +69,7 @@ func TestEachRailIsMeasuredOrExplained(t *testing.T) {
 
 	rails = sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0)), measures, waits)
 	assert.Equal(t, []string{"", "the nodes have 2 and 1 adapters"}, []string{rails[0].Uneven, rails[1].Uneven})
+	assert.Equal(t, measurement.Receiver, rails[1].Lacking)
 	halved := sysfstree.InfiniBand(0)
 	halved.Files = map[string]string{"ports/1/rate": "200 Gb/sec (2X NDR)"}
 	assert.Equal(t, "the ports run at 400 and 200 Gb/s", sendTo(t, granted(t, sysfstree.InfiniBand(0)), granted(t, halved), measures, waits)[0].Uneven)

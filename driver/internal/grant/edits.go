@@ -33,7 +33,7 @@ func (g Grant) Edits(inv inventory.Inventory) ([]cdi.Device, error) {
 			errs = append(errs, fmt.Errorf("request %s: %w", r.Name, err))
 			continue
 		}
-		device.Env = append(device.Env, exported...)
+		device.Env = slices.Concat(device.Env, g.minActiveEnv(r, inv), exported)
 		devices = append(devices, device)
 	}
 	return devices, errors.Join(errs...)
@@ -79,7 +79,6 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 	if usesConnectionManager && inv.ConnectionManager != nil {
 		device.Nodes = append(device.Nodes, cdiNode(*inv.ConnectionManager, 0o666))
 	}
-	device.Env = append(device.Env, r.minActiveEnv(inv)...)
 	return device, nil
 }
 
@@ -87,18 +86,21 @@ func variable(prefix, device, value string) string {
 	return prefix + strings.ToUpper(Identifier(device)) + "=" + value
 }
 
-// minActiveEnv tells the probe which failures the groups bear.
-func (r Request) minActiveEnv(inv inventory.Inventory) (env []string) {
+// minActiveEnv tells the probe which failures the groups bear. Where one bears any, the claim's
+// other devices are told of too, or it would excuse an adapter that they need.
+func (g Grant) minActiveEnv(r Request, inv inventory.Inventory) (env []string) {
+	if !slices.ContainsFunc(g.Requests, func(other Request) bool {
+		return slices.ContainsFunc(other.Devices, func(d Device) bool { return d.MinActive > 0 })
+	}) {
+		return nil
+	}
 	for _, d := range r.Devices {
-		if d.MinActive == 0 {
-			continue
-		}
 		var ibdevs []string
 		for _, name := range d.Adapters {
 			adapter, _ := inv.Find(name)
 			ibdevs = append(ibdevs, adapter.IBDev)
 		}
-		env = append(env, variable(v1alpha1.MinActiveEnvPrefix, d.Name, fmt.Sprintf("%d:%s", d.MinActive, strings.Join(ibdevs, ","))))
+		env = append(env, variable(v1alpha1.MinActiveEnvPrefix, d.Name, fmt.Sprintf("%d:%s", cmp.Or(d.MinActive, len(ibdevs)), strings.Join(ibdevs, ","))))
 	}
 	return env
 }

@@ -47,7 +47,7 @@ func (g Grant) exportedTo(library v1alpha1.Library, inv inventory.Inventory) (ad
 // deviceEnv pins a library to adapters. It sets nothing where the library would use none of
 // them, since to most an empty list means every device.
 func deviceEnv(library v1alpha1.Library, adapters []inventory.Adapter) []string {
-	var names, ports, efaNames, verbsPorts, reachability []string
+	var names, ports, efaNames, verbsPorts, reachability, openMPI []string
 	for _, a := range adapters {
 		var own []string
 		for _, p := range a.UsedPorts() {
@@ -59,6 +59,10 @@ func deviceEnv(library v1alpha1.Library, adapters []inventory.Adapter) []string 
 			efaNames = append(efaNames, a.IBDev)
 		} else {
 			verbsPorts = append(verbsPorts, own...)
+		}
+		// Open MPI takes TCP, and not UCX, unless an adapter has such a name.
+		if a.LinkType() != v1alpha1.LinkEFA && !strings.HasPrefix(a.IBDev, "mlx") {
+			openMPI = []string{"OMPI_MCA_opal_common_ucx_devices=any"}
 		}
 		// From 1.19, UCX looks for a route through the GID's netdev, which is not in the Pod's namespace.
 		if a.LinkType() == v1alpha1.LinkRoCE {
@@ -76,7 +80,7 @@ func deviceEnv(library v1alpha1.Library, adapters []inventory.Adapter) []string 
 		// Without the second "=", mlx5_1 also matches mlx5_10.
 		return list("NCCL_IB_HCA==", verbsPorts)
 	case v1alpha1.LibraryUCX:
-		return list("UCX_NET_DEVICES=", ports, reachability...)
+		return list("UCX_NET_DEVICES=", ports, append(reachability, openMPI...)...)
 	case v1alpha1.LibraryNVSHMEM:
 		// It takes the nearest of these. NVSHMEM_ENABLE_NIC_PE_MAPPING would give every GPU the first under DeepEP.
 		return list("NVSHMEM_HCA_LIST=", verbsPorts)

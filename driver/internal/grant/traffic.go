@@ -18,7 +18,7 @@ func trafficVariablesOf(library v1alpha1.Library) (trafficVariables, bool) {
 		v1alpha1.LibraryNCCL:     {class: "NCCL_IB_TC", level: "NCCL_IB_SL", partitionIndex: "NCCL_IB_PKEY"},
 		v1alpha1.LibraryMooncake: {class: "MC_IB_TC", level: "MC_IB_SL", partitionIndex: "MC_PKEY_INDEX"},
 		v1alpha1.LibraryUCX:      {class: "UCX_IB_TRAFFIC_CLASS", level: "UCX_IB_SL", partition: "UCX_IB_PKEY"},
-		v1alpha1.LibraryNVSHMEM:  {class: "NVSHMEM_IB_TRAFFIC_CLASS", level: "NVSHMEM_IB_SL"},
+		v1alpha1.LibraryNVSHMEM:  {class: "NVSHMEM_IB_TRAFFIC_CLASS", level: "NVSHMEM_IB_SL", partitionIndex: "NVSHMEM_IB_PKEY_INDEX"},
 	}[library]
 	return names, has
 }
@@ -51,7 +51,7 @@ func partitionEnv(names trafficVariables, adapters []inventory.Adapter, key v1al
 	if partition, _ := key.Partition(); names.partition != "" && partition != 0 {
 		return []string{fmt.Sprintf("%s=%#x", names.partition, partition)}, nil
 	}
-	if names.partitionIndex == "" && key == "" {
+	if names.partitionIndex == "" {
 		return nil, nil
 	}
 	var indexes []int
@@ -71,13 +71,8 @@ func partitionEnv(names trafficVariables, adapters []inventory.Adapter, key v1al
 	case len(indexes) > 1:
 		return nil, fmt.Errorf("partition %s is at the indexes %v of the ports' tables, and the library takes one for all; "+
 			"order the partitions alike in the subnet manager", key, indexes)
-	case names.partitionIndex != "":
-		return []string{fmt.Sprintf("%s=%d", names.partitionIndex, indexes[0])}, nil
-	case indexes[0] != 0:
-		return nil, fmt.Errorf("the library always takes the first entry of a port's partition table; "+
-			"put partition %s there (indx0 in OpenSM), or leave the library out", key)
 	}
-	return nil, nil
+	return []string{fmt.Sprintf("%s=%d", names.partitionIndex, indexes[0])}, nil
 }
 
 // partitionIndexes returns the partition's index on each of an adapter's active ports. Without a key, that is

@@ -49,6 +49,16 @@ func TestTheProbeIsToldWhatAGroupPromises(t *testing.T) {
 	assert.Equal(t, []string{"FABRIC_MIN_ACTIVE_NODE_ANY=1:mlx5_0,mlx5_1"}, env)
 }
 
+func TestALenientGroupExcusesNoAdapterOfAnotherRequest(t *testing.T) {
+	inv, err := inventory.NewScanner(sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)).Root).Scan()
+	require.NoError(t, err)
+	one, other := inv.Adapters[0].Name, inv.Adapters[1].Name
+	strict := Request{Name: "b", Devices: []Device{{Name: "strict", Adapters: []string{other}}}}
+	g := Grant{Requests: []Request{{Name: "a", Devices: []Device{{Name: "lenient", Adapters: []string{one, other}, MinActive: 1}}}, strict}}
+	assert.Equal(t, []string{"FABRIC_MIN_ACTIVE_STRICT=1:mlx5_1"}, g.minActiveEnv(strict, inv))
+	assert.Empty(t, Grant{Requests: []Request{strict}}.minActiveEnv(strict, inv))
+}
+
 func TestEachLibraryIsToldOfTheTraffic(t *testing.T) {
 	tenant := inPartitions(0, "0x7fff", "0x8001", "0x0000", "0x8002")
 	env, err := groupEnv(t, configs{fromClass("trafficClass: 106, serviceLevel: 0, partitionKey: 0x8002"), fromClaim("exportEnv: [nccl, ucx, mooncake, libfabric]")}, tenant)
@@ -61,14 +71,24 @@ func TestEachLibraryIsToldOfTheTraffic(t *testing.T) {
 
 	env, err = groupEnv(t, configs{fromClass(`trafficClass: 8, serviceLevel: 5, partitionKey: "0X1", exportEnv: [nvshmem]`)}, inPartitions(0, "0x8001"))
 	require.NoError(t, err)
-	assert.Subset(t, env, []string{"NVSHMEM_IB_TRAFFIC_CLASS=8", "NVSHMEM_IB_SL=5"})
+	assert.Subset(t, env, []string{"NVSHMEM_IB_TRAFFIC_CLASS=8", "NVSHMEM_IB_SL=5", "NVSHMEM_IB_PKEY_INDEX=0"})
+}
+
+func TestOpenMPIIsToldOfAdaptersThatItWouldPassOver(t *testing.T) {
+	for ibdev, told := range map[string]bool{"mlx5_0": false, "ibp16s0": true} {
+		adapter := sysfstree.InfiniBand(0)
+		adapter.IBDev = ibdev
+		env, err := groupEnv(t, configs{fromClaim("exportEnv: [ucx]")}, adapter)
+		require.NoError(t, err)
+		assert.Equal(t, told, slices.Contains(env, "OMPI_MCA_opal_common_ucx_devices=any"), ibdev)
+	}
 }
 
 func TestWithoutAKeyLibrariesGetTheFirstFullMembership(t *testing.T) {
 	all := configs{fromClaim("exportEnv: [nccl, ucx, nvshmem, mooncake]")}
 	env, err := groupEnv(t, all, inPartitions(0, "0x7fff", "0x8001"))
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []string{"NCCL_IB_PKEY=1", "MC_PKEY_INDEX=1"}, env)
+	assert.ElementsMatch(t, []string{"NCCL_IB_PKEY=1", "MC_PKEY_INDEX=1", "NVSHMEM_IB_PKEY_INDEX=1"}, env)
 
 	env, err = groupEnv(t, all, inPartitions(0, "0xffff", "0x8001"))
 	require.NoError(t, err)
@@ -96,7 +116,6 @@ func TestTrafficThatIsRefused(t *testing.T) {
 		"port 1 of adapter mlx5_0 is not a full member of partition 0x8003": {fromClass("partitionKey: '0x8003'")},
 		"is not a full member of partition 0x8004":                          {fromClass("partitionKey: '0x8004'")},
 		"exportEnv nccl: partition 0x8002 is at the indexes [2 3]":          {fromClass("partitionKey: '0x8002', exportEnv: [ucx, nccl]")},
-		"exportEnv nvshmem: the library always takes the first entry":       {fromClass("partitionKey: '0x8001', exportEnv: [nccl, nvshmem]")},
 	} {
 		_, err := groupEnv(t, c, adapters...)
 		require.ErrorContains(t, err, want)

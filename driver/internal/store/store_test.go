@@ -14,6 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 )
 
 func open(t *testing.T) Store {
@@ -50,6 +53,20 @@ func TestFormat1OpensWhole(t *testing.T) {
 		return err
 	}))
 	assert.Empty(t, old.History("boot-2"), "a history holds for one boot")
+}
+
+func TestARecordKeepsItsTrafficAndItsMinimum(t *testing.T) {
+	s := open(t)
+	want := Record{UID: "a", Grant: grant.Grant{Requests: []grant.Request{{
+		Name:    "fabric",
+		Devices: []grant.Device{{Name: "node-roce", Adapters: []string{"a", "b"}, MinActive: 1}},
+		// A zero is a setting too.
+		Traffic: v1alpha1.Traffic{TrafficClass: new(106), ServiceLevel: new(0), PartitionKey: "0x8001"},
+	}}}}
+	require.NoError(t, s.Put(want))
+	got, err := s.Get("a")
+	require.NoError(t, err)
+	assert.Equal(t, want, *got)
 }
 
 func TestUnreadableRecords(t *testing.T) {

@@ -18,8 +18,16 @@ type end struct {
 	sends         bool
 }
 
+// ends takes an adapter that stood in for a missing one as that one, which is what is at fault.
 func (r Result) ends() (sender, receiver end) {
-	return end{r.From, r.FromAdapter, true}, end{r.To, r.ToAdapter, false}
+	sender, receiver = end{r.From, r.FromAdapter, true}, end{r.To, r.ToAdapter, false}
+	if r.Lacking == measurement.Sender {
+		sender.adapter = r.ToAdapter
+	}
+	if r.Lacking == measurement.Receiver {
+		receiver.adapter = r.FromAdapter
+	}
+	return sender, receiver
 }
 
 func (r Result) isBad() bool { return r.Status == Failed || r.Status == Slow }
@@ -66,11 +74,16 @@ func blame(results []Result) {
 
 // Conclusions says in a line each what is at fault, and where that cannot be told.
 func Conclusions(results []Result) (lines []string) {
-	faulty, between, open := sets.New[string](), sets.New[string](), sets.New[string]()
+	faulty, between, open, untested := sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, r := range results {
-		sender, receiver := strings.TrimSpace(r.From+" "+r.FromAdapter), strings.TrimSpace(r.To+" "+r.ToAdapter)
+		from, to := r.ends()
+		sender, receiver := strings.TrimSpace(from.node+" "+from.adapter), strings.TrimSpace(to.node+" "+to.adapter)
 		switch {
 		case !r.isBad():
+		case r.Reason == notRunning && r.Fault == measurement.Receiver:
+			untested.Insert(r.To)
+		case r.Reason == notRunning && r.To != "":
+			untested.Insert(r.From)
 		case r.To == "" || r.Fault == measurement.Sender:
 			faulty.Insert(sender)
 		case r.Fault == measurement.Receiver:
@@ -92,6 +105,9 @@ func Conclusions(results []Result) (lines []string) {
 	if len(open) > 0 {
 		lines = append(lines, fmt.Sprintf("Which end is at fault cannot be told without a third node on which the rail passes: %s.",
 			cluster.Some(sets.List(open))))
+	}
+	if len(untested) > 0 {
+		lines = append(lines, fmt.Sprintf("The check's own Pod did not work on %s, which says nothing about the fabric.", cluster.Some(sets.List(untested))))
 	}
 	return lines
 }

@@ -80,9 +80,39 @@ func TestOtherFaults(t *testing.T) {
 	}), "two neighbours")
 	assert.Equal(t, []string{"Both ends pass with other nodes, so look at the path: n1 a to n2 a."},
 		survey(4, func(from, to, adapter string) bool { return adapter == "a" && from == "n1" && to == "n2" }))
+	for _, size := range []int{4, 6, 9} {
+		split := survey(size, func(from, to, _ string) bool { return (from < "n2") != (to < "n2") })
+		require.Len(t, split, 1)
+		assert.Contains(t, split[0], "look at the path: n1 a to n2 a", "two islands among %d nodes", size)
+	}
 	for _, size := range []int{2, 3, 1000} {
 		conclusions := survey(size, func(_, _, adapter string) bool { return adapter == "a" })
 		require.Len(t, conclusions, 1)
 		assert.Contains(t, conclusions[0], "cannot be told", "a whole rail of %d nodes", size)
 	}
+}
+
+func TestANodeThatLacksAnAdapterIsNamed(t *testing.T) {
+	results, err := Survey([]string{"n0", "n1", "n2", "n3"}, Limits{}, func(rounds [][]Pair) (results []Result, _ error) {
+		for _, pair := range slices.Concat(rounds...) {
+			a := measurement.Rail{FromAdapter: "a", ToAdapter: "a", Reason: v1alpha1.ReasonUsable}
+			b := measurement.Rail{FromAdapter: "b", ToAdapter: "b", Reason: v1alpha1.ReasonUsable}
+			if pair.From == "n1" {
+				b.FromAdapter, b.Uneven, b.Lacking = "a", "1 and 2", measurement.Sender
+			} else if pair.To == "n1" {
+				b.ToAdapter, b.Uneven, b.Lacking = "a", "2 and 1", measurement.Receiver
+			}
+			results = append(results, Result{From: pair.From, To: pair.To, Rail: a}, Result{From: pair.From, To: pair.To, Rail: b})
+		}
+		return results, nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"At fault: n1 b."}, Conclusions(results))
+}
+
+func TestAPodThatDoesNotRunIsNoFaultOfTheFabric(t *testing.T) {
+	assert.Equal(t, []string{"At fault: n2.", "The check's own Pod did not work on n1, which says nothing about the fabric."}, Conclusions([]Result{
+		{From: "n0", To: "n1", Status: Failed, Rail: failed(measurement.Receiver, "no image")[0]},
+		{From: "n2", Status: Failed, Rail: measurement.Rail{Reason: v1alpha1.ReasonPortDown}},
+	}))
 }

@@ -56,6 +56,7 @@ func TestWhatIsSlow(t *testing.T) {
 		{"200 Gb/s behind PCIe 5 x4", rail(roce, 200, 102, 92), Passed},
 		{"a bond that shows both ports' rate", rail(roce, 400, 200, 196), Passed},
 		{"a bond that shows one port's rate", rail(roce, 100, 50, 97), Passed},
+		{"its like, at half of that", rail(roce, 100, 50, 49), Slow},
 		{"behind an invented PCIe link", rail(ib, 200, 2, 60), Slow},
 		{"EFA", rail(efa, 100, 100, 40), Passed},
 		{"its like", rail(efa, 100, 100, 42), Passed},

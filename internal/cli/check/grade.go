@@ -44,27 +44,41 @@ type kind struct {
 	gbps float64
 }
 
-// kind has the rate that the rail can carry. A figure far above that of its path shows that the
-// path was misjudged, as on a hypervisor that invents its PCIe links.
-func (r Result) kind() kind {
-	if r.PathGbps == 0 || r.Gbps > 1.3*r.PathGbps {
-		return kind{r.LinkType, r.LinkGbps}
+// shape is what the two ends tell of a rail before it is measured.
+type shape struct {
+	link               v1alpha1.LinkType
+	linkGbps, pathGbps float64
+}
+
+func (r Result) shape() shape { return shape{r.LinkType, r.LinkGbps, r.PathGbps} }
+
+// kinds gives each shape the rate that it can carry. One figure far above that of the path shows that the
+// path was misjudged for all rails of that shape, as on a hypervisor that invents its PCIe links.
+func kinds(results []Result) map[shape]kind {
+	all := map[shape]kind{}
+	for _, r := range results {
+		if r.PathGbps == 0 || r.Gbps > 1.3*r.PathGbps {
+			all[r.shape()] = kind{r.LinkType, r.LinkGbps}
+		} else if _, known := all[r.shape()]; !known {
+			all[r.shape()] = kind{r.LinkType, r.PathGbps}
+		}
 	}
-	return kind{r.LinkType, r.PathGbps}
+	return all
 }
 
 // medians takes each adapter's best figure, so that a slow one does not drag its partners down with it.
-func medians(results []Result) map[kind]float64 {
+func medians(results []Result, kindOf map[shape]kind) map[kind]float64 {
 	best := map[kind]map[end]float64{}
 	for _, r := range results {
 		if r.Reason != v1alpha1.ReasonUsable || r.Emulated {
 			continue
 		}
-		if best[r.kind()] == nil {
-			best[r.kind()] = map[end]float64{}
+		k := kindOf[r.shape()]
+		if best[k] == nil {
+			best[k] = map[end]float64{}
 		}
 		for _, e := range []end{{node: r.From, adapter: r.FromAdapter}, {node: r.To, adapter: r.ToAdapter}} {
-			best[r.kind()][e] = max(best[r.kind()][e], r.Gbps)
+			best[k][e] = max(best[k][e], r.Gbps)
 		}
 	}
 	all := map[kind]float64{}
@@ -76,7 +90,8 @@ func medians(results []Result) map[kind]float64 {
 
 // grade sets the status of each result.
 func grade(results []Result, limits Limits) {
-	usual := medians(results)
+	kindOf := kinds(results)
+	usual := medians(results, kindOf)
 	for i := range results {
 		switch r := &results[i]; r.Reason {
 		case v1alpha1.ReasonFake:
@@ -84,7 +99,8 @@ func grade(results []Result, limits Limits) {
 		case v1alpha1.ReasonNoProvider:
 			r.Status = Unproven
 		case v1alpha1.ReasonUsable:
-			if r.Status, r.Message = Passed, r.whySlow(limits, usual[r.kind()]); r.Message != "" {
+			k := kindOf[r.shape()]
+			if r.Status, r.Message = Passed, r.whySlow(limits, k.gbps, usual[k]); r.Message != "" {
 				r.Status = Slow
 			}
 		default:
@@ -93,8 +109,8 @@ func grade(results []Result, limits Limits) {
 	}
 }
 
-func (r Result) whySlow(limits Limits, median float64) string {
-	switch capacity := r.kind().gbps; {
+func (r Result) whySlow(limits Limits, capacity, median float64) string {
+	switch {
 	case r.Gbps < limits.Gbps:
 		return fmt.Sprintf("below the %g Gb/s that were asked for", limits.Gbps)
 	case r.Uneven != "" || r.Emulated:

@@ -2,6 +2,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -57,9 +58,12 @@ const partnerDistance = 4
 
 // retests gives the sender of each open fault another receiver, and its receiver another sender.
 func retests(nodes []string, results []Result) (pairs []Pair) {
-	faults, tried := map[string]int{}, sets.New[Pair]()
+	faults, passed := map[string]int{}, map[Pair]bool{}
 	for _, r := range results {
-		if tried.Insert(Pair{r.From, r.To}); r.isBad() {
+		pair := Pair{r.From, r.To}
+		soFar, tried := passed[pair]
+		passed[pair] = (soFar || !tried) && !r.isBad()
+		if r.isBad() {
 			faults[r.From]++
 			faults[r.To]++
 		}
@@ -68,20 +72,30 @@ func retests(nodes []string, results []Result) (pairs []Pair) {
 		if !r.isOpen() {
 			continue
 		}
-		var near []string
-		for distance, at := 1, slices.Index(nodes, r.From); distance <= min(partnerDistance, len(nodes)); distance++ {
-			near = append(near, nodes[(at+distance)%len(nodes)], nodes[(at+len(nodes)-distance)%len(nodes)])
+		partner := func(node string) string {
+			near := slices.DeleteFunc(neighbours(nodes, node), func(other string) bool { return other == r.From || other == r.To })
+			// Where the fabric is split, only one that it has passed with is sure to be on its side.
+			if i := slices.IndexFunc(near, func(other string) bool { return passed[Pair{node, other}] || passed[Pair{other, node}] }); i >= 0 {
+				return near[i]
+			}
+			slices.SortStableFunc(near, func(a, b string) int { return faults[a] - faults[b] })
+			return cmp.Or(near...)
 		}
-		if near = slices.DeleteFunc(near, func(node string) bool { return node == r.From || node == r.To }); len(near) == 0 {
-			continue
-		}
-		partner := slices.MinFunc(near, func(a, b string) int { return faults[a] - faults[b] })
-		for _, pair := range []Pair{{r.From, partner}, {partner, r.To}} {
-			if !tried.Has(pair) {
-				tried.Insert(pair)
+		for _, pair := range []Pair{{r.From, partner(r.From)}, {partner(r.To), r.To}} {
+			if _, tried := passed[pair]; !tried && pair.From != "" && pair.To != "" {
+				passed[pair] = false
 				pairs = append(pairs, pair)
 			}
 		}
 	}
 	return pairs
+}
+
+// neighbours returns the nodes near one in the ring, the nearest first.
+func neighbours(nodes []string, node string) (near []string) {
+	at := slices.Index(nodes, node)
+	for distance := 1; distance <= min(partnerDistance, len(nodes)); distance++ {
+		near = append(near, nodes[(at+distance)%len(nodes)], nodes[(at+len(nodes)-distance)%len(nodes)])
+	}
+	return near
 }

@@ -135,8 +135,11 @@ func parseRails(log []byte) (rails []measurement.Rail) {
 	return rails
 }
 
+// notRunning is the reason of a Pod that failed for a cause other than the fabric.
+const notRunning = v1alpha1.ProbeReason(why.NotRunning)
+
 func failed(fault measurement.Place, format string, args ...any) []measurement.Rail {
-	return []measurement.Rail{{Reason: v1alpha1.ProbeReason(why.NotRunning), Message: fmt.Sprintf(format, args...), Fault: fault}}
+	return []measurement.Rail{{Reason: notRunning, Message: fmt.Sprintf(format, args...), Fault: fault}}
 }
 
 func lastWords(pod *corev1.Pod, node string, side measurement.Place) []measurement.Rail {
