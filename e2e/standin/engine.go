@@ -7,14 +7,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"net/http"
 	"os"
+	"path"
 	"slices"
+	"strings"
+	"time"
 )
 
 // engine answers a completion with the transfers that it made for it.
 type engine struct {
+	model
+
 	store *store
 	// direct is the leg from prefill to decode, and address where this side takes transfers.
 	direct  *transport
@@ -24,14 +30,21 @@ type engine struct {
 type completion struct {
 	// Decode is set by the router, in its request to prefill.
 	Decode string `json:"decode"`
+	Prompt string `json:"prompt"`
+	// Seconds is how long the answer takes.
+	Seconds float64 `json:"seconds"`
 }
 
-func (e *engine) serve(f flags) error {
+// serve gives the requests that run at SIGTERM some time to finish.
+func (e *engine) serve(f flags, drain time.Duration) error {
+	drainTime.Store(int64(drain))
 	mux := http.NewServeMux()
 	mux.Handle("POST /address", handle(func(context.Context, struct{}) (string, error) { return e.address, nil }))
 	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) (made []transfer, _ error) {
+		log.Print("a request has begun")
+		time.Sleep(time.Duration(c.Seconds * float64(time.Second)))
 		if e.store != nil {
-			done, err := e.store.put(ctx)
+			done, err := e.throughStore(ctx, c.Prompt)
 			if made = append(made, done); err != nil {
 				return nil, err
 			}
@@ -39,7 +52,7 @@ func (e *engine) serve(f flags) error {
 		if c.Decode == "" || e.direct == nil {
 			return made, nil
 		}
-		done, err := e.direct.send(ctx, "direct", c.Decode)
+		done, err := e.direct.send(ctx, "direct", c.Decode, block{})
 		return append(made, done), err
 	}))
 	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "8000")), mux)
@@ -65,6 +78,7 @@ type kvTransferConfig struct {
 	Extra     struct {
 		Backends    []string           `json:"backends"`
 		CachePrefix string             `json:"cache_prefix"`
+		LookupAsync bool               `json:"lookup_async"`
 		Connectors  []kvTransferConfig `json:"connectors"`
 	} `json:"kv_connector_extra_config"`
 }
@@ -75,19 +89,29 @@ func decodeStrictly[T any](data []byte) (value T, err error) {
 	return value, decoder.Decode(&value)
 }
 
-func vllm(args []string) error {
-	f, err := parseFlags(args, "served-model-name", "host", "port", "revision", "kv-cache-dtype", "kv-transfer-config")
+func vllm(location string, args []string) error {
+	f, err := parseFlags(args, "served-model-name", "host", "port", "revision", "kv-cache-dtype", "kv-transfer-config",
+		"tensor-parallel-size", "shutdown-timeout")
+	if err != nil {
+		return err
+	}
+	// By default it aborts them.
+	drain, err := time.ParseDuration(f.or("shutdown-timeout", "0") + "s")
 	if err != nil {
 		return err
 	}
 	e := new(engine)
+	if e.model, err = loadModel(location, f); err != nil {
+		return err
+	}
+	e.keyPrefix = path.Base(location)
 	if f.has("kv-transfer-config") {
 		config, err := decodeStrictly[kvTransferConfig]([]byte(f.or("kv-transfer-config", "")))
 		if err = cmp.Or(err, e.connect(config)); err != nil {
 			return err
 		}
 	}
-	return e.serve(f)
+	return e.serve(f, drain)
 }
 
 func (e *engine) connect(c kvTransferConfig) (err error) {
@@ -100,6 +124,7 @@ func (e *engine) connect(c kvTransferConfig) (err error) {
 			err = errors.Join(err, e.connect(inner))
 		}
 	case "NixlConnector":
+		e.layout += "/transposed"
 		if e.direct, err = nixlTransport(cmp.Or(c.Extra.Backends...)); err != nil {
 			return err
 		}
@@ -107,6 +132,7 @@ func (e *engine) connect(c kvTransferConfig) (err error) {
 		port, err = e.direct.accept(cmp.Or(os.Getenv("VLLM_NIXL_SIDE_CHANNEL_PORT"), "5600"))
 		e.address = net.JoinHostPort(cmp.Or(os.Getenv("VLLM_NIXL_SIDE_CHANNEL_HOST"), "localhost"), port)
 	case "MooncakeStoreConnector":
+		e.keyPrefix = c.Extra.CachePrefix + "@" + e.keyPrefix
 		e.store, err = storeFromFile(os.Getenv("MOONCAKE_CONFIG_PATH"))
 	default:
 		err = fmt.Errorf("unsupported connector %q", c.Connector)
@@ -124,29 +150,31 @@ func storeFromFile(path string) (*store, error) {
 		Metadata string `json:"metadata_server"`
 		Leader   string `json:"master_server_address"`
 		Segment  int    `json:"global_segment_size"`
-		Buffer   string `json:"local_buffer_size"`
-		Protocol string `json:"protocol"`
-		Devices  string `json:"device_name"`
+		// Buffer is a number of bytes, or text such as "4GB".
+		Buffer   json.RawMessage `json:"local_buffer_size"`
+		Protocol string          `json:"protocol"`
+		Devices  string          `json:"device_name"`
 	}](data)
 	if err != nil || (c.Mode == "standalone-store") != (c.Segment == 0) {
 		return nil, errors.Join(err, errors.New("only the standalone-store mode has no segment"))
 	}
-	return openStore(c.Leader, c.Metadata, c.Protocol, c.Devices, c.Buffer)
+	return openStore(c.Leader, c.Metadata, c.Protocol, c.Devices, strings.Trim(string(c.Buffer), `"`))
 }
 
 func sglang(args []string) error {
 	f, err := parseFlags(args, "model-path", "served-model-name", "host", "port", "revision", "kv-cache-dtype", "page-size",
+		"tensor-parallel-size", "hicache-size",
 		"enable-hierarchical-cache", "hicache-storage-backend", "hicache-storage-backend-extra-config",
 		"disaggregation-mode", "disaggregation-transfer-backend", "disaggregation-bootstrap-port")
 	if err != nil {
 		return err
 	}
 	e := new(engine)
+	if e.model, err = loadModel(f.or("model-path", ""), f); err != nil {
+		return err
+	}
 	if f.has("enable-hierarchical-cache") && f.or("hicache-storage-backend", "") == "mooncake" {
-		if f.or("disaggregation-mode", "") == "decode" {
-			return errors.New("the hierarchical cache needs the radix cache, which decode turns off")
-		}
-		if e.store, err = storeFromEnv(); err != nil {
+		if err := e.openHierarchicalCache(f); err != nil {
 			return err
 		}
 	}
@@ -160,7 +188,25 @@ func sglang(args []string) error {
 		}
 		e.address = ":" + port
 	}
-	return e.serve(f)
+	// It always finishes its requests, until it is killed.
+	return e.serve(f, time.Hour)
+}
+
+func (e *engine) openHierarchicalCache(f flags) error {
+	if f.or("disaggregation-mode", "") == "decode" {
+		return errors.New("the hierarchical cache needs the radix cache, which decode turns off")
+	}
+	extra, err := decodeStrictly[struct {
+		Tag string `json:"extra_backend_tag"`
+	}]([]byte(f.or("hicache-storage-backend-extra-config", "{}")))
+	if err != nil {
+		return err
+	}
+	e.keyPrefix = extra.Tag
+	if e.store, err = storeFromEnv(); err == nil && os.Getenv("MOONCAKE_CHECK_SERVER") == "true" {
+		err = e.store.checkServer(context.Background())
+	}
+	return err
 }
 
 func sglangDirect(backend string) (*transport, error) {

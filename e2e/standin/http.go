@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,8 +16,23 @@ func listen(address string) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(context.Background(), "tcp", address)
 }
 
+// The requests that the process is answering, and how long it waits for them at SIGTERM.
+var running, drainTime atomic.Int64
+
+func drain() {
+	for end := time.Now().Add(time.Duration(drainTime.Load())); running.Load() > 0 && time.Now().Before(end); {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
 func serveOn(listener net.Listener, handler http.Handler) error {
-	return (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener)
+	counted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		running.Add(1)
+		defer running.Add(-1)
+		handler.ServeHTTP(w, r)
+		_ = http.NewResponseController(w).Flush()
+	})
+	return (&http.Server{Handler: counted, ReadHeaderTimeout: time.Minute}).Serve(listener)
 }
 
 // serve also answers /health.

@@ -1,5 +1,5 @@
 // Command standin is a STAND-IN for Mooncake, vLLM, SGLang and their routers, for the e2e suite.
-// It stores nothing and runs no model. It takes their command lines, variables and files, rejects
+// It runs no model, and its blocks are lines of text. It takes their command lines, variables and files, rejects
 // what they would, picks a transport as they do, and moves bytes with ib_write_bw where they would use verbs.
 package main
 
@@ -19,6 +19,7 @@ func main() {
 	signal.Notify(stop, syscall.SIGTERM)
 	go func() {
 		<-stop
+		drain()
 		os.Exit(0)
 	}()
 	log.Fatal("stand-in: ", run(os.Args))
@@ -37,7 +38,7 @@ func run(line []string) error {
 	case program == "mc_store_rest_server":
 		return member(args)
 	case program == "vllm" && len(args) > 1 && args[0] == "serve":
-		return vllm(args[2:])
+		return vllm(args[1], args[2:])
 	case program == "python3" && len(args) > 1 && args[0] == "-m" && args[1] == "sglang.launch_server":
 		return sglang(args[2:])
 	case program == "vllm-router":

@@ -10,12 +10,14 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 )
 
 func router(args []string, mode string) error {
 	f, err := parseFlags(args, mode, "kv-connector", "host", "port", "prometheus-host", "prometheus-port",
-		"service-discovery", "service-discovery-namespace", "service-discovery-port", "prefill-selector", "decode-selector")
+		"service-discovery", "service-discovery-namespace", "service-discovery-port", "prefill-selector", "decode-selector",
+		"health-check-interval-secs")
 	if err != nil {
 		return err
 	}
@@ -23,10 +25,14 @@ func router(args []string, mode string) error {
 		return errors.New("no workers are given")
 	}
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, _ struct{}) ([]transfer, error) {
-		prefill, prefillErr := discover(ctx, f, "prefill-selector")
-		decode, decodeErr := discover(ctx, f, "decode-selector")
-		if err := errors.Join(prefillErr, decodeErr); err != nil {
+	// /health passes with no engine at all.
+	mux.Handle("GET /readiness", handle(func(ctx context.Context, _ struct{}) (struct{}, error) {
+		_, _, err := pair(ctx, f)
+		return struct{}{}, err
+	}))
+	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) ([]transfer, error) {
+		prefill, decode, err := pair(ctx, f)
+		if err != nil {
 			return nil, err
 		}
 		port := f.or("service-discovery-port", "80")
@@ -41,12 +47,19 @@ func router(args []string, mode string) error {
 		case strings.HasPrefix(address, ":"):
 			address = decode + address
 		}
-		return post[[]transfer](ctx, net.JoinHostPort(prefill, port), "/v1/completions", completion{address})
+		return post[[]transfer](ctx, net.JoinHostPort(prefill, port), "/v1/completions", completion{Decode: address, Prompt: c.Prompt})
 	}))
 	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "30000")), mux)
 }
 
-// discover returns the address of a Pod that a selector flag picks, with the Pod's own service account.
+func pair(ctx context.Context, f flags) (prefill, decode string, err error) {
+	if prefill, err = discover(ctx, f, "prefill-selector"); err == nil {
+		decode, err = discover(ctx, f, "decode-selector")
+	}
+	return prefill, decode, err
+}
+
+// discover returns the address of a ready Pod that a selector flag picks, with the Pod's own service account.
 func discover(ctx context.Context, f flags, selector string) (string, error) {
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	token, tokenErr := os.ReadFile(account + "token")
@@ -61,10 +74,19 @@ func discover(ctx context.Context, f flags, selector string) (string, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
 	pods, err := do[struct {
-		Items []struct{ Status struct{ PodIP string } }
-	}](&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}, request)
-	if err != nil || len(pods.Items) == 0 {
-		return "", errors.Join(err, errors.New("no Pod matches --"+selector))
+		Items []struct{ Status podStatus }
+	}](&http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}, request)
+	for _, pod := range pods.Items {
+		if slices.Contains(pod.Status.Conditions, podCondition{"Ready", "True"}) {
+			return pod.Status.PodIP, nil
+		}
 	}
-	return pods.Items[0].Status.PodIP, nil
+	return "", errors.Join(err, errors.New("no ready Pod matches --"+selector))
 }
+
+type podStatus struct {
+	PodIP      string
+	Conditions []podCondition
+}
+
+type podCondition struct{ Type, Status string }

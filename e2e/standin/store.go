@@ -5,44 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net"
-	"net/http"
 	"os"
 	"regexp"
-	"slices"
-	"sync"
-	"time"
 )
-
-// A member is forgotten when it has been silent for this long.
-const memberTTL = 15 * time.Second
-
-func leader(args []string) error {
-	f, err := parseFlags(args, "rpc_port", "metrics_port")
-	if err != nil {
-		return err
-	}
-	var mu sync.Mutex
-	seen := map[string]time.Time{}
-	rpc, admin := http.NewServeMux(), http.NewServeMux()
-	// A member names itself; everybody learns who is there.
-	rpc.Handle("POST /ping", handle(func(_ context.Context, member string) (members []string, _ error) {
-		mu.Lock()
-		defer mu.Unlock()
-		seen[member] = time.Now()
-		for address, when := range seen {
-			if address != "" && time.Since(when) < memberTTL {
-				members = append(members, address)
-			}
-		}
-		slices.Sort(members)
-		return members, nil
-	}))
-	admin.HandleFunc("GET /get_all_segments", func(http.ResponseWriter, *http.Request) {})
-	go func() { log.Fatal(serve(":"+f.or("rpc_port", "50051"), rpc)) }()
-	return serve(":"+f.or("metrics_port", "9003"), admin)
-}
 
 // store is a client of a leader.
 type store struct {
@@ -75,50 +41,43 @@ func storeFromEnv() (*store, error) {
 		env("GLOBAL_SEGMENT_SIZE", "4gb"), env("LOCAL_BUFFER_SIZE", "1gb"))
 }
 
+// block is a key and its value.
+type block struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
 // put sends to the first member other than this one.
-func (s *store) put(ctx context.Context) (transfer, error) {
+func (s *store) put(ctx context.Context, b block) (transfer, error) {
 	members, err := post[[]string](ctx, s.leader, "/ping", s.self)
 	for _, member := range members {
-		if member != s.self {
-			return s.send(ctx, "store", member)
+		if member == s.self {
+			continue
 		}
+		done, err := s.send(ctx, "store", member, b)
+		if err == nil {
+			_, err = post[struct{}](ctx, s.leader, "/place", placement{b.Key, member})
+		}
+		return done, err
 	}
 	return transfer{}, errors.Join(err, errors.New("the store has no other member"))
 }
 
-func member(args []string) error {
-	f, err := parseFlags(args, "port", "max-wait-time")
-	if err != nil {
-		return err
+// get returns "" for a key that the leader or its member does not have.
+func (s *store) get(ctx context.Context, key string) (string, error) {
+	member, err := post[string](ctx, s.leader, "/find", key)
+	if member == "" {
+		return "", err
 	}
-	s, err := storeFromEnv()
-	if err != nil {
-		return err
-	}
-	port, err := s.acceptInRange()
-	if err != nil {
-		return err
-	}
-	s.self = net.JoinHostPort(cmp.Or(os.Getenv("MOONCAKE_LOCAL_HOSTNAME"), "localhost"), port)
+	return post[string](ctx, member, "/read", key)
+}
 
-	// The REST port opens only once the leader knows this member.
-	joined := make(chan struct{})
-	go func() {
-		for join := sync.OnceFunc(func() { close(joined) }); ; time.Sleep(memberTTL / 5) {
-			ctx, cancel := context.WithTimeout(context.Background(), memberTTL/3)
-			if _, err := post[[]string](ctx, s.leader, "/ping", s.self); err != nil {
-				log.Print(err)
-			} else {
-				join()
-			}
-			cancel()
-		}
-	}()
-	<-joined
-	mux := http.NewServeMux()
-	mux.Handle("PUT /api/put", handle(func(ctx context.Context, _ struct{}) ([]transfer, error) {
-		done, err := s.put(ctx)
-		return []transfer{done}, err
-	}))
-	return serve(":"+f.or("port", "8080"), mux)
+// checkServer is what SGLang does under MOONCAKE_CHECK_SERVER. It does not know a backend's own admin port.
+func (s *store) checkServer(ctx context.Context) error {
+	host, _, _ := net.SplitHostPort(s.leader)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, "9003"))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }

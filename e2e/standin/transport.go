@@ -83,6 +83,8 @@ type transfer struct {
 	To        string `json:"to"`
 	Transport string `json:"transport"`
 	Bytes     int    `json:"bytes"`
+	// Block is the value that was put or found.
+	Block string `json:"block"`
 }
 
 // Twice the message is registered: more than a Pod may lock without a grant.
@@ -92,6 +94,8 @@ type offer struct {
 	Transport string
 	// Data is the payload itself on TCP.
 	Data []byte
+	// Block always travels here.
+	Block block
 }
 
 // accept takes transfers on a port, and returns it.
@@ -101,7 +105,15 @@ func (t transport) accept(port string) (string, error) {
 		return "", err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("POST /transfer", handle(t.receive))
+	var segment table
+	mux.Handle("POST /transfer", handle(func(ctx context.Context, o offer) (int, error) {
+		port, err := t.receive(ctx, o)
+		if err == nil {
+			segment.set(o.Block.Key, o.Block.Value)
+		}
+		return port, err
+	}))
+	mux.Handle("POST /read", handle(segment.get))
 	go func() { log.Fatal(serveOn(listener, mux)) }()
 	return port, nil
 }
@@ -155,12 +167,12 @@ func (t transport) receive(ctx context.Context, o offer) (int, error) {
 	return port, nil
 }
 
-func (t transport) send(ctx context.Context, leg, peer string) (transfer, error) {
-	o := offer{Transport: t.name()}
+func (t transport) send(ctx context.Context, leg, peer string, b block) (transfer, error) {
+	o := offer{Transport: t.name(), Block: b}
 	if t.device == "" {
 		o.Data = make([]byte, 1<<16)
 	}
-	done := transfer{leg, peer, t.name(), len(o.Data)}
+	done := transfer{leg, peer, t.name(), len(o.Data), b.Value}
 	port, err := post[int](ctx, peer, "/transfer", o)
 	if err != nil || t.device == "" {
 		return done, err
