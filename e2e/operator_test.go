@@ -2,13 +2,16 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 )
@@ -20,6 +23,8 @@ func TestOperator(t *testing.T) {
 		{"vLLM's prefill and decode", withStandIn, func(w *world, t *testing.T) { w.prefillAndDecodeTransfer(t, "vLLM") }},
 		{"SGLang's prefill and decode", withStandIn, func(w *world, t *testing.T) { w.prefillAndDecodeTransfer(t, "SGLang") }},
 		{"a backend changes its protocol", withStandIn, (*world).aBackendGoesFromTCPToRDMA},
+		{"adapters on two NUMA nodes", theLab, (*world).aMemberMayBindItsMemory},
+		{"another user's weights", theLab, (*world).rootReadsPrivateWeights},
 	})
 }
 
@@ -39,7 +44,7 @@ func (w *world) overVerbs(t *testing.T, receiver suite.Node, ask func() []suite.
 
 func (w *world) complete(t *testing.T, ns *suite.Namespace, name string) func() []suite.Transfer {
 	return func() []suite.Transfer {
-		return w.Ask(t, http.MethodPost, ns.Name, "services/"+name+":8000", "v1/completions")
+		return w.Ask(t, http.MethodPost, ns.Name, "services/"+name+":8000", "v1/completions", "")
 	}
 }
 
@@ -72,4 +77,40 @@ func (w *world) aBackendGoesFromTCPToRDMA(t *testing.T) {
 	after := w.Pods(t, ns.Name, "")
 	require.Len(t, after, 1)
 	assert.Equal(t, before[0].Status.ContainerStatuses[0].ContainerID, after[0].Status.ContainerStatuses[0].ContainerID)
+}
+
+// failsAsACopy starts one of the operator's Pods again with a change, and waits for its program to log a failure.
+func failsAsACopy(t *testing.T, ns *suite.Namespace, pod corev1.Pod, failure string, change func(*corev1.PodSpec)) {
+	t.Helper()
+	changed := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "copy", Namespace: ns.Name}, Spec: pod.Spec}
+	changed.Spec.NodeName = ""
+	change(&changed.Spec)
+	_, err := ns.Client.CoreV1().Pods(ns.Name).Create(t.Context(), changed, metav1.CreateOptions{})
+	require.NoError(t, err)
+	ns.DeleteLater("pod/copy")
+	ns.AwaitLog("copy", pod.Spec.Containers[0].Name, failure)
+}
+
+func (w *world) aMemberMayBindItsMemory(t *testing.T) {
+	ns := w.Namespace(t, suite.Restricted)
+	ns.DeleteLater("kvb/numa")
+	ns.MustApply(strings.Replace(suite.Backend("numa", "RDMA", "", w.nodes[0].Name), "name: all,", `name: all, env: [{name: STANDIN_TWO_NUMA_NODES, value: "1"}],`, 1))
+	ns.AwaitBackend("numa", v1alpha1.ConditionReady, "Ready")
+	member := w.Pods(t, suite.DriverNamespace, v1alpha1.LabelMemberSet+","+v1alpha1.LabelBackend+"=numa")[0]
+	ns.Template(*member.Spec.ResourceClaims[0].ResourceClaimTemplateName, suite.ClaimOf(deviceclass.NodeRDMA))
+	failsAsACopy(t, ns, member, "mbind failed: operation not permitted", func(pod *corev1.PodSpec) {
+		pod.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	})
+}
+
+func (w *world) rootReadsPrivateWeights(t *testing.T) {
+	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
+	w.OnHost(t, node, "mkdir -p /run/model && echo tuned >/run/model/weights && chown 1234 /run/model/weights && chmod 600 /run/model/weights")
+	ns.DeleteLater("mdep/private")
+	ns.MustApply(strings.NewReplacer("example/model", "example/model, volume: {hostPath: {path: /run/model}}", "runAsNonRoot: true", "runAsUser: 0").
+		Replace(suite.Model("private", "vLLM", "", suite.Role("Both", "None", node))))
+	ns.AwaitModel("private", v1alpha1.ConditionReady, "Ready")
+	failsAsACopy(t, ns, w.Pods(t, ns.Name, "")[0], "weights: permission denied", func(pod *corev1.PodSpec) {
+		pod.Containers[0].SecurityContext.Capabilities.Add = nil
+	})
 }

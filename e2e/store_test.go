@@ -53,6 +53,7 @@ func (s *store) membersProveTheirGrant(w *world, t *testing.T) {
 
 	stripped := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "no-claim", Namespace: ns.Name}, Spec: members[0].Spec}
 	stripped.Spec.ResourceClaims, stripped.Spec.InitContainers[0].Resources.Claims, stripped.Spec.Containers[0].Resources.Claims = nil, nil, nil
+	stripped.Spec.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 	_, err := w.Client.CoreV1().Pods(ns.Name).Create(t.Context(), stripped, metav1.CreateOptions{})
 	require.NoError(t, err)
 	ns.DeleteLater("pod/no-claim")
@@ -71,7 +72,7 @@ func (s *store) membersAndEnginesTransfer(w *world, t *testing.T) {
 	ns, members := s.open(t)
 	receiver := s.startEngine(ns, members)
 	moved := w.overVerbs(t, s.nodes[1], func() []suite.Transfer {
-		return w.Ask(t, http.MethodPut, suite.DriverNamespace, "pods/"+members[0].Name+":8080", "api/put")
+		return w.Ask(t, http.MethodPut, suite.DriverNamespace, "pods/"+members[0].Name+":8080", "api/put", "")
 	})
 	assert.Contains(t, moved.To, members[1].Status.PodIP+":")
 

@@ -3,30 +3,85 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
-// TestUpgradeFromTheRelease needs a lab that was booted with --released.
-func TestUpgradeFromTheRelease(t *testing.T) {
+// installReleased needs a lab that was booted with --released.
+func installReleased(t *testing.T, values string) *world {
 	w := connect(t)
 	if !suite.InLab() || !strings.Contains(w.OnHost(t, "node-1", "ls /layers"), "released") {
 		t.Skip("runs only in a lab with --released")
 	}
-	const driverOnly = "operator: {enabled: false}"
 	w.Uninstall(t)
 	// So that the released driver writes its own.
 	for _, node := range []string{"node-1", "node-2"} {
 		w.OnHost(t, node, "rm -f /var/lib/kubelet/plugins/fabric-dra.io/history.json")
 	}
-	w.InstallReleased(t, driverOnly)
+	w.InstallReleased(t, values)
 	w.survey(t)
+	return w
+}
+
+func TestUpgradeKeepsTheCache(t *testing.T) {
+	const values = "operator: {tolerations: [{operator: Exists}]}"
+	w := installReleased(t, values)
+	ns, first, second := w.Namespace(t, suite.Restricted), w.nodes[0].Name, w.nodes[1].Name
+	ns.DeleteLater("mdep/chat", "mdep/other", "kvb/kept")
+	ns.MustApply(suite.Backend("kept", "RDMA", "", first, second))
+	ns.AwaitBackend("kept", v1alpha1.ConditionReady, "Ready")
+	ns.MustApply(suite.Model("chat", "vLLM", suite.BoundTo("kept"), suite.Role("Both", "Required", first)))
+	ns.MustApply(suite.Model("other", "SGLang", suite.BoundTo("kept"), suite.Role("Both", "Required", second)))
+	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
+	ns.AwaitModel("other", v1alpha1.ConditionReady, "Ready")
+
+	containers := func(namespace, selector string) (ids []string) {
+		for _, pod := range w.Pods(t, namespace, selector) {
+			require.Nil(t, pod.DeletionTimestamp, pod.Name)
+			ids = append(ids, pod.Status.ContainerStatuses[0].ContainerID)
+		}
+		return ids
+	}
+	const ofStore = v1alpha1.LabelBackend + "=kept"
+	store, engines := containers(suite.DriverNamespace, ofStore), containers(ns.Name, "")
+	require.Equal(t, []int{3, 2}, []int{len(store), len(engines)})
+	members := w.Pods(t, suite.DriverNamespace, v1alpha1.LabelMemberSet+","+ofStore)
+	w.Ask(t, http.MethodPut, suite.DriverNamespace, "pods/"+members[0].Name+":8080", "api/put", `{"key": "k", "value": "before"}`)
+	prompt := func() string {
+		return w.Ask(t, http.MethodPost, ns.Name, "services/chat:8000", "v1/completions", `{"prompt": "hello"}`)[0].Leg
+	}
+	require.Equal(t, "store", prompt())
+
+	w.Install(t, values)
+	ns.AwaitBackend("kept", v1alpha1.ConditionUpToDate, "UpdateAvailable")
+	ns.AwaitModel("other", v1alpha1.ConditionUpToDate, "UnsafeSharing")
+	advice := ns.AwaitModel("chat", v1alpha1.ConditionUpToDate, "UnsafeSharing").Message
+	ns.AwaitBackend("kept", v1alpha1.ConditionFabricReady, "Proven")
+	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
+	assert.Equal(t, "before", string(w.Send(t, http.MethodGet, suite.DriverNamespace, "pods/"+members[1].Name+":8080", "api/get/k", "")))
+	assert.Equal(t, "hit", prompt())
+	assert.Equal(t, store, containers(suite.DriverNamespace, ofStore))
+	assert.Equal(t, engines, containers(ns.Name, ""))
+
+	_, command, _ := strings.Cut(advice, "run: kubectl ")
+	w.MustKubectl(t, strings.Fields(command)...)
+	ns.AwaitModel("chat", v1alpha1.ConditionUpToDate, "UpToDate")
+	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
+	assert.Equal(t, "store", prompt(), "the new engine reads nothing from under the old prefix")
+	assert.Equal(t, store, containers(suite.DriverNamespace, ofStore))
+}
+
+func TestUpgradeKeepsATransfer(t *testing.T) {
+	const driverOnly = "operator: {enabled: false}"
+	w := installReleased(t, driverOnly)
 	hasRails := func() bool {
 		return strings.Contains(w.MustKubectl(t, "get", "resourceslices", "--output=json"), `"railReason"`)
 	}

@@ -72,6 +72,8 @@ const (
 	LabelMemberSet       = DriverName + "/member-set"
 	LabelModelDeployment = DriverName + "/model-deployment"
 	LabelRole            = DriverName + "/role"
+	// LabelCachePrefix is on an engine with a store. Engines share blocks only if it is the same.
+	LabelCachePrefix = DriverName + "/cache-prefix"
 )
 
 // The conditions of both kinds.

@@ -13,4 +13,3 @@ spec:
       nodeSelector: {kvcache: "true"}
   allowedNamespaces:
     matchLabels: {team: inference}
-  networkPolicy: {}

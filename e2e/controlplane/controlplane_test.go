@@ -69,6 +69,7 @@ func TestWithDefaultGates(t *testing.T) {
 	isOld := !c.Version.AtLeast("1.36")
 	c.sideBySide(t, map[string]func(*cluster, *testing.T){
 		"one holder":       (*cluster).adaptersAreNotShared,
+		"no spare GPU":     (*cluster).enginesRollAndDrainWithNoSpareGPU,
 		"a shared group":   func(c *cluster, t *testing.T) { c.twoPodsHoldTheGroup(t, isOld) },
 		"a port goes down": (*cluster).aClaimWaitsForBrokenHardware,
 		"extended resource": func(c *cluster, t *testing.T) {

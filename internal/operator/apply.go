@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -81,20 +82,27 @@ func (o *operator) send(ctx context.Context, desired *unstructured.Unstructured,
 	return err
 }
 
-func (o *operator) compare(ctx context.Context, owner, object client.Object) (*change, error) {
+// manifest returns an object as it is applied, and a hash of all that decides what it does.
+func (o *operator) manifest(owner, object client.Object) (desired *unstructured.Unstructured, fingerprint string, err error) {
 	if err := controllerutil.SetControllerReference(owner, object, o.client.Scheme()); err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	desired, err := render.Manifest(object)
-	if err != nil {
-		return nil, err
+	if desired, err = render.Manifest(object); err != nil {
+		return nil, "", err
 	}
+	desired.SetAnnotations(nil)
+	desired.SetResourceVersion("")
 	encoded, err := json.Marshal(desired)
+	fingerprint = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	desired.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{annotationRendered: fingerprint}))
+	return desired, fingerprint, err
+}
+
+func (o *operator) compare(ctx context.Context, owner, object client.Object) (*change, error) {
+	desired, _, err := o.manifest(owner, object)
 	if err != nil {
 		return nil, err
 	}
-	desired.SetAnnotations(map[string]string{annotationRendered: fmt.Sprintf("%.8x", sha256.Sum256(encoded))})
-
 	live, err := o.find(ctx, object)
 	if err != nil || live == nil {
 		return &change{desired: desired}, err
@@ -111,6 +119,7 @@ func (o *operator) compare(ctx context.Context, owner, object client.Object) (*c
 	if contains(present, desired.Object) && len(intruders(live)) == 0 {
 		return nil, nil
 	}
+	desired.SetResourceVersion(object.GetResourceVersion())
 	// To leave replicas out would reset them, if we were the last to set them.
 	replicas, scalable, _ := unstructured.NestedInt64(present, "spec", "replicas")
 	if _, wanted, _ := unstructured.NestedInt64(desired.Object, "spec", "replicas"); scalable && !wanted && willOwnReplicas(live) {

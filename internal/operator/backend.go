@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -32,13 +30,23 @@ const (
 type backends struct{ *operator }
 
 func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBackend) (reconcile.Result, error) {
-	bound, err := r.holdWhileBound(ctx, backend)
-	if err != nil || backend.DeletionTimestamp != nil && len(bound) == 0 {
+	bound, err := r.boundTo(ctx, backend.Name)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	deleting := backend.DeletionTimestamp != nil
+	if err := r.holdWhileBound(ctx, backend, len(bound) > 0); err != nil || deleting && len(bound) == 0 {
 		return reconcile.Result{}, err
 	}
 
+	clients := clientsOf(bound)
 	rendered, refusal := admission.RenderBackend(backend, r.options)
+	r.admit(backend, rendered, clients)
 	seen, err := r.observe(ctx, backend, backendKinds(), rendered)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	waiting, err := r.holdBack(ctx, backend, rendered, hasSeen(backend, backend.Status.Conditions))
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -52,44 +60,34 @@ func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBacken
 
 	before := backend.DeepCopy()
 	r.describe(backend, &seen, refusal)
-	now := conditions(seen, refusal)
-	if len(bound) > 0 {
+	now := append(conditions(seen, refusal), waiting.condition(backend, seen, refusal), networkPolicyReady(backend.Spec, clients, refusal))
+	if deleting {
 		now = append(now, falseCondition(conditionDeletable, &admission.Refusal{Reason: "StillBound", Message: fmt.Sprintf(
-			"the deletion waits for %d ModelDeployments; delete them, or bind them elsewhere: %s", len(bound), strings.Join(bound[:min(len(bound), maxListed)], ", "))}))
+			"the deletion waits for %d ModelDeployments; delete them, or bind them elsewhere: %s", len(bound), listed(bound))}))
 	}
 	return next(seen, refusal), r.report(ctx, before, backend, &backend.Status.Conditions, now)
 }
 
-// holdWhileBound keeps the finalizer right, and returns the deployments that a deletion waits for.
-// One that only names the backend, and was never allowed to bind, cannot hold it.
-func (r backends) holdWhileBound(ctx context.Context, backend *v1alpha1.KVCacheBackend) (bound []string, err error) {
+// holdWhileBound keeps the finalizer right. A deployment that only names the backend, and was never allowed
+// to bind, cannot hold it.
+func (r backends) holdWhileBound(ctx context.Context, backend *v1alpha1.KVCacheBackend, bound bool) error {
 	var changed bool
 	if backend.DeletionTimestamp == nil {
 		changed = controllerutil.AddFinalizer(backend, finalizerBound)
-	} else {
-		var deployments v1alpha1.ModelDeploymentList
-		if err := r.client.List(ctx, &deployments, client.MatchingFields{byBackend: backend.Name}); err != nil {
-			return nil, err
-		}
-		for _, md := range deployments.Items {
-			if md.Status.Binding != nil && md.Status.Binding.Backend == backend.Name {
-				bound = append(bound, md.Namespace+"/"+md.Name)
-			}
-		}
-		slices.Sort(bound)
-		changed = len(bound) == 0 && controllerutil.RemoveFinalizer(backend, finalizerBound)
+	} else if !bound {
+		changed = controllerutil.RemoveFinalizer(backend, finalizerBound)
 	}
 	if !changed {
-		return bound, nil
+		return nil
 	}
 	// A patch, since an update would write the spec back in our spelling, and so change it.
 	patch, err := json.Marshal(struct {
 		Metadata finalizers `json:"metadata"`
 	}{finalizers{backend.ResourceVersion, backend.Finalizers}})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return bound, client.IgnoreNotFound(r.client.Patch(ctx, backend, client.RawPatch(types.MergePatchType, patch)))
+	return client.IgnoreNotFound(r.client.Patch(ctx, backend, client.RawPatch(types.MergePatchType, patch)))
 }
 
 type finalizers struct {

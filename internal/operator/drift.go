@@ -78,6 +78,13 @@ func intruders(live client.Object) sets.Set[string] {
 	return managers
 }
 
+// hasEditedTemplate tells whether an intruder has set something in a workload's Pod spec.
+func hasEditedTemplate(live client.Object) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != render.Manager && fieldsOf(entry)["f:spec"]["f:template"]["f:spec"] != nil
+	})
+}
+
 // reclaim makes the intruders' fields ours, so that the next apply removes them. By itself,
 // server-side apply keeps what others have added.
 func (o *operator) reclaim(ctx context.Context, live client.Object) error {

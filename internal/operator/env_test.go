@@ -52,6 +52,8 @@ type env struct {
 	server apiserver.Server
 	// writes counts the operator's requests that are not reads, its Lease and Events aside.
 	writes *atomic.Int64
+	// probe is the image that the next operator is given.
+	probe string
 }
 
 func TestOperator(t *testing.T) {
@@ -75,6 +77,8 @@ func TestOperator(t *testing.T) {
 		"autoscaling":        e.anAutoscalerKeepsItsReplicas,
 		"claim templates":    e.anOldTemplateGoesWhenUnused,
 		"fabric conditions":  e.fabricReadyNamesTheCause,
+		"network policy":     e.theStoreIsClosedByDefault,
+		"budgets":            e.aBudgetNeverBlocksForEver,
 		"allowed namespaces": e.selectorsMatchAsInKubernetes,
 	} {
 		t.Run(name, test)
@@ -108,7 +112,7 @@ func start(t *testing.T) env {
 	require.NoError(t, v1alpha1.AddToScheme(kinds))
 	c, err := client.New(server.Config, client.Options{Scheme: kinds})
 	require.NoError(t, err)
-	e := env{c, server, new(atomic.Int64)}
+	e := env{c, server, new(atomic.Int64), options().ProbeImage}
 	for _, backend := range []string{"TCP", "RDMA", "EFA"} {
 		require.EventuallyWithT(t, func(collect *assert.CollectT) {
 			assert.NoError(collect, e.apply(t, "", backendDoc(strings.ToLower(backend), backend, "allowedNamespaces: {}")))
@@ -136,7 +140,9 @@ func (e env) runOperator(t *testing.T) (stop func()) {
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
-	go func() { ended <- operator.Run(ctx, config, operator.Options{Options: options(), LeaderElection: true}) }()
+	settings := operator.Options{Options: options(), LeaderElection: true}
+	settings.ProbeImage = e.probe
+	go func() { ended <- operator.Run(ctx, config, settings) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		assert.NoError(t, <-ended)

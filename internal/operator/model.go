@@ -44,6 +44,16 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	// To take a changed backend is the owner's act too, and is not in the spec.
+	sameStore := binding == nil || md.Status.Binding != nil && *binding == *md.Status.Binding
+	waiting, err := r.holdBack(ctx, md, rendered, sameStore && hasSeen(md, md.Status.Conditions))
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	rendered, recheck, err := r.adjustBudgets(ctx, md, rendered, seen)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
 	if refusal == nil {
 		if refusal, err = r.converge(ctx, md, modelKinds(), rendered, seen); err != nil {
 			return reconcile.Result{}, err
@@ -56,12 +66,13 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	}
 	md.Status.Roles = roleStatuses(md, seen)
 	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Fabric.Access == v1alpha1.AccessRequired })
-	now := conditions(seen, refusal)
+	now := append(conditions(seen, refusal), waiting.condition(md, seen, refusal))
 	if mismatch != nil {
 		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionFabricReady }),
 			falseCondition(v1alpha1.ConditionFabricReady, mismatch))
 	}
-	return next(seen, refusal), r.report(ctx, before, md, &md.Status.Conditions, now)
+	result := reconcile.Result{RequeueAfter: sooner(next(seen, refusal).RequeueAfter, recheck)}
+	return result, r.report(ctx, before, md, &md.Status.Conditions, now)
 }
 
 // bind returns the binding to render, and what is wrong with the backend as it is now. Only the

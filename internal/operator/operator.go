@@ -99,7 +99,8 @@ func cacheOptions(backendNamespace string) cache.Options {
 		ByObject: map[client.Object]cache.ByObject{
 			&v1alpha1.KVCacheBackend{}: all, &v1alpha1.ModelDeployment{}: all, &resourceapi.DeviceClass{}: all, &corev1.Namespace{}: all,
 			&appsv1.DaemonSet{}: inBackendNamespace, &networkingv1.NetworkPolicy{}: inBackendNamespace,
-			&corev1.Pod{}: {Transform: cache.TransformStripManagedFields()},
+			&policyv1.PodDisruptionBudget{}: all,
+			&corev1.Pod{}:                   {Transform: cache.TransformStripManagedFields()},
 		},
 	}
 }

@@ -144,7 +144,7 @@ func checkCommand(t *testing.T, c combination, pod corev1.PodTemplateSpec) {
 		assert.Equal(t, c.store != "" && c.connector != "", strings.Contains(line, "MultiConnector"))
 		if c.store != "" {
 			assert.JSONEq(t, fmt.Sprintf(`{"mode": "standalone-store", "metadata_server": "P2PHANDSHAKE", "master_server_address": %q,
-				"global_segment_size": 0, "local_buffer_size": "4GB", "protocol": %q, "device_name": ""}`, leader, protocol), pod.Annotations["fabric-dra.io/mooncake-config"])
+				"global_segment_size": 0, "local_buffer_size": 4294967296, "protocol": %q, "device_name": ""}`, leader, protocol), pod.Annotations["fabric-dra.io/mooncake-config"])
 		}
 		return
 	}
@@ -234,7 +234,7 @@ func (e env) longNamesAndOddTextWork(t *testing.T) {
 	pod := e.engines(t, ns, "odd-a")
 	engine := pod.Spec.Containers[0]
 	assert.Equal(t, []string{"vllm", "serve"}, engine.Command)
-	assert.Equal(t, []string{"/models/weights", "--served-model-name", "my model $$(TOKEN)", "--host", "0.0.0.0", "--port", "8000", "--chat-template", "a b; $$$ $HOME"}, engine.Args)
+	assert.Equal(t, []string{"/models/weights", "--served-model-name", "my model $$(TOKEN)", "--host", "0.0.0.0", "--port", "8000", "--shutdown-timeout", "120", "--chat-template", "a b; $$$ $HOME"}, engine.Args)
 	assert.Contains(t, engine.VolumeMounts, corev1.VolumeMount{Name: "weights", MountPath: "/models/weights", SubPath: "v2", ReadOnly: true})
 	assert.Equal(t, []string{"/work", "other", "b"}, []string{engine.WorkingDir, pod.Spec.Containers[1].Image, pod.Annotations["a"]})
 }

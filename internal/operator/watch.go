@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -104,27 +105,29 @@ func (o *operator) watchModels(mgr manager.Manager) error {
 		return client.MatchingFields{byBackend: backend.GetName()}
 	})
 	inside := o.enqueue(list, func(namespace client.Object) client.ListOption { return client.InNamespace(namespace.GetName()) })
+	beside := o.enqueue(list, func(budget client.Object) client.ListOption { return client.InNamespace(budget.GetNamespace()) })
+	foreign := predicate.NewPredicateFuncs(func(budget client.Object) bool { return budget.GetLabels()[render.LabelManagedBy] != render.Manager })
 	reapplied := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return appliedOf(e.ObjectOld.(*v1alpha1.KVCacheBackend)) != appliedOf(e.ObjectNew.(*v1alpha1.KVCacheBackend))
 	}}
 	return o.controller(mgr, &v1alpha1.ModelDeployment{}, list, modelKinds()).
 		Watches(&v1alpha1.KVCacheBackend{}, naming, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, reapplied))).
 		Watches(&corev1.Namespace{}, inside, builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(&policyv1.PodDisruptionBudget{}, beside, builder.WithPredicates(foreign, predicate.GenerationChangedPredicate{})).
 		Complete(reconcile.AsReconciler(o.client, models{o}))
 }
 
 func (o *operator) watchBackends(mgr manager.Manager) error {
-	// Only a backend that is being deleted cares who is bound to it.
-	leaving := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, md client.Object) (requests []reconcile.Request) {
-		for _, name := range backendsOf(md) {
-			var backend v1alpha1.KVCacheBackend
-			if key := (client.ObjectKey{Name: name}); o.client.Get(ctx, key, &backend) == nil && backend.DeletionTimestamp != nil {
-				requests = append(requests, reconcile.Request{NamespacedName: key})
-			}
+	served := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, md client.Object) []reconcile.Request {
+		if name := needsOf(md.(*v1alpha1.ModelDeployment)).backend; name != "" {
+			return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: name}}}
 		}
-		return requests
+		return nil
 	})
+	otherNeeds := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return needsOf(e.ObjectOld.(*v1alpha1.ModelDeployment)) != needsOf(e.ObjectNew.(*v1alpha1.ModelDeployment))
+	}}
 	return o.controller(mgr, &v1alpha1.KVCacheBackend{}, &v1alpha1.KVCacheBackendList{}, backendKinds()).
-		Watches(&v1alpha1.ModelDeployment{}, leaving).
+		Watches(&v1alpha1.ModelDeployment{}, served, builder.WithPredicates(otherNeeds)).
 		Complete(reconcile.AsReconciler(o.client, backends{o}))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -64,19 +65,26 @@ func hasReason(conditions []metav1.Condition, generation int64, kind, reason str
 type Transfer struct {
 	Leg, To, Transport string
 	Bytes              int
+	Block              string
 }
 
-// Ask sends the stand-in a request through the API server's proxy, to a target such as
-// "services/chat:8000", and returns the transfers that it made.
-func (c *Cluster) Ask(t *testing.T, method, namespace, target, path string) (transfers []Transfer) {
+// Ask is Send for a request that the stand-in answers with the transfers that it made.
+func (c *Cluster) Ask(t *testing.T, method, namespace, target, path, body string) (transfers []Transfer) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal(c.Send(t, method, namespace, target, path, body), &transfers))
+	return transfers
+}
+
+// Send makes a request through the API server's proxy, to a target such as "services/chat:8000".
+func (c *Cluster) Send(t *testing.T, method, namespace, target, path, body string) (answer []byte) {
 	t.Helper()
 	// A Service has its endpoints a moment after its Pods are ready.
-	Await(t, target+" to answer", func(ctx context.Context) error {
-		raw, err := c.Client.CoreV1().RESTClient().Verb(method).AbsPath("/api/v1/namespaces", namespace, target, "proxy", path).DoRaw(ctx)
-		if err != nil {
-			return fmt.Errorf("%w: %s", err, raw)
+	Await(t, target+" to answer", func(ctx context.Context) (err error) {
+		request := c.Client.CoreV1().RESTClient().Verb(method).AbsPath("/api/v1/namespaces", namespace, target, "proxy", path)
+		if answer, err = request.Body([]byte(body)).DoRaw(ctx); err != nil {
+			return fmt.Errorf("%w: %s", err, answer)
 		}
-		return json.Unmarshal(raw, &transfers)
+		return nil
 	})
-	return transfers
+	return answer
 }

@@ -42,8 +42,8 @@ func Backend(given *v1alpha1.KVCacheBackend, options Options) ([]Object, error) 
 	b := newBackend(given, options)
 	leader, err := b.leader()
 	var objects []Object
-	if b.NetworkPolicy != nil {
-		objects = append(objects, b.networkPolicy())
+	if HasNetworkPolicy(given.Spec) {
+		objects = append(objects, NetworkPolicy(given, Clients{}, options))
 	}
 	objects = append(objects, leader...)
 	for i, set := range b.Members {

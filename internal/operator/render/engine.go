@@ -22,10 +22,11 @@ const (
 )
 
 func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
-	name, roleType := Name(m.name, role.Name), cmp.Or(role.Type, v1alpha1.RoleBoth)
+	name, inputs := Name(m.name, role.Name), m.engineInputs(role)
+	role.Type = cmp.Or(role.Type, v1alpha1.RoleBoth)
 	// A selector cannot change, and a role's type can.
 	selector := m.selector(Engine, map[string]string{v1alpha1.LabelRole: role.Name})
-	p := m.newPod(Engine, m.Engine.Image, union(selector, ofType(roleType)))
+	p := m.newPod(Engine, m.Engine.Image, union(selector, ofType(role.Type)))
 	p.useHostNetwork(role.HostNetwork)
 	p.addPort("http", m.port)
 	// Loading weights can take half an hour. There is no liveness probe: a busy engine answers late.
@@ -37,25 +38,45 @@ func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
 		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, HostPath: v.HostPath, NFS: v.NFS, CSI: v.CSI, Image: v.Image}
 		p.mount(corev1.Volume{Name: "weights", VolumeSource: source}, corev1.VolumeMount{MountPath: weightsPath, SubPath: v.SubPath, ReadOnly: true})
 	}
-	m.program.configure(m, p, roleType)
+	pinned := m.program.configure(m, p, role)
 
 	var objects []Object
 	if devices := m.devices(p, role); len(devices.Requests) > 0 {
 		objects = append(objects, m.claim(p, name, devices))
 	}
 	template, err := p.finish(role.Workload, path)
-	engines := deployment(m.meta(name, selector), selector, role.Replicas, template)
+	if err != nil {
+		return nil, err
+	}
+	// Before the defaults, none of which touches a block.
+	m.setCachePrefix(&template, role)
+	spec := &template.Spec
+	requestPinned(spec, role, pinned)
+	leaveGracefully(spec, flagNumber(role.Args, "shutdown-timeout", drainTimeout))
+	letRootRead(spec)
+	poolConnections(spec)
+	if m.store != nil {
+		outliveTheLeader(spec)
+	}
+
+	engines := deployment(stamped(m.meta(name, selector), inputs, template), selector, role.Replicas, template)
 	engines.Spec.Strategy = strategy(ptr.Deref(role.Strategy, appsv1.DeploymentStrategy{}))
-	return append(objects, engines), err
+	return append(objects, engines, disruptionBudget(m.meta(name, selector), selector)), nil
 }
 
-// strategy spells out the defaults. Those of the API server would belong to nobody, and
-// stay in the way of a later change to Recreate.
+// strategy spells out the defaults. Those of the API server would belong to nobody, stay in the way of a
+// later change to Recreate, and add a Pod before they remove one, which needs a spare GPU.
 func strategy(given appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
-	if given.Type = cmp.Or(given.Type, appsv1.RollingUpdateDeploymentStrategyType); given.Type == appsv1.RollingUpdateDeploymentStrategyType {
-		rolling, quarter := ptr.Deref(given.RollingUpdate, appsv1.RollingUpdateDeployment{}), new(intstr.FromString("25%"))
-		given.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: cmp.Or(rolling.MaxSurge, quarter), MaxUnavailable: cmp.Or(rolling.MaxUnavailable, quarter)}
+	given.Type = cmp.Or(given.Type, appsv1.RollingUpdateDeploymentStrategyType)
+	if given.Type != appsv1.RollingUpdateDeploymentStrategyType {
+		return given
 	}
+	rolling, quarter := ptr.Deref(given.RollingUpdate, appsv1.RollingUpdateDeployment{}), new(intstr.FromString("25%"))
+	unavailable, surge := cmp.Or(rolling.MaxUnavailable, quarter), new(intstr.FromInt32(0))
+	if strings.Trim(unavailable.String(), "0%") == "" {
+		surge = quarter
+	}
+	given.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: cmp.Or(rolling.MaxSurge, surge), MaxUnavailable: unavailable}
 	return given
 }
 

@@ -24,7 +24,7 @@ func (b backend) leader() ([]Object, error) {
 	}
 
 	// Two leaders at once would each know half of the keys.
-	leader := deployment(b.meta(Name(b.name), selector), selector, new(int32(1)), template)
+	leader := deployment(stamped(b.meta(Name(b.name), selector), b.leaderInputs(), template), selector, new(int32(1)), template)
 	leader.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	ports := []corev1.ServicePort{{Name: "rpc", Port: b.leaderPort}, {Name: "admin", Port: b.adminPort}}
 	return []Object{service(b.meta(Name(b.name), selector), selector, ports...), leader}, nil

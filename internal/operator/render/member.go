@@ -44,7 +44,7 @@ func (b backend) members(set v1alpha1.MemberSet, path string) ([]Object, error) 
 	p.joinStore(v1alpha1.RemoteStore{Address: b.address(), Transport: b.Transport})
 	p.setEnv("MC_MIN_RPC_PORT", fmt.Sprint(b.transferMin))
 	p.setEnv("MC_MAX_RPC_PORT", fmt.Sprint(b.transferMax))
-	pinned := p.giveMemory(set)
+	pinned := p.giveMemory(set, protocol)
 
 	var objects []Object
 	if onFabric(protocol) {
@@ -53,12 +53,26 @@ func (b backend) members(set v1alpha1.MemberSet, path string) ([]Object, error) 
 		p.keepInZone(b.Transport, b.namespace, peers)
 		objects = append(objects, b.claim(p, name, devices))
 	}
+	if protocol == v1alpha1.ProtocolRDMA {
+		p.allowMbind()
+	}
 	template, err := p.finish(set.Workload, path)
+	if err != nil {
+		return nil, err
+	}
+	poolConnections(&template.Spec)
 	return append(objects, &appsv1.DaemonSet{
 		TypeMeta:   kind(appsv1.SchemeGroupVersion, "DaemonSet"),
-		ObjectMeta: b.meta(name, selector),
+		ObjectMeta: stamped(b.meta(name, selector), b.memberInputs(set), template),
 		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
-	}), err
+	}), nil
+}
+
+// allowMbind is for a member whose adapters are on several NUMA nodes. It binds a part of its segment to each, and
+// exits if it cannot. A runtime's default profile allows that only with SYS_NICE, which the baseline level forbids.
+func (p *pod) allowMbind() {
+	p.Spec.InitContainers[0].SecurityContext.SeccompProfile = p.Spec.SecurityContext.SeccompProfile
+	p.Spec.SecurityContext.SeccompProfile = nil
 }
 
 // membersOn selects a backend's members, less any of an earlier protocol that are still leaving.
@@ -75,8 +89,8 @@ func (p *pod) joinStore(store v1alpha1.RemoteStore) {
 	p.pinMooncake(store.Protocol)
 }
 
-// giveMemory returns how much the member pins.
-func (p *pod) giveMemory(set v1alpha1.MemberSet) resource.Quantity {
+// giveMemory returns the least that the member pins.
+func (p *pod) giveMemory(set v1alpha1.MemberSet, protocol v1alpha1.Protocol) resource.Quantity {
 	capacity, buffer := set.Capacity.Value(), int64(defaultLocalBuffer)
 	if set.LocalBuffer != nil {
 		buffer = set.LocalBuffer.Value()
@@ -93,14 +107,21 @@ func (p *pod) giveMemory(set v1alpha1.MemberSet) resource.Quantity {
 	if set.HugePages == "1Gi" {
 		page, spelling = 1<<30, "1GB"
 	}
-	whole := func(n int64) int64 { return (n + page - 1) / page * page }
-	pinned := bytesOf(whole(capacity) + whole(buffer))
+	segment := roundUp(capacity, page)
+	if protocol == v1alpha1.ProtocolRDMA {
+		// Each NUMA node that has an adapter gets an equal number of pages.
+		for _, nodes := range []int64{2, 3, 4, 6, 8} {
+			segment = max(segment, roundUp(capacity, nodes*page))
+		}
+	}
 	p.setEnv("MC_STORE_USE_HUGEPAGE", "1")
 	p.setEnv("MC_STORE_HUGEPAGE_SIZE", spelling)
-	p.requestExactly(corev1.ResourceName(corev1.ResourceHugePagesPrefix+set.HugePages), pinned)
+	p.requestExactly(corev1.ResourceName(corev1.ResourceHugePagesPrefix+set.HugePages), bytesOf(segment+roundUp(buffer, page)))
 	p.request(corev1.ResourceMemory, bytesOf(buffer+memberOverhead))
-	return pinned
+	return bytesOf(roundUp(capacity, page) + roundUp(buffer, page))
 }
+
+func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
 
 // Capacity returns the bytes that a Pod gives to its store, which during a rollout are not yet the spec's.
 func Capacity(pod *corev1.Pod) (bytes int64) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
@@ -18,12 +19,16 @@ type model struct {
 	owner
 	v1alpha1.ModelDeploymentSpec
 
+	// given is the spec without them.
+	given v1alpha1.ModelDeploymentSpec
+
 	name    string
 	program program
 	port    int32
 	// store is nil for none; backend is empty if it is remote.
 	store   *v1alpha1.RemoteStore
 	backend string
+	cache   v1alpha1.KVCache
 	// split means Prefill and Decode roles. Only then is there a connector.
 	split bool
 }
@@ -32,7 +37,8 @@ type model struct {
 type program struct {
 	connector    v1alpha1.Connector
 	transferPort int32
-	configure    func(m model, p *pod, role v1alpha1.RoleType)
+	// configure returns the host memory that each rank pins.
+	configure func(m model, p *pod, role v1alpha1.Role) (pinned int64)
 
 	routerImage   v1alpha1.Image
 	routerCommand []string
@@ -74,7 +80,9 @@ func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options O
 	m := model{
 		owner:               owner{options, md.Namespace, ModelLabel(md.Name)},
 		ModelDeploymentSpec: md.Spec,
+		given:               md.Spec,
 		name:                md.Name,
+		cache:               ptr.Deref(md.Spec.KVCache, v1alpha1.KVCache{}),
 		program:             vLLM(),
 		port:                portOr(md.Spec.Engine.Port, DefaultEnginePort),
 		split:               slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool { return r.Type == v1alpha1.RolePrefill }),
@@ -105,9 +113,4 @@ func (m model) fabric() v1alpha1.Transport {
 		return m.store.Transport
 	}
 	return v1alpha1.Transport{Protocol: m.Transfer.Protocol, DeviceClassName: m.Transfer.DeviceClassName, Zone: m.Transfer.Zone}
-}
-
-// cachePrefix keeps models apart in a store, whose keys omit the revision and the data type.
-func (m model) cachePrefix() string {
-	return "m" + digest(fmt.Sprintf("%q", m.Model.Name)) + digest(fmt.Sprintf("%q %q", m.Model.Revision, m.Model.KVDtype))
 }

@@ -3,6 +3,7 @@ package render
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,19 @@ func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *in
 		TypeMeta:   kind(appsv1.SchemeGroupVersion, "Deployment"),
 		ObjectMeta: meta,
 		Spec:       appsv1.DeploymentSpec{Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
+	}
+}
+
+// disruptionBudget lets a drain take one ready Pod at a time, and any that is not ready.
+func disruptionBudget(meta metav1.ObjectMeta, selector map[string]string) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		TypeMeta:   kind(policyv1.SchemeGroupVersion, "PodDisruptionBudget"),
+		ObjectMeta: meta,
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:                   &metav1.LabelSelector{MatchLabels: selector},
+			MaxUnavailable:             new(intstr.FromInt32(1)),
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
 	}
 }
 

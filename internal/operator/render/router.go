@@ -27,12 +27,19 @@ func (m model) router() ([]Object, error) {
 		p.addArgs("--" + strings.ToLower(string(role)) + "-selector")
 		p.addArgs(strings.Split(labels.Set(union(m.label, ofType(role))).String(), ",")...)
 	}
+	// A router keeps an engine that was unready when it was deleted, and by default finds out after minutes.
+	p.defaultFlag(m.Router.Args, "health-check-interval-secs", 5)
 	p.addPort("http", port)
 	p.addPort("metrics", metricsPort)
-	p.main().ReadinessProbe = httpProbe("http", "/health")
+	// At /health, vLLM's fails while any one engine does, and both pass with no engine at all.
+	p.main().ReadinessProbe = httpProbe("http", "/readiness")
 	p.request(corev1.ResourceCPU, resource.MustParse("100m"))
 	p.request(corev1.ResourceMemory, resource.MustParse("128Mi"))
 	template, err := p.finish(m.Router.Workload, "spec.router")
+	if err != nil {
+		return nil, err
+	}
+	leaveGracefully(&template.Spec, drainTimeout)
 
 	return []Object{
 		&corev1.ServiceAccount{TypeMeta: kind(corev1.SchemeGroupVersion, "ServiceAccount"), ObjectMeta: m.meta(name, selector)},
@@ -45,6 +52,7 @@ func (m model) router() ([]Object, error) {
 			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: m.namespace}},
 		},
-		deployment(m.meta(name, selector), selector, m.Router.Replicas, template),
-	}, err
+		deployment(stamped(m.meta(name, selector), m.routerInputs(), template), selector, m.Router.Replicas, template),
+		disruptionBudget(m.meta(name, selector), selector),
+	}, nil
 }

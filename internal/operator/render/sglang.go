@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,29 +19,46 @@ func sgLang() program {
 	}
 }
 
-func configureSGLang(m model, p *pod, role v1alpha1.RoleType) {
+// sgLangPool is a low estimate of twice a GPU's KV memory, which depends on the GPU and the model. To fix the size
+// instead would stop each release of SGLang that insists on a pool larger than the GPU's.
+const sgLangPool = 32 << 30
+
+func configureSGLang(m model, p *pod, role v1alpha1.Role) (pinned int64) {
 	p.main().Command = []string{"python3", "-m", "sglang.launch_server"}
 	p.addArgs("--model-path", m.weights())
 	p.addArgs(m.commonArgs()...)
-
 	if m.store != nil {
 		// Both roles need the same size.
 		p.addArgs("--page-size", "64")
 	}
 	// Decode turns off the radix cache, which the hierarchical cache needs.
-	if m.store != nil && role != v1alpha1.RoleDecode {
-		p.addArgs("--enable-hierarchical-cache", "--hicache-storage-backend", "mooncake", "--hicache-storage-backend-extra-config",
-			encode(map[string]string{"extra_backend_tag": m.cachePrefix()}))
-		p.joinStore(*m.store)
-		// Otherwise each engine becomes a member.
-		p.setEnv(segmentSize, "0")
-		// Its warm-up fails until the store has a member.
-		p.setEnv("MOONCAKE_CHECK_SERVER", "true")
+	if m.store != nil && role.Type != v1alpha1.RoleDecode {
+		pinned = m.useHierarchicalCache(p, role)
 	}
-	if !m.split {
-		return
+	if m.split {
+		m.disaggregate(p, role.Type)
 	}
+	return pinned
+}
 
+func (m model) useHierarchicalCache(p *pod, role v1alpha1.Role) (pinned int64) {
+	p.addArgs("--enable-hierarchical-cache", "--hicache-storage-backend", "mooncake", "--hicache-storage-backend-extra-config",
+		encode(map[string]string{"extra_backend_tag": prefixPlaceholder}))
+	p.joinStore(*m.store)
+	// Otherwise each engine becomes a member.
+	p.setEnv(segmentSize, "0")
+
+	// SGLang counts in whole decimal gigabytes.
+	const gigabyte = 1e9
+	var size int64
+	if m.cache.HostBuffer != nil {
+		size = max(1, m.cache.HostBuffer.Value()/gigabyte)
+		p.defaultFlag(role.Args, "hicache-size", size)
+	}
+	return cmp.Or(flagNumber(role.Args, "hicache-size", size)*gigabyte, sgLangPool)
+}
+
+func (m model) disaggregate(p *pod, role v1alpha1.RoleType) {
 	backend := "nixl"
 	if m.Transfer.Connector == v1alpha1.ConnectorNIXL {
 		p.setEnv("SGLANG_DISAGGREGATION_NIXL_BACKEND", m.nixlBackend())

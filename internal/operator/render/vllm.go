@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,18 +31,24 @@ type kvTransferConfig struct {
 }
 
 type connectorExtra struct {
-	Backends    []string           `json:"backends,omitempty"`
-	CachePrefix string             `json:"cache_prefix,omitempty"`
+	Backends    []string `json:"backends,omitempty"`
+	CachePrefix string   `json:"cache_prefix,omitempty"`
+	// LookupAsync keeps a silent leader from holding up every request's step.
+	LookupAsync bool               `json:"lookup_async,omitempty"`
 	Connectors  []kvTransferConfig `json:"connectors,omitempty"`
 }
 
-func configureVLLM(m model, p *pod, role v1alpha1.RoleType) {
+const vLLMBuffer = 4 << 30
+
+func configureVLLM(m model, p *pod, role v1alpha1.Role) (pinned int64) {
 	p.main().Command = []string{"vllm", "serve"}
 	p.addArgs(m.weights())
 	p.addArgs(m.commonArgs()...)
+	// Without it, vLLM aborts the requests that it has.
+	p.defaultFlag(role.Args, "shutdown-timeout", drainTimeout)
 
 	directRole, storeRole := "kv_producer", "kv_both"
-	if role == v1alpha1.RoleDecode {
+	if role.Type == v1alpha1.RoleDecode {
 		directRole, storeRole = "kv_consumer", "kv_consumer"
 	}
 	var connectors []kvTransferConfig
@@ -52,14 +59,16 @@ func configureVLLM(m model, p *pod, role v1alpha1.RoleType) {
 		p.addPort("transfer", int32(m.Transfer.Port))
 	}
 	if m.store != nil {
-		connectors = append(connectors, kvTransferConfig{Connector: "MooncakeStoreConnector", Role: storeRole, Extra: connectorExtra{CachePrefix: m.cachePrefix()}})
-		p.mountStoreConfig(*m.store)
+		extra := connectorExtra{CachePrefix: prefixPlaceholder, LookupAsync: true}
+		connectors = append(connectors, kvTransferConfig{Connector: "MooncakeStoreConnector", Role: storeRole, Extra: extra})
+		pinned = cmp.Or(m.cache.HostBuffer, new(bytesOf(vLLMBuffer))).Value()
+		p.mountStoreConfig(*m.store, pinned)
 	}
 
 	var config kvTransferConfig
 	switch len(connectors) {
 	case 0:
-		return
+		return 0
 	case 1:
 		config = connectors[0]
 	default:
@@ -67,27 +76,28 @@ func configureVLLM(m model, p *pod, role v1alpha1.RoleType) {
 	}
 	// A lost member should cost time, not requests. But the policy covers both connectors,
 	// and would hide a broken leg from prefill to decode.
-	if m.store != nil && role != v1alpha1.RoleDecode {
+	if m.store != nil && role.Type != v1alpha1.RoleDecode {
 		config.LoadFailurePolicy = "recompute"
 	}
 	p.addArgs("--kv-transfer-config", encode(config))
+	return pinned
 }
 
 const storeConfigVolume = "mooncake-config"
 
 // mountStoreConfig keeps the file in an annotation, so that each Pod has the one it was made with.
-func (p *pod) mountStoreConfig(store v1alpha1.RemoteStore) {
+func (p *pod) mountStoreConfig(store v1alpha1.RemoteStore, buffer int64) {
 	const annotation, dir, file = v1alpha1.DriverName + "/mooncake-config", "/etc/mooncake", "config.json"
 	p.Annotations = map[string]string{annotation: encode(struct {
 		Mode           string `json:"mode"`
 		MetadataServer string `json:"metadata_server"`
 		Leader         string `json:"master_server_address"`
 		SegmentSize    int    `json:"global_segment_size"`
-		BufferSize     string `json:"local_buffer_size"`
+		BufferSize     int64  `json:"local_buffer_size"`
 		Protocol       string `json:"protocol"`
 		// The devices are not known before allocation; the claim's MC_TE_FILTERS names them.
 		Devices string `json:"device_name"`
-	}{"standalone-store", "P2PHANDSHAKE", store.Address, 0, "4GB", lower(store.Protocol), ""})}
+	}{"standalone-store", "P2PHANDSHAKE", store.Address, 0, buffer, lower(store.Protocol), ""})}
 	p.mount(corev1.Volume{Name: storeConfigVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
 		Items: []corev1.DownwardAPIVolumeFile{{Path: file, FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + annotation + "']"}}},
 	}}}, corev1.VolumeMount{MountPath: dir, ReadOnly: true})

@@ -1,0 +1,69 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+)
+
+func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
+	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	c.MustKubectl(t, "patch", "node", n.Name, "--subresource=status", "--patch",
+		`{"status": {"capacity": {"example.com/gpu": "2"}, "allocatable": {"example.com/gpu": "2"}}}`)
+	ns.DeleteLater("mdep/chat")
+	for _, arg := range []string{"--first", "--second"} {
+		ns.MustApply(suite.Model("chat", "vLLM", "",
+			suite.Role("Both", "None", n.Name, "replicas: 2", "gpus: {count: 1, resourceName: example.com/gpu}", "args: ["+arg+"]")))
+		suite.Await(t, "two engines with "+arg, func(context.Context) error {
+			pods := c.Pods(t, ns.Name, "")
+			for _, pod := range pods {
+				if args := pod.Spec.Containers[0].Args; args[len(args)-1] != arg || pod.Status.Phase != corev1.PodRunning || len(pods) != 2 {
+					return fmt.Errorf("of %d Pods, one is %s with %q", len(pods), pod.Status.Phase, args)
+				}
+			}
+			if len(pods) == 0 {
+				return errors.New("there is none")
+			}
+			return nil
+		})
+	}
+	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
+
+	engines, pods := c.Pods(t, ns.Name, ""), c.Client.CoreV1().Pods(ns.Name)
+	evict := func(i int) func(context.Context) error {
+		return func(ctx context.Context) error {
+			return pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: engines[i].Name}})
+		}
+	}
+	c.MustKubectl(t, "cordon", n.Name)
+	suite.Await(t, "the first engine to be evicted", evict(0))
+	var waiting string
+	suite.Await(t, "its replacement to find no node", func(context.Context) error {
+		for _, pod := range c.Pods(t, ns.Name, "") {
+			if pod.Spec.NodeName == "" && len(pod.Status.Conditions) > 0 {
+				waiting = pod.Name
+				return nil
+			}
+		}
+		return errors.New("no Pod waits")
+	})
+	assert.ErrorContains(t, evict(1)(t.Context()), "disruption budget")
+
+	longAgo := time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)
+	_, err := pods.Patch(t.Context(), waiting, types.StrategicMergePatchType,
+		fmt.Appendf(nil, `{"status": {"conditions": [{"type": "PodScheduled", "lastTransitionTime": %q}]}}`, longAgo), metav1.PatchOptions{}, "status")
+	require.NoError(t, err)
+	suite.Await(t, "the second engine to be evicted", evict(1))
+}

@@ -1,0 +1,117 @@
+package operator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
+)
+
+// How long a drain waits for a Pod: to get a node, as from an autoscaler, and then to load its model.
+const (
+	schedulingPatience = 10 * time.Minute
+	startPatience      = 35 * time.Minute
+)
+
+// adjustBudgets keeps the rendered disruption budgets from blocking a drain for ever. It returns the objects
+// to apply, and how soon that may change without an event, or 0.
+func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered []render.Object, seen observed) ([]render.Object, time.Duration, error) {
+	var existing policyv1.PodDisruptionBudgetList
+	if err := r.client.List(ctx, &existing, client.InNamespace(owner.GetNamespace())); err != nil {
+		return nil, 0, err
+	}
+	others := slices.DeleteFunc(existing.Items, func(b policyv1.PodDisruptionBudget) bool { return b.Labels[render.LabelManagedBy] == render.Manager })
+
+	var kept []render.Object
+	var recheck time.Duration
+	for _, object := range rendered {
+		if budget, ok := object.(*policyv1.PodDisruptionBudget); ok {
+			// Kubernetes never evicts a Pod that has two budgets.
+			if hasBudget(others, budget.Name, podLabels(rendered, budget.Name)) {
+				continue
+			}
+			stuck, wait := stuckPods(budget, seen)
+			budget.Spec.MaxUnavailable, recheck = new(intstr.FromInt(1+stuck)), sooner(recheck, wait)
+		}
+		kept = append(kept, object)
+	}
+	return kept, recheck, nil
+}
+
+func podLabels(rendered []render.Object, workload string) labels.Set {
+	for _, object := range rendered {
+		if template := render.Template(object); template != nil && object.GetName() == workload {
+			return template.Labels
+		}
+	}
+	return nil
+}
+
+func hasBudget(budgets []policyv1.PodDisruptionBudget, name string, pod labels.Set) bool {
+	return slices.ContainsFunc(budgets, func(b policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+		return b.Name == name || err == nil && selector.Matches(pod)
+	})
+}
+
+// stuckPods counts the Pods that a drain should no longer wait for, and says when the next will be one.
+func stuckPods(budget *policyv1.PodDisruptionBudget, seen observed) (stuck int, recheck time.Duration) {
+	count := func(pods int, since metav1.Time, patience time.Duration) {
+		if left := patience - seen.Now.Sub(since.Time); left > 0 {
+			recheck = sooner(recheck, left)
+		} else {
+			stuck += pods
+		}
+	}
+	existing := 0
+	for _, e := range seen.Pods {
+		if !labels.SelectorFromSet(budget.Spec.Selector.MatchLabels).Matches(labels.Set(e.Pod.Labels)) {
+			continue
+		}
+		existing++
+		if e.Pod.Spec.NodeName == "" {
+			count(1, since(e.Pod, corev1.PodScheduled), schedulingPatience)
+		} else if !podstate.IsReady(e.Pod) {
+			count(1, since(e.Pod, corev1.PodReady), startPatience)
+		}
+	}
+	// Pods that cannot even be made, as under a quota.
+	for _, w := range seen.workloads {
+		if deployment, ok := w.Object.(*appsv1.Deployment); ok && deployment.Name == budget.Name {
+			for _, c := range deployment.Status.Conditions {
+				if c.Type == appsv1.DeploymentReplicaFailure {
+					count(max(0, int(w.wanted)-existing), c.LastTransitionTime, schedulingPatience)
+				}
+			}
+		}
+	}
+	return stuck, recheck
+}
+
+// since is when a condition last changed, or when the Pod was made.
+func since(pod *corev1.Pod, condition corev1.PodConditionType) metav1.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == condition && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime
+		}
+	}
+	return pod.CreationTimestamp
+}
+
+// sooner takes 0 for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
