@@ -264,6 +264,8 @@ type ModelDeploymentStatus struct {
 	URL string `json:"url,omitempty"`
 	// The backend as the engines were configured for it, which may since have changed.
 	Binding *Binding `json:"binding,omitempty"`
+	// True while one of the Pods has hostNetwork, which the backend's NetworkPolicy must allow for.
+	HostNetwork bool `json:"hostNetwork,omitempty"`
 	// +listType=map
 	// +listMapKey=name
 	Roles []RoleStatus `json:"roles,omitempty"`

@@ -60,7 +60,7 @@ func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBacken
 
 	before := backend.DeepCopy()
 	r.describe(backend, &seen, refusal)
-	now := append(conditions(seen, refusal), waiting.condition(backend, seen, refusal), networkPolicyReady(backend.Spec, clients, refusal))
+	now := append(conditions(seen, refusal), waiting.condition(backend, backend.Status.Conditions, seen, refusal), networkPolicyReady(backend.Spec, clients, refusal))
 	if deleting {
 		now = append(now, falseCondition(conditionDeletable, &admission.Refusal{Reason: "StillBound", Message: fmt.Sprintf(
 			"the deletion waits for %d ModelDeployments; delete them, or bind them elsewhere: %s", len(bound), listed(bound))}))

@@ -48,6 +48,23 @@ func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered
 	return kept, recheck, nil
 }
 
+// keepBudgets goes on adjusting the budgets of what runs while the spec is refused.
+func (r models) keepBudgets(ctx context.Context, owner client.Object, seen observed) (time.Duration, error) {
+	var running []render.Object
+	for _, w := range seen.workloads {
+		if deployment, ok := w.Object.(*appsv1.Deployment); ok {
+			running = append(running, deployment, render.DisruptionBudget(deployment))
+		}
+	}
+	adjusted, recheck, err := r.adjustBudgets(ctx, owner, running, seen)
+	if err != nil {
+		return 0, err
+	}
+	budgets := slices.DeleteFunc(adjusted, func(object render.Object) bool { return render.Template(object) != nil })
+	_, err = r.converge(ctx, owner, []client.Object{&policyv1.PodDisruptionBudget{}}, budgets, seen)
+	return recheck, err
+}
+
 func podLabels(rendered []render.Object, workload string) labels.Set {
 	for _, object := range rendered {
 		if template := render.Template(object); template != nil && object.GetName() == workload {

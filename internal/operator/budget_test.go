@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
 func (e env) aBudgetNeverBlocksForEver(t *testing.T) {
@@ -42,6 +44,10 @@ func (e env) aBudgetNeverBlocksForEver(t *testing.T) {
 	}
 	require.NoError(t, e.Status().Update(t.Context(), engines))
 	ours := allows(5)
+
+	// What runs is still looked after while the spec is refused.
+	e.mustApply(t, ns, withRole("replicas: 6, podTemplate: {spek: {}}"))
+	e.awaitModel(t, ns, "x", v1alpha1.ConditionAccepted, "InvalidSpec")
 
 	theirs := &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "theirs"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},

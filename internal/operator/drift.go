@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
@@ -91,6 +92,16 @@ func (o *operator) reclaim(ctx context.Context, live client.Object) error {
 	if live == nil || len(intruders(live)) == 0 {
 		return nil
 	}
+	// Should that apply fail, nothing else would tell the next one that the object is not as it was rendered.
+	before, stale := live.DeepCopyObject().(client.Object), labels.Set{annotationRendered: "edited"}
+	if hasEditedTemplate(live) {
+		stale[render.AnnotationInputs] = "edited"
+	}
+	live.SetAnnotations(labels.Merge(live.GetAnnotations(), stale))
+	if err := o.client.Patch(ctx, live, client.MergeFrom(before), client.FieldOwner(render.Manager)); err != nil {
+		return err
+	}
+
 	managers, entries := intruders(live), live.GetManagedFields()
 	for i := range entries {
 		// The library takes over from updaters only.

@@ -59,14 +59,22 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 			return reconcile.Result{}, err
 		}
 	}
+	if refusal != nil {
+		if recheck, err = r.keepBudgets(ctx, md, seen); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
 
 	before := md.DeepCopy()
 	if refusal == nil {
 		md.Status.URL, md.Status.Binding = render.URL(md), binding
 	}
-	md.Status.Roles = roleStatuses(md, seen)
+	md.Status.Roles, md.Status.HostNetwork = roleStatuses(md, seen), false
+	for _, e := range seen.Pods {
+		md.Status.HostNetwork = md.Status.HostNetwork || e.Pod.Spec.HostNetwork
+	}
 	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Fabric.Access == v1alpha1.AccessRequired })
-	now := append(conditions(seen, refusal), waiting.condition(md, seen, refusal))
+	now := append(conditions(seen, refusal), waiting.condition(md, md.Status.Conditions, seen, refusal))
 	if mismatch != nil {
 		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionFabricReady }),
 			falseCondition(v1alpha1.ConditionFabricReady, mismatch))

@@ -30,10 +30,11 @@ func needsOf(md *v1alpha1.ModelDeployment) needs {
 	if fabric := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionFabricReady); fabric != nil && fabric.Reason == admission.ReasonNamespaceNotAllowed {
 		return n
 	}
-	// The release that gave SGLang a coarse prefix also had it wait for the admin port, and wrote no such condition.
 	upToDate := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionUpToDate)
+	// SGLang engines that have a coarse prefix also wait for the admin port.
 	n.pollAdmin = md.Spec.Engine.Type == v1alpha1.EngineSGLang && (upToDate == nil || upToDate.Reason == reasonUnsafeSharing)
-	n.hostNetwork = render.UsesHostNetwork(md)
+	// Anybody can write it into a spec, but a Pod has passed Pod Security. Just after an upgrade the status is not there yet.
+	n.hostNetwork = md.Status.HostNetwork || upToDate == nil && slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool { return r.HostNetwork })
 	return n
 }
 
@@ -102,13 +103,16 @@ func networkPolicyReady(spec v1alpha1.KVCacheBackendSpec, clients render.Clients
 		c.Message = members
 	case opens:
 		c.Message = fmt.Sprintf("the engines of %s use hostNetwork%s", listed(clients.OnHostNetwork), dataOpen)
-	case len(clients.OnHostNetwork) > 0 && len(spec.NetworkPolicy.AlsoFrom) == 0:
+	case len(clients.OnHostNetwork) > 0 && !render.ListsAddresses(spec):
 		c.Message = fmt.Sprintf("the engines of %s use hostNetwork, and are shut out; list their nodes' addresses in spec.networkPolicy.alsoFrom", listed(clients.OnHostNetwork))
 	case len(clients.PollAdmin) > 0:
-		c.Reason, c.Message = "AdminPortOpen", fmt.Sprintf("the engines of %s need the admin port until they are updated; see their condition UpToDate", listed(clients.PollAdmin))
+		c.Reason, c.Message = "AdminPortOpen", "see the condition UpToDate of these deployments"
 	default:
 		c.Status, c.Reason = metav1.ConditionTrue, "Applied"
 		c.Message = "a NetworkPolicy admits only the allowed namespaces; it holds only if the cluster's network plugin enforces policies"
+	}
+	if c.Status == metav1.ConditionFalse && render.HasNetworkPolicy(spec) && len(clients.PollAdmin) > 0 {
+		c.Message = fmt.Sprintf("the admin port is open for the engines of %s until they are updated; %s", listed(clients.PollAdmin), c.Message)
 	}
 	c.Message = fmt.Sprintf("%.2000s", c.Message)
 	return c

@@ -2,6 +2,7 @@ package operator_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -68,11 +69,20 @@ func (e env) theStoreIsClosedByDefault(t *testing.T) {
 	assert.Equal(t, [][]int32{all, data, nil, nil}, [][]int32{ports(own), ports(tenant), ports(stranger), ports(node)})
 
 	onHost := deploymentDoc("on-host", "kvCache: {backendRef: {name: closed}}", "{name: a, hostNetwork: true}")
-	e.mustApply(t, ns, onHost)
+	e.mustApply(t, ns, strings.Replace(onHost, "vLLM", "SGLang", 1))
+	e.awaitModel(t, ns, "on-host", v1alpha1.ConditionUpToDate, "UpToDate")
+	apply(", leader: {args: [--again]}", "Applied")
+	assert.Empty(t, ports(node), "a spec alone opens nothing")
+
+	// Nor does a Pod that looks like an earlier release's open the admin port.
+	forged := e.engines(t, ns, "on-host-a")
+	delete(forged.Labels, v1alpha1.LabelCachePrefix)
+	e.startPod(t, ns, "engine", forged, "")
 	assert.Contains(t, apply("", "HostNetwork"), ns+"/on-host")
 	assert.Equal(t, data, ports(node))
 	assert.Contains(t, apply(", networkPolicy: {}", "HostNetwork"), "shut out")
 	assert.Empty(t, ports(node))
+	assert.Contains(t, apply(", networkPolicy: {alsoFrom: [{podSelector: {}}]}", "HostNetwork"), "shut out")
 	apply(", networkPolicy: {alsoFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]}", "Applied")
 	assert.Equal(t, [][]int32{all, nil}, [][]int32{ports(node), ports(stranger)})
 

@@ -118,8 +118,8 @@ func difference(running, wanted corev1.PodSpec) string {
 	return strings.Join(parts, " and ")
 }
 
-// condition is UpToDate.
-func (u update) condition(owner client.Object, seen observed, refusal *admission.Refusal) metav1.Condition {
+// condition is UpToDate, after the stored conditions.
+func (u update) condition(owner client.Object, stored []metav1.Condition, seen observed, refusal *admission.Refusal) metav1.Condition {
 	target := "kvcachebackend " + owner.GetName()
 	if owner.GetNamespace() != "" {
 		target = fmt.Sprintf("-n %s modeldeployment %s", owner.GetNamespace(), owner.GetName())
@@ -133,9 +133,13 @@ func (u update) condition(owner client.Object, seen observed, refusal *admission
 			strings.Join(u.changes, ", "), target, v1alpha1.AnnotationUpdateTo, u.version)
 	}
 
+	// Such Pods only ever remain from an upgrade. Anybody can make one that looks like them, and this reason opens a port.
+	was := meta.FindStatusCondition(stored, v1alpha1.ConditionUpToDate)
 	podsShare := false
-	for _, e := range seen.Pods {
-		podsShare = podsShare || render.SharesByName(e.Pod.Labels, e.Pod.Spec)
+	if was == nil && len(stored) > 0 || was != nil && was.Reason == reasonUnsafeSharing {
+		for _, e := range seen.Pods {
+			podsShare = podsShare || render.SharesByName(e.Pod.Labels, e.Pod.Spec)
+		}
 	}
 	if u.sharesByName || podsShare {
 		if c.Status == metav1.ConditionTrue {

@@ -165,6 +165,8 @@ func (e env) anotherProbeRestartsNothing(t *testing.T) {
 	assert.Equal(t, "probe:2", probeOf("chat-b"))
 	e.patch(t, await[appsv1.Deployment](t, e, ns, "chat-c"), types.MergePatchType, `{"spec": {"template": {"spec": {"hostPID": true}}}}`)
 	await(t, e, ns, "chat-c", func(t *assert.CollectT, d *appsv1.Deployment) { assert.False(t, d.Spec.Template.Spec.HostPID) })
+	e.patch(t, await[appsv1.Deployment](t, e, ns, "chat-a"), types.MergePatchType, `{"spec": {"minReadySeconds": 9}}`)
+	await(t, e, ns, "chat-a", func(t *assert.CollectT, d *appsv1.Deployment) { assert.Zero(t, d.Spec.MinReadySeconds) })
 	e.assertUnchanged(t, before, "chat-a")
 
 	e.agree(t, await[v1alpha1.ModelDeployment](t, e, ns, "chat"), e.awaitModel(t, ns, "chat", v1alpha1.ConditionUpToDate, "UpdateAvailable"))

@@ -37,8 +37,8 @@ operator:
   replicas: 1
   # Where the leaders and members of KVCacheBackends run; the release's namespace if empty. It must exist.
   backendNamespace: ""
-  # The init container of members and engines; the chart's image if empty. A new one rolls them all,
-  # so pin it to upgrade the chart without that.
+  # The init container of members and engines; the chart's image if empty. Running ones keep
+  # the image that they have until their owner updates them.
   probeImage: ""
   # How long a member or engine may be Ready and hold no verbs object before FabricInUse is False.
   inUseGrace: 2m

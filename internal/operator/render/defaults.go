@@ -84,7 +84,7 @@ func requestPinned(spec *corev1.PodSpec, role v1alpha1.Role, perRank int64) {
 // another user stored with mode 0600. It is within the baseline level, and of no use to any other user.
 func letRootRead(spec *corev1.PodSpec) {
 	pod, own := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{}), spec.Containers[0].SecurityContext
-	if own == nil || own.Capabilities == nil || len(own.Capabilities.Add) > 0 {
+	if own == nil || own.Capabilities == nil || own.Capabilities.Add != nil {
 		return
 	}
 	isRoot := !ptr.Deref(own.RunAsNonRoot, ptr.Deref(pod.RunAsNonRoot, false)) && ptr.Deref(own.RunAsUser, ptr.Deref(pod.RunAsUser, 0)) == 0

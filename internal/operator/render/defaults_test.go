@@ -115,6 +115,7 @@ func TestRootReadsOthersWeights(t *testing.T) {
 	assert.Empty(t, added(edit{", volume: {persistentVolumeClaim: {claimName: weights}}", ""}))
 	assert.Empty(t, added(inPod("securityContext: {runAsNonRoot: true}")), "the restricted level would refuse it")
 	assert.Empty(t, added(inEngine("securityContext: {runAsUser: 2000}")))
+	assert.Empty(t, added(inEngine("securityContext: {capabilities: {add: []}}")))
 }
 
 func TestTheRouterIsReadyWhenItCanServe(t *testing.T) {

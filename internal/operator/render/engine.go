@@ -61,7 +61,7 @@ func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
 
 	engines := deployment(stamped(m.meta(name, selector), inputs, template), selector, role.Replicas, template)
 	engines.Spec.Strategy = strategy(ptr.Deref(role.Strategy, appsv1.DeploymentStrategy{}))
-	return append(objects, engines, disruptionBudget(m.meta(name, selector), selector)), nil
+	return append(objects, engines, DisruptionBudget(engines)), nil
 }
 
 // strategy spells out the defaults. Those of the API server would belong to nobody, stay in the way of a

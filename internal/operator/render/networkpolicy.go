@@ -26,7 +26,13 @@ func OpensData(spec v1alpha1.KVCacheBackendSpec, clients Clients) bool {
 	if spec.NetworkPolicy == nil {
 		return spec.HostNetwork || len(clients.OnHostNetwork) > 0
 	}
-	return spec.HostNetwork && len(spec.NetworkPolicy.AlsoFrom) == 0
+	return spec.HostNetwork && !ListsAddresses(spec)
+}
+
+// ListsAddresses tells whether alsoFrom could name nodes, which takes an ipBlock.
+func ListsAddresses(spec v1alpha1.KVCacheBackendSpec) bool {
+	return spec.NetworkPolicy != nil &&
+		slices.ContainsFunc(spec.NetworkPolicy.AlsoFrom, func(peer networkingv1.NetworkPolicyPeer) bool { return peer.IPBlock != nil })
 }
 
 // HasNetworkPolicy is true unless the spec turns it off.
@@ -51,7 +57,7 @@ func NetworkPolicy(given *v1alpha1.KVCacheBackend, clients Clients, options Opti
 	}
 	for _, md := range clients.PollAdmin {
 		rule := networkingv1.NetworkPolicyIngressRule{Ports: []networkingv1.NetworkPolicyPort{tcpPort(b.adminPort)}}
-		if !UsesHostNetwork(md) || given.Spec.NetworkPolicy != nil {
+		if !slices.Contains(clients.OnHostNetwork, md) || given.Spec.NetworkPolicy != nil {
 			rule.From = []networkingv1.NetworkPolicyPeer{{
 				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: md.Namespace}},
 				PodSelector:       &metav1.LabelSelector{MatchLabels: ModelLabel(md.Name)},
@@ -64,11 +70,6 @@ func NetworkPolicy(given *v1alpha1.KVCacheBackend, clients Clients, options Opti
 		ObjectMeta: b.meta(Name(b.name), nil),
 		Spec:       networkingv1.NetworkPolicySpec{PodSelector: own, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: rules},
 	}
-}
-
-// UsesHostNetwork tells whether any role does.
-func UsesHostNetwork(md *v1alpha1.ModelDeployment) bool {
-	return slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.HostNetwork })
 }
 
 func tcpPort(port int32) networkingv1.NetworkPolicyPort {

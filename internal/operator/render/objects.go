@@ -25,11 +25,12 @@ func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *in
 	}
 }
 
-// disruptionBudget lets a drain take one ready Pod at a time, and any that is not ready.
-func disruptionBudget(meta metav1.ObjectMeta, selector map[string]string) *policyv1.PodDisruptionBudget {
+// DisruptionBudget lets a drain take one ready Pod at a time, and any that is not ready.
+func DisruptionBudget(of *appsv1.Deployment) *policyv1.PodDisruptionBudget {
+	selector := of.Spec.Selector.MatchLabels
 	return &policyv1.PodDisruptionBudget{
 		TypeMeta:   kind(policyv1.SchemeGroupVersion, "PodDisruptionBudget"),
-		ObjectMeta: meta,
+		ObjectMeta: metav1.ObjectMeta{Name: of.Name, Namespace: of.Namespace, Labels: union(selector, map[string]string{LabelManagedBy: Manager})},
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:                   &metav1.LabelSelector{MatchLabels: selector},
 			MaxUnavailable:             new(intstr.FromInt32(1)),

@@ -107,14 +107,6 @@ func hasHiddenSettings(engine corev1.Container) bool {
 
 func withoutHarmless(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	t := template.DeepCopy()
-	// Others may make a webhook change the Pod.
-	isHarmless := func(key, _ string) bool {
-		domain, _, _ := strings.Cut(key, "/")
-		return slices.Contains([]string{v1alpha1.DriverName, "app.kubernetes.io", "prometheus.io", "sglang.ai"}, domain)
-	}
-	maps.DeleteFunc(t.Labels, isHarmless)
-	maps.DeleteFunc(t.Annotations, isHarmless)
-
 	s := &t.Spec
 	s.InitContainers = slices.DeleteFunc(s.InitContainers, func(c corev1.Container) bool { return c.Name == ProbeContainer })
 	s.ResourceClaims = slices.DeleteFunc(s.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == ClaimName })
@@ -139,6 +131,16 @@ func withoutHarmless(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	// A device is always among the limits, and its name has a domain.
 	c.Resources.Requests = nil
 	maps.DeleteFunc(c.Resources.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool { return !strings.Contains(string(name), "/") })
+
+	// Others may make a webhook change the Pod, and the Pod can read any of them, as to choose its weights.
+	isHarmless := func(key, _ string) bool {
+		domain, _, _ := strings.Cut(key, "/")
+		return slices.Contains([]string{v1alpha1.DriverName, "app.kubernetes.io", "prometheus.io", "sglang.ai"}, domain)
+	}
+	if !strings.Contains(encode(s), `"fieldPath":"metadata.`) {
+		maps.DeleteFunc(t.Labels, isHarmless)
+		maps.DeleteFunc(t.Annotations, isHarmless)
+	}
 	return *t
 }
 

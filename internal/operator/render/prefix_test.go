@@ -97,6 +97,16 @@ func TestKeysKeepApart(t *testing.T) {
 	assert.NotEqual(t, prefixes(t, indirect("HND")), prefixes(t, indirect("NHD")))
 }
 
+func TestALabelThatThePodReadsCounts(t *testing.T) {
+	labelled := func(version, pod string) []string {
+		return prefixes(t, inRole("podTemplate: {metadata: {labels: {app.kubernetes.io/version: "+version+"}}, spec: {"+pod+"}}"))
+	}
+	const reads = `initContainers: [{name: fetch, image: fetch,
+      env: [{name: V, valueFrom: {fieldRef: {fieldPath: "metadata.labels['app.kubernetes.io/version']"}}}]}]`
+	assert.Equal(t, labelled("base", ""), labelled("tuned", ""))
+	assert.NotEqual(t, labelled("base", reads), labelled("tuned", reads))
+}
+
 func TestDecodeFindsWhatPrefillStored(t *testing.T) {
 	both := prefixes(t, toSplit())
 	assert.Equal(t, []string{both[0], both[0]}, both)

@@ -40,6 +40,7 @@ func (m model) router() ([]Object, error) {
 		return nil, err
 	}
 	leaveGracefully(&template.Spec, drainTimeout)
+	routers := deployment(stamped(m.meta(name, selector), m.routerInputs(), template), selector, m.Router.Replicas, template)
 
 	return []Object{
 		&corev1.ServiceAccount{TypeMeta: kind(corev1.SchemeGroupVersion, "ServiceAccount"), ObjectMeta: m.meta(name, selector)},
@@ -52,7 +53,6 @@ func (m model) router() ([]Object, error) {
 			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: m.namespace}},
 		},
-		deployment(stamped(m.meta(name, selector), m.routerInputs(), template), selector, m.Router.Replicas, template),
-		disruptionBudget(m.meta(name, selector), selector),
+		routers, DisruptionBudget(routers),
 	}, nil
 }

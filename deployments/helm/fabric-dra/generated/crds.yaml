@@ -1895,6 +1895,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              hostNetwork:
+                description: True while one of the Pods has hostNetwork, which the
+                  backend's NetworkPolicy must allow for.
+                type: boolean
               roles:
                 items:
                   description: RoleStatus is the state of a role's Deployment.
