@@ -2,7 +2,8 @@
 //
 // It registers DRA plugins and prepares claims over their real sockets, and resolves the answers with the
 // runtime's CDI library. A Pod that either step refuses never starts, as on a real node. Pods of this project's
-// programs run as host processes; any other Pod is reported as ready, and nothing of it runs. It has no NRI.
+// programs run as host processes; nothing of any other Pod runs, and it is reported as ready unless it lacks a
+// volume's Secret or a variable's ConfigMap, or asks for a Fault. It has no NRI.
 package kubelet
 
 import (

@@ -18,9 +18,13 @@ func ended(status int, message string) corev1.ContainerState {
 	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: int32(status), Message: message, FinishedAt: metav1.Now()}}
 }
 
-// report gives every container of the Pod one state. Init containers have ended well and said nothing,
-// so no probe is ever taken to have proved a grant.
 func (w *worker) report(ctx context.Context, state corev1.ContainerState, ready bool) error {
+	return w.write(ctx, w.status(state, ready))
+}
+
+// status gives every container of the Pod one state. Init containers have ended well and said nothing,
+// so no probe is ever taken to have proved a grant.
+func (w *worker) status(state corev1.ContainerState, ready bool) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodRunning}
 	if end := state.Terminated; end != nil && w.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 		if status.Phase = corev1.PodFailed; end.ExitCode == 0 {
@@ -42,6 +46,10 @@ func (w *worker) report(ctx context.Context, state corev1.ContainerState, ready 
 	for _, c := range w.pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: state, Ready: ready})
 	}
+	return status
+}
+
+func (w *worker) write(ctx context.Context, status corev1.PodStatus) error {
 	patch, err := json.Marshal(struct {
 		Status corev1.PodStatus `json:"status"`
 	}{status})

@@ -39,11 +39,11 @@ func (k *Kubelet) Container(pod *corev1.Pod, name string) oci.Spec {
 
 // run returns once the node has stopped, or the Pod is no longer wanted and has been removed.
 func (w *worker) run(node, wanted context.Context) {
-	if w.retry(wanted, "FailedPrepareDynamicResources", w.start) {
+	if w.retry(wanted, "FailedMount", w.mountVolumes) && w.retry(wanted, "FailedPrepareDynamicResources", w.start) {
 		if w.hasProgram() {
 			w.retry(wanted, "Failed", w.runProgram)
 		} else {
-			w.retry(wanted, "Failed", func(ctx context.Context) error { return w.report(ctx, running(), true) })
+			w.retry(wanted, "Failed", w.reportContainers)
 		}
 	}
 	<-wanted.Done()
