@@ -12,8 +12,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
-	clicluster "github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	clicluster "github.com/fabric-dra/fabric-dra/internal/cluster"
 )
 
 func (c *cluster) whyExplainsWhatNeverStarts(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
-	"github.com/fabric-dra/fabric-dra/internal/cli/clustertest"
+	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 )
 
 // DevicesOptions narrow `kubectl fabric devices`.

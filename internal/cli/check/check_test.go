@@ -12,7 +12,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/internal/cli/clustertest"
+	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 

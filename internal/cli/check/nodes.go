@@ -12,8 +12,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )

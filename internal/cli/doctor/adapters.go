@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 )
 
 // Problem is one that a driver has found with an adapter or a card.

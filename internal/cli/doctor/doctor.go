@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 )
 
 // Facts are what was read of the cluster.

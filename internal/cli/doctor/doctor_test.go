@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fabric-dra/fabric-dra/internal/cli/clustertest"
+	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
 	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/phrase"

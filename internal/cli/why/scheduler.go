@@ -19,7 +19,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/allocator"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 )
 
 // Scheduler runs the scheduler's own allocator on a cluster as it is, and as it could be.

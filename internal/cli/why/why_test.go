@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/cli/clustertest"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
 )
 
 func parse[T any](t *testing.T, text string) *T {

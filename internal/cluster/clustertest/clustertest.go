@@ -11,7 +11,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/internal/cli/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
