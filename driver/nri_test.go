@@ -112,7 +112,7 @@ func nriCompletesAGrantOrItFailsClosed(t *testing.T, c cluster) {
 	assert.Equal(t, uint64(math.MaxUint64), adjustment.GetRlimits()[0].GetSoft())
 	assert.Equal(t, "--rdma-max="+resources.GetUnified()["rdma.max"], adjustment.GetHooks().GetCreateRuntime()[0].GetArgs()[1], "for runc 1.1")
 	assert.Empty(t, r.runGuard(prepared, adjustment))
-	assert.Contains(t, r.runGuard(prepared, nil), "needs the driver's NRI plugin")
+	assert.Regexp(t, `\[fabric-dra.io/GrantRefused\] .*needs the driver's NRI plugin`, r.runGuard(prepared, nil))
 
 	adjustment, err = r.create("first", plain, &api.POSIXRlimit{Type: "RLIMIT_MEMLOCK", Hard: 1, Soft: 1})
 	require.NoError(t, err)

@@ -16,6 +16,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
+	"github.com/fabric-dra/fabric-dra/internal/hook"
 )
 
 // plugin adapts the node to the upstream helper. An error fails its own claim alone, and the
@@ -36,7 +37,8 @@ func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceap
 		p.metrics.Observe(metrics.Prepare, started, err)
 		if err != nil {
 			logger.Error(err, "Cannot prepare")
-			return claim.UID, kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(claim), err)}
+			err = fmt.Errorf("prepare claim %s: %w", klog.KObj(claim), err)
+			return claim.UID, kubeletplugin.PrepareResult{Err: hook.GrantRefused.Mark(err)}
 		}
 		logger.V(1).Info("Prepared")
 		return claim.UID, kubeletplugin.PrepareResult{Devices: devices}

@@ -13,7 +13,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 
 // TestOperator runs a stand-in for Mooncake and the engines: what it shows is that their Pods,
@@ -59,7 +59,7 @@ func (w *world) prefillAndDecodeTransfer(t *testing.T, engine string) {
 	moved := w.overVerbs(t, decode, w.complete(t, ns, "chat"))
 	assert.Equal(t, "direct", moved.Leg)
 	assert.Equal(t, metav1.ConditionTrue, ns.AwaitModel("chat", v1alpha1.ConditionFabricInUse, "InUse").Status)
-	assert.Contains(t, ns.AwaitVerdict("mdep/chat", why.AllWell), "2 of 2 Pods")
+	assert.Contains(t, ns.AwaitVerdict("mdep/chat", diagnose.AllWell), "2 of 2 Pods")
 	assert.Contains(t, moved.To, w.Pods(t, ns.Name, v1alpha1.LabelRole+"=decode")[0].Status.PodIP+":")
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 
 // TestPlugin runs `kubectl fabric` through kubectl, on Pods that are really broken.
@@ -35,7 +35,7 @@ func (w *world) whyRelaysTheKubeletsRefusal(t *testing.T) {
 	ns.Template("refused", suite.ClaimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Memlock: "plenty"}))
 	ns.Start(suite.Idle("refused", w.nodes[0].Name, "refused"))
 	assert.Contains(t, ns.AwaitEvent("refused", "plenty"), "prepare claim "+ns.Name+"/refused")
-	assert.Contains(t, ns.AwaitVerdict("pod/refused", why.PrepareFailed), "plenty")
+	assert.Contains(t, ns.AwaitVerdict("pod/refused", diagnose.PrepareFailed), "plenty")
 	assert.Equal(t, corev1.PodPending, ns.Get("refused").Status.Phase)
 }
 
@@ -45,21 +45,21 @@ func (w *world) whyExplainsWhatRuns(t *testing.T) {
 	// It makes its queue pair, and then waits for a peer.
 	ns.Start(suite.Pod("busy", node, suite.Container("main", "exec ibv_rc_pingpong --ib-dev=rxe0 --gid-idx=0", "group")), suite.Idle("idle", node, "group"))
 	ns.Running("busy")
-	assert.Contains(t, ns.AwaitVerdict("pod/busy", why.AllWell), "InUse=True")
-	assert.Contains(t, ns.AwaitVerdict("pod/idle", why.Unused), "InUse=False")
+	assert.Contains(t, ns.AwaitVerdict("pod/busy", diagnose.AllWell), "InUse=True")
+	assert.Contains(t, ns.AwaitVerdict("pod/idle", diagnose.Unused), "InUse=False")
 
 	mend := w.breakRail(t, node, "ip link set rail1 down")
 	w.AwaitOffer(t, node, 1, 0)
 	ns.Start(suite.Idle("late", node, "group"))
-	assert.Contains(t, ns.AwaitVerdict("pod/busy", why.PortDown), "rxe1")
-	assert.Contains(t, ns.AwaitVerdict("pod/late", why.PortDown), "rxe1")
+	assert.Contains(t, ns.AwaitVerdict("pod/busy", diagnose.PortDown), "rxe1")
+	assert.Contains(t, ns.AwaitVerdict("pod/late", diagnose.PortDown), "rxe1")
 	ns.DeletePods()
 	mend()
 
 	w.breakRail(t, node, "ip address flush dev rail1")
 	ns.Start(suite.Pod("unaddressed", node, suite.Container("main", "exec fabric-probe check", "group")))
 	ns.Report("unaddressed")
-	assert.Contains(t, ns.AwaitVerdict("pod/unaddressed", why.Reason(v1alpha1.ReasonNoGID)), "rxe0 is Usable, rxe1 is NoGID")
+	assert.Contains(t, ns.AwaitVerdict("pod/unaddressed", diagnose.Reason(v1alpha1.ReasonNoGID)), "rxe0 is Usable, rxe1 is NoGID")
 }
 
 func (w *world) doctorHearsTheDrivers(t *testing.T) {

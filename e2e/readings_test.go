@@ -11,7 +11,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 
 func (w *world) mountIsNoGrant(t *testing.T) {
@@ -26,7 +26,7 @@ func (w *world) mountIsNoGrant(t *testing.T) {
 	assert.Equal(t, suite.EPERM, sight.Open[verbs])
 	assert.Equal(t, suite.Opened, sight.Open["/dev/null"])
 	assert.Empty(t, sight.Opens())
-	assert.Contains(t, ns.AwaitVerdict("pod/mount", why.MountedNotClaimed), "/dev/infiniband")
+	assert.Contains(t, ns.AwaitVerdict("pod/mount", diagnose.MountedNotClaimed), "/dev/infiniband")
 }
 
 func (w *world) claimIsAGrant(t *testing.T) {

@@ -11,6 +11,9 @@ const (
 	ConditionInUse = "InUse"
 )
 
+// ReasonDegraded is that of a group which is Healthy, although it has lost a member.
+const ReasonDegraded = "Degraded"
+
 // DeviceData is the data of an entry in a claim's status.devices.
 type DeviceData struct {
 	// Interfaces are all that the Pod got for the device; networkData has room for the first only.

@@ -58,6 +58,7 @@ func TestWithOptionalGates(t *testing.T) {
 		"nodes that cannot serve": (*cluster).unservedNodesAreNamed,
 		"label and quota":         (*cluster).labelAndQuotaRefuse,
 	})
+	t.Run("diagnosis", c.whyAndTheConditionsNameTheCause)
 	// These change the release.
 	t.Run("an adapter becomes exclusive", c.anExclusiveAdapterLeavesTheGroup)
 	t.Run("node capacity", c.capacityLastsUntilUninstall)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
@@ -68,7 +68,7 @@ func (c *cluster) unservedNodesAreNamed(t *testing.T) {
 	ns.MustApply(suite.Backend("first", "RDMA", "hostNetwork: true", good.Name, broken.Name))
 	c.awaitMember(t, "first", good, "run", func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 	ns.AwaitUnserved("first", v1alpha1.ConditionFabricReady, "NoDeviceFree", broken.Name)
-	assert.Contains(t, ns.AwaitVerdict("kvb/first", why.PortDown), broken.Name+", no port is active on mlx5_1")
+	assert.Contains(t, ns.AwaitVerdict("kvb/first", diagnose.PortDown), broken.Name+", no port is active on mlx5_1")
 
 	second := suite.Backend("second", "TCP", "hostNetwork: true", good.Name)
 	ns.MustApply(second)

@@ -12,8 +12,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	clicluster "github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 
 func (c *cluster) whyExplainsWhatNeverStarts(t *testing.T) {
@@ -35,17 +35,17 @@ func (c *cluster) whyExplainsWhatNeverStarts(t *testing.T) {
 		ns.Start(suite.Idle(name, node, name))
 	}
 	ns.Running("mounted")
-	assert.Contains(t, ns.AwaitVerdict("pod/mounted", why.MountedNotClaimed), "/dev/infiniband")
+	assert.Contains(t, ns.AwaitVerdict("pod/mounted", diagnose.MountedNotClaimed), "/dev/infiniband")
 	ns.Running("unnamed")
-	assert.Contains(t, ns.AwaitVerdict("pod/unnamed", why.ClaimNotNamed), "claims: [{name: one}]")
-	assert.Contains(t, ns.AwaitVerdict("pod/misspelt", why.NoSuchClass), "node-rmda.fabric-dra.io")
-	assert.Regexp(t, `selectors\[0\] of request fabric.*mlx5_9`, ns.AwaitVerdict("pod/absent", why.NoDeviceMatches))
-	assert.Contains(t, ns.AwaitVerdict("pod/efa", why.NoDeviceMatches), "class efa.fabric-dra.io")
-	assert.Regexp(t, `constraints\[0\].*fabric-dra.io/ibdev`, ns.AwaitVerdict("pod/constrained", why.NoDeviceMatches))
-	assert.Contains(t, ns.AwaitVerdict("pod/refused", why.PrepareFailed), "plenty")
+	assert.Contains(t, ns.AwaitVerdict("pod/unnamed", diagnose.ClaimNotNamed), "claims: [{name: one}]")
+	assert.Contains(t, ns.AwaitVerdict("pod/misspelt", diagnose.NoSuchClass), "node-rmda.fabric-dra.io")
+	assert.Regexp(t, `selectors\[0\] of request fabric.*mlx5_9`, ns.AwaitVerdict("pod/absent", diagnose.NoDeviceMatches))
+	assert.Contains(t, ns.AwaitVerdict("pod/efa", diagnose.NoDeviceMatches), "class efa.fabric-dra.io")
+	assert.Regexp(t, `constraints\[0\].*fabric-dra.io/ibdev`, ns.AwaitVerdict("pod/constrained", diagnose.NoDeviceMatches))
+	assert.Contains(t, ns.AwaitVerdict("pod/refused", diagnose.PrepareFailed), "plenty")
 
 	ns.Start(suite.Idle("second", node, "one"))
-	assert.Contains(t, ns.AwaitVerdict("pod/second", why.AllTaken), "mlx5_0: "+ns.Name+"/unnamed")
+	assert.Contains(t, ns.AwaitVerdict("pod/second", diagnose.AllTaken), "mlx5_0: "+ns.Name+"/unnamed")
 	devices, _ := suite.Items[clicluster.Device](ns, "devices", node)
 	held := slices.IndexFunc(devices, func(d clicluster.Device) bool { return d.IBDev == "mlx5_0" })
 	require.GreaterOrEqual(t, held, 0)

@@ -17,8 +17,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
@@ -57,7 +57,7 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 	runner := check.Runner{
 		Options: options.Options,
 		Client:  c.api,
-		Judge: func(ctx context.Context, pod *corev1.Pod) (why.Verdict, error) {
+		Judge: func(ctx context.Context, pod *corev1.Pod) (diagnose.Verdict, error) {
 			// One at a time, since each may read the whole cluster.
 			mu.Lock()
 			defer mu.Unlock()

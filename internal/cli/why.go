@@ -15,6 +15,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
@@ -52,7 +53,7 @@ func (c *Client) Why(ctx context.Context, args []string) error {
 		err = c.printVerdict(v)
 	}
 	switch {
-	case err != nil || v.Reason == why.AllWell:
+	case err != nil || v.Reason == diagnose.AllWell:
 		return err
 	case v.Reason.Undecided():
 		return Undecided
@@ -60,18 +61,21 @@ func (c *Client) Why(ctx context.Context, args []string) error {
 	return Faulty
 }
 
-func (o Output) printVerdict(v why.Verdict) error {
+func (o Output) printVerdict(v diagnose.Verdict) error {
 	if o.isData() {
-		return printData(o, "VerdictList", []why.Verdict{v})
+		return printData(o, "VerdictList", []diagnose.Verdict{v})
 	}
 	colour := bad
-	if v.Reason == why.AllWell {
+	if v.Reason == diagnose.AllWell {
 		colour = good
 	} else if v.Reason.Undecided() {
 		colour = doubtful
 	}
 	o.line(colour, "%s: %s", v.Object, v.Reason)
 	o.line(neutral, "  %s", v.Message)
+	if v.Cause == diagnose.Other {
+		o.line(neutral, "  The cause is not the fabric.")
+	}
 	if len(v.Evidence) > 0 {
 		o.line(neutral, "Evidence:")
 	}
@@ -85,44 +89,50 @@ func (o Output) printVerdict(v why.Verdict) error {
 	return nil
 }
 
-func (c *Client) verdict(ctx context.Context, resource, name string) (why.Verdict, error) {
+func (c *Client) verdict(ctx context.Context, resource, name string) (diagnose.Verdict, error) {
 	if resource != resourcePods {
 		return c.ownerVerdict(ctx, resource, name)
 	}
 	pod, err := c.api.CoreV1().Pods(c.namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return why.Verdict{}, fmt.Errorf("in namespace %s: %w", c.namespace, err)
+		return diagnose.Verdict{}, fmt.Errorf("in namespace %s: %w", c.namespace, err)
 	}
 	return c.podVerdict(ctx, pod, c.scheduler(ctx))
 }
 
 // scheduler reads the whole cluster when it is first called.
-func (c *Client) scheduler(ctx context.Context) func() (*why.Scheduler, error) {
-	return sync.OnceValues(func() (*why.Scheduler, error) {
+func (c *Client) scheduler(ctx context.Context) func() (*diagnose.Scheduler, error) {
+	return sync.OnceValues(func() (*diagnose.Scheduler, error) {
 		state, err := c.read(ctx, c.nodes(""), c.slices(""), c.classes, c.claims)
 		if err != nil {
 			return nil, err
 		}
-		return why.NewScheduler(ctx, state)
+		return diagnose.NewScheduler(ctx, state)
 	})
 }
 
-func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func() (*why.Scheduler, error)) (v why.Verdict, err error) {
-	p := why.Pod{Pod: pod, Claims: map[string]*resourceapi.ResourceClaim{}, Scheduler: scheduler}
-	for own, name := range why.ClaimNames(pod) {
+func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func() (*diagnose.Scheduler, error)) (v diagnose.Verdict, err error) {
+	p := diagnose.Pod{Pod: pod, Claims: map[string]*resourceapi.ResourceClaim{}}
+	for own, name := range diagnose.ClaimNames(pod) {
 		if claim, err := c.api.ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
 			p.Claims[own] = claim
 		} else if !apierrors.IsNotFound(err) {
 			return v, err
 		}
 	}
-	if pod.Status.Phase == corev1.PodPending {
+	if p.NeedsEvents() {
 		ofPod := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String()}
 		if p.Events, err = all[corev1.Event](ctx, c.api.CoreV1().Events(pod.Namespace).List, ofPod); err != nil {
 			return v, err
 		}
 	}
-	return p.Judge(ctx), ctx.Err()
+	if p.NeedsSearch() {
+		var s *diagnose.Scheduler
+		if s, p.Search.Err = scheduler(); p.Search.Err == nil {
+			p.Search = s.Search(ctx, p)
+		}
+	}
+	return why.Judge(p), ctx.Err()
 }
 
 // getOurs reads one of the operator's objects, or with no name their list.
@@ -140,7 +150,7 @@ func (c *Client) getOurs(ctx context.Context, resource, name string, into any) e
 	return json.Unmarshal(raw, into)
 }
 
-func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v why.Verdict, err error) {
+func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v diagnose.Verdict, err error) {
 	var object struct {
 		metav1.PartialObjectMetadata
 

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"unsafe"
-
-	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
 // SelfTestFlag makes the hook exit at once; it shows that the file can be executed.
@@ -46,17 +44,19 @@ func Run(args []string, stdin io.Reader) error {
 	}
 	if hasLimits {
 		if err := Limits(limits).apply(fmt.Sprint("/proc/", state.PID), "/sys/fs/cgroup"); err != nil {
-			return fmt.Errorf("limit the container's RDMA objects: %w; the node needs cgroup v2 with the rdma controller", err)
+			return GrantRefused.Mark(fmt.Errorf(
+				"limit the container's RDMA objects: %w; the node needs cgroup v2 with the rdma controller", err))
 		}
 		return nil
 	}
 	all := Parse(hooksInBundle(state.Bundle))
 	if len(own.Needed) == 0 {
-		return setMemlock(state.PID, append(all.Memlocks, own.Memlocks...))
+		return MemlockRefused.Mark(setMemlock(state.PID, append(all.Memlocks, own.Memlocks...)))
 	}
 	if !slices.Contains(all.Delivered, own.Needed[0]) {
-		return fmt.Errorf("request %s of the claim with UID %s "+phrase.NeedsNRI+", which is not connected to the container runtime; "+
-			"check that the driver runs on this node, and that the runtime has NRI on", own.Needed[0].Request, own.Needed[0].Claim)
+		return GrantRefused.Mark(fmt.Errorf("request %s of the claim with UID %s needs the driver's NRI plugin, "+
+			"which is not connected to the container runtime; check that the driver runs on this node, "+
+			"and that the runtime has NRI on", own.Needed[0].Request, own.Needed[0].Claim))
 	}
 	return nil
 }

@@ -242,36 +242,38 @@ func (e env) fabricReadyNamesTheCause(t *testing.T) {
 		assert.Contains(t, c.Message, message)
 	}
 	probed := func(exitCode int32, message string) corev1.PodStatus {
-		return corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{
+		return corev1.PodStatus{Phase: corev1.PodRunning, InitContainerStatuses: []corev1.ContainerStatus{
 			{Name: "fabric-probe", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: exitCode, Message: message}}},
 		}}
 	}
 	report := func(reason v1alpha1.ProbeReason) string {
-		data, err := json.Marshal(v1alpha1.ProbeReport{Usable: reason == v1alpha1.ReasonUsable, Reason: reason, Message: "mlx5_0: details"})
+		data, err := json.Marshal(v1alpha1.ProbeReport{
+			TypeMeta: metav1.TypeMeta{Kind: v1alpha1.KindProbeReport},
+			Usable:   reason == v1alpha1.ReasonUsable, Reason: reason, Message: "mlx5_0: details",
+		})
 		require.NoError(t, err)
 		return string(data)
 	}
 
-	expect(corev1.PodStatus{Conditions: []corev1.PodCondition{{
-		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "0/2 nodes are available: 2 cannot allocate all claims.",
-	}}}, metav1.ConditionFalse, "NoDeviceFree", "Pod engine")
+	claim := &resourceapi.ResourceClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "claim", Labels: await[resourceapi.ResourceClaimTemplate](t, e, ns, *pod.Spec.ResourceClaims[0].ResourceClaimTemplateName).Spec.Labels},
+	}
+	claim.Spec.Devices = e.claimOf(t, ns, pod.Spec)
+	require.NoError(t, e.Create(t.Context(), claim))
+	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
+		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "fabric", Driver: v1alpha1.DriverName, Pool: "node-a", Device: "a"}},
+	}}
+	require.NoError(t, e.Status().Update(t.Context(), claim))
+	expect(probed(0, ""), metav1.ConditionUnknown, "Waiting", "0 of 1")
 	require.NoError(t, e.Create(t.Context(), &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "refused"}, InvolvedObject: corev1.ObjectReference{Namespace: ns, UID: pod.UID},
 		Type: corev1.EventTypeWarning, Reason: "FailedPrepareDynamicResources", Message: "prepare claim: too much",
 	}))
-	expect(corev1.PodStatus{}, metav1.ConditionFalse, "GrantRefused", "on node node-a: prepare claim: too much")
+	expect(corev1.PodStatus{}, metav1.ConditionFalse, "GrantRefused", "prepare claim: too much")
 	for _, reason := range []v1alpha1.ProbeReason{v1alpha1.ReasonPortDown, v1alpha1.ReasonNoGID, v1alpha1.ReasonMemlockTooLow} {
 		expect(probed(1, report(reason)), metav1.ConditionFalse, string(reason), "on node node-a: mlx5_0: details")
 	}
 	expect(probed(0, report(v1alpha1.ReasonNoProvider)), metav1.ConditionUnknown, "NoProvider", "on node node-a: mlx5_0: details")
 	expect(probed(137, "{"), metav1.ConditionFalse, "ProbeFailed", "status 137")
-	expect(probed(0, report(v1alpha1.ReasonUsable)), metav1.ConditionUnknown, "Waiting", "0 of 1")
-
-	claim := &resourceapi.ResourceClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "claim", Labels: await[resourceapi.ResourceClaimTemplate](t, e, ns, *pod.Spec.ResourceClaims[0].ResourceClaimTemplateName).Spec.Labels},
-	}
-	require.NoError(t, e.Create(t.Context(), claim))
-	claim.Status.Allocation = &resourceapi.AllocationResult{}
-	require.NoError(t, e.Status().Update(t.Context(), claim))
-	assert.Equal(t, metav1.ConditionTrue, e.awaitModel(t, ns, "x", v1alpha1.ConditionFabricReady, "Proven").Status)
+	expect(probed(0, report(v1alpha1.ReasonUsable)), metav1.ConditionTrue, "Proven", "1 of 1")
 }

@@ -12,19 +12,18 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/operator/condition"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // observed is what runs for a backend or a deployment.
 type observed struct {
-	diagnose.Workloads
+	condition.Workloads
 
 	workloads []workload
 	// templates are those that a Pod names, terminating or not.
@@ -56,18 +55,7 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 			seen.templates = append(seen.templates, ptr.Deref(claim.ResourceClaimTemplateName, ""))
 		}
 		if pod.DeletionTimestamp == nil && !podstate.HasEnded(pod) {
-			seen.Pods = append(seen.Pods, diagnose.Evidence{Pod: pod})
-		}
-	}
-	if err := o.gather(ctx, namespace, &seen); err != nil {
-		return seen, err
-	}
-
-	for _, class := range render.Classes(rendered) {
-		if err := o.client.Get(ctx, client.ObjectKey{Name: class}, &resourceapi.DeviceClass{}); apierrors.IsNotFound(err) {
-			seen.MissingClasses = append(seen.MissingClasses, class)
-		} else if err != nil {
-			return seen, err
+			seen.Pods = append(seen.Pods, diagnose.Pod{Pod: pod})
 		}
 	}
 	for _, kind := range kinds {
@@ -81,41 +69,14 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 		}
 	}
 	seen.Behind = behind(seen.workloads, rendered)
+	if err != nil {
+		return seen, err
+	}
+	if seen.Faults, err = o.missingClasses(ctx, rendered); err != nil {
+		return seen, err
+	}
+	err = o.gather(ctx, namespace, &seen)
 	return seen, err
-}
-
-// gather adds to each Pod its claim and, if any Pod may be waiting for a cause that only they tell, its Events.
-func (o *operator) gather(ctx context.Context, namespace string, seen *observed) error {
-	seen.poll = slices.ContainsFunc(seen.Pods, func(e diagnose.Evidence) bool { return diagnose.NeedsEvents(e.Pod) })
-	byPod := map[types.UID][]corev1.Event{}
-	for _, reason := range diagnose.EventReasons() {
-		var events corev1.EventList
-		if seen.poll {
-			if err := o.live.List(ctx, &events, client.InNamespace(namespace), client.MatchingFields{"reason": reason}); err != nil {
-				return err
-			}
-		}
-		for _, event := range events.Items {
-			byPod[event.InvolvedObject.UID] = append(byPod[event.InvolvedObject.UID], event)
-		}
-	}
-	for i := range seen.Pods {
-		e, claim := &seen.Pods[i], new(resourceapi.ResourceClaim)
-		e.Events = byPod[e.Pod.UID]
-		if err := o.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: diagnose.ClaimName(e.Pod)}, claim); err == nil {
-			e.Claim = claim
-		} else if !apierrors.IsNotFound(err) {
-			return err
-		}
-		if e.NeedsTopology() {
-			var err error
-			if e.Topology, err = o.topology.get(ctx, o.live); err != nil {
-				return err
-			}
-			seen.poll = true
-		}
-	}
-	return nil
 }
 
 func asWorkload(object client.Object) (workload, bool) {
@@ -138,25 +99,13 @@ func behind(workloads []workload, rendered []render.Object) (reasons []string) {
 	}
 	for _, w := range workloads {
 		if w.ready < w.wanted {
-			reasons = append(reasons, fmt.Sprintf("%s has %d of %d Pods ready%s", w.GetName(), w.ready, w.wanted, whyNoPod(w.Object)))
+			reasons = append(reasons, fmt.Sprintf("%s has %d of %d Pods ready", w.GetName(), w.ready, w.wanted))
 		} else if !w.rolledOut {
 			reasons = append(reasons, w.GetName()+" is rolling out")
 		}
 	}
 	slices.Sort(reasons)
 	return reasons
-}
-
-// whyNoPod quotes a refusal of the Pods themselves, as by Pod Security or a quota.
-func whyNoPod(object client.Object) string {
-	if deployment, ok := object.(*appsv1.Deployment); ok {
-		for _, c := range deployment.Status.Conditions {
-			if c.Type == appsv1.DeploymentReplicaFailure {
-				return ": " + c.Message
-			}
-		}
-	}
-	return ""
 }
 
 // inUse keeps an old claim template while a Pod names it, or an old ReplicaSet could still make one that does.

@@ -49,7 +49,7 @@ type operator struct {
 	live     client.Reader
 	events   events.EventRecorder
 	options  render.Options
-	topology *topology
+	searches *searches
 	grace    time.Duration
 }
 
@@ -82,7 +82,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), options.Options, new(topology), options.InUseGrace}
+	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), options.Options, new(searches), options.InUseGrace}
 	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err

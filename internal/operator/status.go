@@ -18,7 +18,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
-	"github.com/fabric-dra/fabric-dra/internal/operator/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/operator/condition"
 )
 
 func falseCondition(kind string, refusal *admission.Refusal) metav1.Condition {
@@ -48,7 +48,7 @@ func (o *operator) report(ctx context.Context, before, after client.Object, stor
 		c.ObservedGeneration = after.GetGeneration()
 		was := ptr.Deref(meta.FindStatusCondition(*stored, c.Type), metav1.Condition{})
 		repeats := slices.ContainsFunc(news, func(n metav1.Condition) bool { return n.Message == c.Message })
-		if was.Reason != c.Reason && c.Reason != diagnose.ReasonWaiting && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
+		if was.Reason != c.Reason && c.Reason != condition.ReasonWaiting && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
 			news = append(news, c)
 		}
 		meta.SetStatusCondition(stored, c)

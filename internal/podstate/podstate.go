@@ -52,13 +52,12 @@ func isTrue(pod *corev1.Pod, condition corev1.PodConditionType) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
 }
 
-// LatestEvent returns the message of the newest Event with a reason, or "".
-func LatestEvent(events []corev1.Event, reason string) string {
-	var newest corev1.Event
+// LatestEvent returns the newest Event with one of the reasons, or an empty one.
+func LatestEvent(events []corev1.Event, reasons ...string) (newest corev1.Event) {
 	for _, event := range events {
-		if event.Reason == reason && !event.LastTimestamp.Before(&newest.LastTimestamp) {
+		if slices.Contains(reasons, event.Reason) && !event.LastTimestamp.Before(&newest.LastTimestamp) {
 			newest = event
 		}
 	}
-	return newest.Message
+	return newest
 }

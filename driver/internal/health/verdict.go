@@ -8,7 +8,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
-	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
 // View is a node's hardware as it is published.
@@ -42,7 +41,7 @@ func (v View) Of(device string, adapters []string) metav1.Condition {
 	}
 	switch {
 	case len(failures) > 0 && len(adapters)-len(failures) >= v.Offer.MinActive(device, len(adapters)):
-		return verdict(metav1.ConditionTrue, phrase.Degraded, "%s; the group's minActive allows that", failures[0].Message)
+		return verdict(metav1.ConditionTrue, v1alpha1.ReasonDegraded, "%s; the group's minActive allows that", failures[0].Message)
 	case len(failures) > 1:
 		return verdict(metav1.ConditionFalse, failures[0].Reason, "%s, and %d more have failed", failures[0].Message, len(failures)-1)
 	case len(failures) == 1:

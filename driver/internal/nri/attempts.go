@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
-	"github.com/fabric-dra/fabric-dra/internal/phrase"
+	"github.com/fabric-dra/fabric-dra/internal/hook"
 )
 
 // attempts let work outlast a request. The runtime drops a plugin that is slow to answer, but the
@@ -25,7 +25,12 @@ type attempt struct {
 	err      error
 }
 
-var errSlow = errors.New("its grant is still being set up; " + phrase.NextTry)
+var errSlow = notYet("its grant is still being set up")
+
+// notYet is a refusal that passes by itself.
+func notYet(why string) error {
+	return hook.GrantPending.Mark(errors.New(why + "; the container starts at the kubelet's next try"))
+}
 
 func (as *attempts) await(key attemptKey, patience time.Duration, work func() (tenancy.Delivery, error)) (tenancy.Delivery, error) {
 	as.mu.Lock()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
 	"github.com/fabric-dra/fabric-dra/internal/hook"
-	"github.com/fabric-dra/fabric-dra/internal/phrase"
 )
 
 const (
@@ -149,7 +147,7 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 		err = fits(delivery, container.GetLinux())
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf(phrase.Refusal+"%w", err)
+		return nil, nil, hook.GrantRefused.Mark(err)
 	}
 	apply(delivery, adjustment)
 	addHook := func(args []string) {
@@ -170,7 +168,7 @@ func fits(delivery tenancy.Delivery, container *api.LinuxContainer) error {
 	}
 	for _, verbs := range delivery.Moved {
 		if !slices.ContainsFunc(container.GetDevices(), func(d *api.LinuxDevice) bool { return d.GetMajor() == verbs.Major && d.GetMinor() == verbs.Minor }) {
-			return errors.New("an adapter got another node as it moved into the Pod; " + phrase.NextTry)
+			return notYet("an adapter got another node as it moved into the Pod")
 		}
 	}
 	return nil

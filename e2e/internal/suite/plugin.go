@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 
 // PluginCommand is `kubectl fabric` in the namespace. It needs kubectl-fabric from BuildPrograms.
@@ -45,15 +45,15 @@ func Items[T any](ns *Namespace, args ...string) (items []T, status int) {
 }
 
 // AwaitVerdict waits until `kubectl fabric why` gives a reason, and returns all that it says.
-func (ns *Namespace) AwaitVerdict(object string, reason why.Reason) (said string) {
+func (ns *Namespace) AwaitVerdict(object string, reason diagnose.Reason) (said string) {
 	ns.t.Helper()
 	Await(ns.t, fmt.Sprint("the verdict ", reason, " on ", object), func(context.Context) error {
-		verdicts, status := Items[why.Verdict](ns, "why", object)
+		verdicts, status := Items[diagnose.Verdict](ns, "why", object)
 		if len(verdicts) != 1 || verdicts[0].Reason != reason {
 			return fmt.Errorf("it is %+v", verdicts)
 		}
 		require.Equal(ns.t, reason.Faulty(), status == 1, "the exit status is %d", status)
-		require.Equal(ns.t, reason == why.AllWell, status == 0, "the exit status is %d", status)
+		require.Equal(ns.t, reason == diagnose.AllWell, status == 0, "the exit status is %d", status)
 		said = fmt.Sprintf("%+v", verdicts[0])
 		return nil
 	})

@@ -12,8 +12,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
@@ -52,11 +52,11 @@ type Candidates struct {
 
 // Choose asks the allocator about each node.
 func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err error) {
-	scheduler, err := why.NewScheduler(ctx, all.State)
+	scheduler, err := diagnose.NewScheduler(ctx, all.State)
 	if err != nil {
 		return c, err
 	}
-	claims := []*resourceapi.ResourceClaim{why.ClaimFor("check", class)}
+	claims := []*resourceapi.ResourceClaim{diagnose.ClaimFor("check", class)}
 	if v := scheduler.Explain(ctx, claims, nil); v != nil {
 		return c, fmt.Errorf("%s; %s", v.Message, v.Fix)
 	}
@@ -66,7 +66,7 @@ func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err e
 			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 		})
 		v := scheduler.Explain(ctx, claims, []*corev1.Node{&all.Nodes[i]})
-		offersNothing := v != nil && v.Reason == why.NoDeviceMatches
+		offersNothing := v != nil && v.Reason == diagnose.NoDeviceMatches
 		fail := func(rail measurement.Rail) {
 			c.Unable = append(c.Unable, Result{From: node.Name, Rail: rail, Status: Failed})
 		}
@@ -109,7 +109,7 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measu
 	dead := map[string]measurement.Rail{}
 	for node, adapters := range down {
 		if !alive.Has(node) {
-			dead[node] = railOf(*why.NoActivePort(node, adapters))
+			dead[node] = railOf(*diagnose.NoActivePort(node, adapters))
 		}
 	}
 	for i, pod := range all.DriverPods {
@@ -120,9 +120,9 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measu
 	return dead
 }
 
-func railOf(v why.Verdict) measurement.Rail {
+func railOf(v diagnose.Verdict) measurement.Rail {
 	parts := []string{v.Message}
-	if v.Reason != why.PortDown {
+	if v.Reason != diagnose.PortDown {
 		parts = append(parts, v.Evidence...)
 	}
 	return measurement.Rail{Reason: v1alpha1.ProbeReason(v.Reason), Message: strings.TrimSuffix(strings.Join(append(parts, v.Fix), "; "), "; ")}

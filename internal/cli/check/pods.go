@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -46,7 +46,7 @@ func (o Options) transferTimeout() time.Duration { return min(o.Timeout, time.Mi
 func (o Options) template(name string) *resourceapi.ResourceClaimTemplate {
 	return &resourceapi.ResourceClaimTemplate{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{Label: name}},
-		Spec:       resourceapi.ResourceClaimTemplateSpec{Spec: why.ClaimFor(name, o.Class).Spec},
+		Spec:       resourceapi.ResourceClaimTemplateSpec{Spec: diagnose.ClaimFor(name, o.Class).Spec},
 	}
 }
 

@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/cli/why"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/measurement"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
@@ -35,7 +35,7 @@ type Runner struct {
 
 	Client kubernetes.Interface
 	// Judge explains a Pod that does not start.
-	Judge func(context.Context, *corev1.Pod) (why.Verdict, error)
+	Judge func(context.Context, *corev1.Pod) (diagnose.Verdict, error)
 	// Progress may be called by several goroutines.
 	Progress func(format string, args ...any)
 }
@@ -136,7 +136,7 @@ func parseRails(log []byte) (rails []measurement.Rail) {
 }
 
 // notRunning is the reason of a Pod that failed for a cause other than the fabric.
-const notRunning = v1alpha1.ProbeReason(why.NotRunning)
+const notRunning = v1alpha1.ProbeReason(diagnose.NotRunning)
 
 func failed(fault measurement.Place, format string, args ...any) []measurement.Rail {
 	return []measurement.Rail{{Reason: notRunning, Message: fmt.Sprintf(format, args...), Fault: fault}}
@@ -198,7 +198,7 @@ func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side me
 	}
 	v.Message = fmt.Sprintf("the Pod on %s did not start: %s", node, v.Message)
 	if !v.Reason.Faulty() {
-		v.Reason, v.Fix = why.NotRunning, "raise --timeout"
+		v.Reason, v.Fix = diagnose.NotRunning, "raise --timeout"
 	}
 	rail := railOf(v)
 	rail.Fault = side

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,18 +141,4 @@ func (o owner) claim(p *pod, workload string, devices resourceapi.DeviceClaim) *
 	p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: ClaimName, ResourceClaimTemplateName: &name}}
 	p.main().Resources.Claims = []corev1.ResourceClaim{{Name: ClaimName}}
 	return &resourceapi.ResourceClaimTemplate{TypeMeta: kind(resourceapi.SchemeGroupVersion, "ResourceClaimTemplate"), ObjectMeta: o.meta(name, nil), Spec: spec}
-}
-
-// Classes lists the DeviceClasses that rendered objects claim.
-func Classes(objects []Object) []string {
-	var classes []string
-	for _, object := range objects {
-		if template, ok := object.(*resourceapi.ResourceClaimTemplate); ok {
-			for _, request := range template.Spec.Spec.Devices.Requests {
-				classes = append(classes, request.Exactly.DeviceClassName)
-			}
-		}
-	}
-	slices.Sort(classes)
-	return slices.Compact(classes)
 }

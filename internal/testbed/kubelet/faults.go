@@ -71,7 +71,8 @@ func (w *worker) reportContainers(ctx context.Context) error {
 		for later := i + 1; isInit && later < len(all); later++ {
 			all[later].State, all[later].Ready = waiting("PodInitializing", ""), false
 		}
-		status.InitContainerStatuses, status.ContainerStatuses = all[:len(spec.InitContainers)], all[len(spec.InitContainers):]
+		status.InitContainerStatuses = all[:len(spec.InitContainers)]
+		status.ContainerStatuses = all[len(spec.InitContainers):]
 		if failed.State.Terminated != nil {
 			status.Phase = corev1.PodFailed
 		} else if isInit || failed.RestartCount == 0 {

@@ -1,4 +1,4 @@
-package why
+package diagnose
 
 import (
 	"context"
@@ -30,8 +30,8 @@ type Scheduler struct {
 	holders map[cluster.ID][]cluster.Holder
 	// devices are by node, and mendedDevices the same with every port up.
 	devices, mendedDevices map[string][]cluster.Published
-	// idle has no holders, and mended has neither holders nor ports that are down.
-	actual, idle, mended structured.Allocator
+	// In fabricIdle nobody holds our devices, and in idle any. Mended is idle, with every port up.
+	actual, fabricIdle, idle, mended structured.Allocator
 }
 
 // NewScheduler turns on every feature: an API server stores no field of one that it lacks.
@@ -45,17 +45,22 @@ func NewScheduler(ctx context.Context, state cluster.State) (*Scheduler, error) 
 		AdminAccess: true, CompatibilityGroups: true, ConsumableCapacity: true, DerivedAttributes: true, DeviceBindingAndStatus: true, DeviceTaints: true,
 		FractionalCapacityRange: true, ListTypeAttributes: true, OptionalNodeOperations: true, PartitionableDevices: true, PrioritizedList: true,
 	}
-	var problems []error
-	build := func(published []resourceapi.ResourceSlice, claims []resourceapi.ResourceClaim) structured.Allocator {
-		c := allocator.Cluster{Classes: s.classes, Slices: published}
-		for i := range claims {
-			c.Held = append(c.Held, cluster.Results(&claims[i])...)
+	var held, heldOfOthers []resourceapi.DeviceRequestAllocationResult
+	for i := range state.Claims {
+		for _, result := range cluster.Results(&state.Claims[i]) {
+			if held = append(held, result); result.Driver != v1alpha1.DriverName {
+				heldOfOthers = append(heldOfOthers, result)
+			}
 		}
-		a, err := allocator.New(ctx, c, features, s.cel)
+	}
+	var problems []error
+	build := func(published []resourceapi.ResourceSlice, held []resourceapi.DeviceRequestAllocationResult) structured.Allocator {
+		a, err := allocator.New(ctx, allocator.Cluster{Classes: s.classes, Slices: published, Held: held}, features, s.cel)
 		problems = append(problems, err)
 		return a
 	}
-	s.actual, s.idle, s.mended = build(state.Slices, state.Claims), build(state.Slices, nil), build(mended.Slices, nil)
+	s.actual, s.fabricIdle = build(state.Slices, held), build(state.Slices, heldOfOthers)
+	s.idle, s.mended = build(state.Slices, nil), build(mended.Slices, nil)
 	return s, errors.Join(problems...)
 }
 
@@ -92,6 +97,9 @@ const searchTime = 2 * time.Second
 func fitting(ctx context.Context, a structured.Allocator, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
 	var givenUp []error
 	for _, node := range nodes {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
 		search, cancel := context.WithTimeout(ctx, searchTime)
 		results, err := a.Allocate(search, node, claims)
 		cancel()
@@ -107,31 +115,37 @@ func fitting(ctx context.Context, a structured.Allocator, claims []*resourceapi.
 	return nil, errors.Join(givenUp...)
 }
 
-// nodesFor returns the nodes that a Pod selects and tolerates, and that its allocated claims allow.
-func (s *Scheduler) nodesFor(p Pod) []*corev1.Node {
-	affinity := nodeaffinity.GetRequiredNodeAffinity(p.Pod)
-	return slices.DeleteFunc(allocator.Pointers(s.state.Nodes), func(node *corev1.Node) bool {
-		for _, claim := range p.Claims {
-			if a := claim.Status.Allocation; a != nil && a.NodeSelector != nil {
-				if allowed, _ := schedulinghelpers.MatchNodeSelectorTerms(node, a.NodeSelector); !allowed {
-					return true
-				}
+// nodesFor returns the nodes that a Pod selects, and that its allocated claims allow.
+func (s *Scheduler) nodesFor(p Pod) (tolerated, tainted []*corev1.Node) {
+	affinity, claims := nodeaffinity.GetRequiredNodeAffinity(p.Pod), p.claims()
+	for _, node := range allocator.Pointers(s.state.Nodes) {
+		selected, _ := affinity.Match(node)
+		for _, claim := range claims {
+			if a := claim.Status.Allocation; selected && a != nil && a.NodeSelector != nil {
+				selected, _ = schedulinghelpers.MatchNodeSelectorTerms(node, a.NodeSelector)
 			}
 		}
-		selected, _ := affinity.Match(node)
-		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, p.Spec.Tolerations,
-			func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, true)
-		return !selected || repelled
-	})
+		if _, repels := untolerated(p.Pod, node); selected && repels {
+			tainted = append(tainted, node)
+		} else if selected {
+			tolerated = append(tolerated, node)
+		}
+	}
+	return tolerated, tainted
 }
 
-// claimsForResources returns what the scheduler makes of extended resources that our classes serve.
+func untolerated(pod *corev1.Pod, node *corev1.Node) (corev1.Taint, bool) {
+	return schedulinghelpers.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, pod.Spec.Tolerations,
+		func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, true)
+}
+
+// claimsForResources returns what the scheduler makes of extended resources that classes serve.
 func (s *Scheduler) claimsForResources(pod *corev1.Pod) (claims []*resourceapi.ResourceClaim) {
 	for _, class := range s.classes {
 		name := corev1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, ""))
 		advertised := slices.ContainsFunc(s.state.Nodes, func(n corev1.Node) bool { return !n.Status.Allocatable.Name(name, "").IsZero() })
 		for _, c := range pod.Spec.Containers {
-			if count := c.Resources.Limits.Name(name, "").Value(); count > 0 && !advertised && cluster.IsOurClass(class) {
+			if count := c.Resources.Limits.Name(name, "").Value(); count > 0 && !advertised {
 				claim := ClaimFor(string(name), class.Name)
 				claim.Spec.Devices.Requests[0].Exactly.Count = count
 				claims = append(claims, claim)

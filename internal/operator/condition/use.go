@@ -1,0 +1,45 @@
+package condition
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
+)
+
+// FabricInUse is False only on the kernel's word.
+func (w Workloads) FabricInUse() metav1.Condition {
+	const kind = v1alpha1.ConditionFabricInUse
+	if !w.OnFabric {
+		return is(kind, metav1.ConditionUnknown, ReasonNotRequested, "no fabric is declared")
+	}
+	var unused []Finding
+	for _, p := range w.Pods {
+		if v, since := p.Idle(); v != nil && w.Now.Sub(since) >= w.Grace {
+			unused = append(unused, findingOf(p.Pod, v))
+		}
+	}
+	switch using, needed := w.count(diagnose.Pod.InUse), w.count(needsFabric); {
+	case len(unused) > 0:
+		return summary(kind, metav1.ConditionFalse, unused)
+	case using < needed || needed == 0:
+		message := fmt.Sprintf("%d of %d Pods are known to hold verbs objects", using, needed)
+		return is(kind, metav1.ConditionUnknown, ReasonWaiting, message)
+	default:
+		return is(kind, metav1.ConditionTrue, "InUse", fmt.Sprintf("%d of %[1]d Pods hold verbs objects", using))
+	}
+}
+
+// GraceLeft is the time until the next idle Pod's grace ends; 0 if there is none.
+func (w Workloads) GraceLeft() (soonest time.Duration) {
+	for _, p := range w.Pods {
+		v, since := p.Idle()
+		if left := w.Grace - w.Now.Sub(since); v != nil && left > 0 && (soonest == 0 || left < soonest) {
+			soonest = left
+		}
+	}
+	return soonest
+}
