@@ -92,11 +92,11 @@ func stuckPods(budget *policyv1.PodDisruptionBudget, seen observed) (stuck int, 
 	}
 	existing := 0
 	for _, e := range seen.Pods {
-		if !labels.SelectorFromSet(budget.Spec.Selector.MatchLabels).Matches(labels.Set(e.Pod.Labels)) {
+		if !labels.SelectorFromSet(budget.Spec.Selector.MatchLabels).Matches(labels.Set(e.Labels)) {
 			continue
 		}
 		existing++
-		if e.Pod.Spec.NodeName == "" {
+		if e.Spec.NodeName == "" {
 			count(1, since(e.Pod, corev1.PodScheduled), schedulingPatience)
 		} else if !podstate.IsReady(e.Pod) {
 			count(1, since(e.Pod, corev1.PodReady), startPatience)

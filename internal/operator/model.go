@@ -71,7 +71,7 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	}
 	md.Status.Roles, md.Status.HostNetwork = roleStatuses(md, seen), false
 	for _, e := range seen.Pods {
-		md.Status.HostNetwork = md.Status.HostNetwork || e.Pod.Spec.HostNetwork
+		md.Status.HostNetwork = md.Status.HostNetwork || e.Spec.HostNetwork
 	}
 	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Fabric.Access == v1alpha1.AccessRequired })
 	now := append(conditions(seen, refusal), waiting.condition(md, md.Status.Conditions, seen, refusal))

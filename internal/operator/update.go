@@ -138,7 +138,7 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 	podsShare := false
 	if was == nil && len(stored) > 0 || was != nil && was.Reason == reasonUnsafeSharing {
 		for _, e := range seen.Pods {
-			podsShare = podsShare || render.SharesByName(e.Pod.Labels, e.Pod.Spec)
+			podsShare = podsShare || render.SharesByName(e.Labels, e.Spec)
 		}
 	}
 	if u.sharesByName || podsShare {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// FaultAnnotation, followed by a container's name, gives that container a Fault.
+// FaultAnnotation is the start of a key that ends in a container's name, and gives that container a Fault.
 const FaultAnnotation = "stand-in.example.com/"
 
 // Fault is a failure that a Pod has to ask for, since nothing of it is pulled or run here.
