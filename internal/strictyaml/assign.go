@@ -2,6 +2,7 @@ package strictyaml
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -13,16 +14,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Parsing a quantity such as 1e-999999999 takes minutes.
-var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
+// ErrUnknownField is the one mistake after which the rest of a document is still what its author meant.
+var ErrUnknownField = errors.New("unknown field")
 
-// assign stores what the YAML parser made of the field at path.
-func assign(target reflect.Value, value any, path string) error {
+// Parsing 1e-999999999 as a quantity takes minutes, and a long run of digits is slow too.
+var costlyQuantity = regexp.MustCompile(`[eE][-+]?\d{3}|\d{64}`)
+
+// assign stores what the YAML parser made of the field at path, and returns all that did not fit.
+func assign(target reflect.Value, value any, path string) []error {
 	_, decodesItself := reflect.TypeAssert[json.Unmarshaler](target.Addr())
 	switch kind := target.Kind(); {
 	case value == nil:
 		return nil
-	case target.Type() == reflect.TypeFor[resource.Quantity]() && hugeExponent.MatchString(fmt.Sprint(value)):
+	case target.Type() == reflect.TypeFor[resource.Quantity]() && costlyQuantity.MatchString(fmt.Sprint(value)):
 		return mismatch(target, value, path)
 	case decodesItself:
 	case kind == reflect.Pointer:
@@ -49,7 +53,7 @@ func assign(target reflect.Value, value any, path string) error {
 	return nil
 }
 
-func assignStruct(target reflect.Value, value any, path string) error {
+func assignStruct(target reflect.Value, value any, path string) (mistakes []error) {
 	given, ok := value.(map[string]any)
 	if !ok {
 		return mismatch(target, value, path)
@@ -61,18 +65,19 @@ func assignStruct(target reflect.Value, value any, path string) error {
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
 		if i < 0 {
-			return fmt.Errorf("unknown field %.200q; the fields there are %s", join(path, key), strings.Join(names, ", "))
+			mistakes = append(mistakes,
+				fmt.Errorf("%w %.200q; the fields there are %s", ErrUnknownField, join(path, key), strings.Join(names, ", ")))
+			continue
 		}
 		name := names[i]
 		if earlier, twice := spellings[name]; twice {
-			return fmt.Errorf("%s: given twice, as %q and %q; keep one", join(path, name), earlier, key)
+			mistakes = append(mistakes, fmt.Errorf("%s: given twice, as %q and %q; keep one", join(path, name), earlier, key))
+			continue
 		}
 		spellings[name] = key
-		if err := assign(fields[name], given[key], join(path, name)); err != nil {
-			return err
-		}
+		mistakes = append(mistakes, assign(fields[name], given[key], join(path, name))...)
 	}
-	return nil
+	return mistakes
 }
 
 func collectFields(object reflect.Value, fields map[string]reflect.Value) {
@@ -86,7 +91,7 @@ func collectFields(object reflect.Value, fields map[string]reflect.Value) {
 	}
 }
 
-func assignMap(target reflect.Value, value any, path string) error {
+func assignMap(target reflect.Value, value any, path string) (mistakes []error) {
 	given, ok := value.(map[string]any)
 	if !ok {
 		return mismatch(target, value, path)
@@ -94,26 +99,22 @@ func assignMap(target reflect.Value, value any, path string) error {
 	target.Set(reflect.MakeMap(target.Type()))
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		element := reflect.New(target.Type().Elem()).Elem()
-		if err := assign(element, given[key], fmt.Sprintf("%s[%.100q]", path, key)); err != nil {
-			return err
-		}
+		mistakes = append(mistakes, assign(element, given[key], fmt.Sprintf("%s[%.100q]", path, key))...)
 		target.SetMapIndex(reflect.ValueOf(key).Convert(target.Type().Key()), element)
 	}
-	return nil
+	return mistakes
 }
 
-func assignList(target reflect.Value, value any, path string) error {
+func assignList(target reflect.Value, value any, path string) (mistakes []error) {
 	items, ok := value.([]any)
 	if !ok {
 		return mismatch(target, value, path)
 	}
 	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
 	for i, item := range items {
-		if err := assign(target.Index(i), item, fmt.Sprintf("%s[%d]", path, i)); err != nil {
-			return err
-		}
+		mistakes = append(mistakes, assign(target.Index(i), item, fmt.Sprintf("%s[%d]", path, i))...)
 	}
-	return nil
+	return mistakes
 }
 
 // olderBool takes the spellings of YAML 1.1, which Helm and kubectl accept, and quoted ones.
@@ -127,7 +128,7 @@ func olderBool(value any) any {
 	return value
 }
 
-func mismatch(target reflect.Value, value any, path string) error {
+func mismatch(target reflect.Value, value any, path string) []error {
 	want := "a valid " + target.Type().Name()
 	switch kind := target.Kind(); {
 	case kind == reflect.Slice:
@@ -148,7 +149,7 @@ func mismatch(target reflect.Value, value any, path string) error {
 	if number := reflect.ValueOf(value); target.Kind() == reflect.String && (number.CanInt() || number.CanFloat()) {
 		fix = "; put it in quotes"
 	}
-	return fmt.Errorf("%s: want %s, not %.60q%s", path, want, fmt.Sprint(value), fix)
+	return []error{fmt.Errorf("%s: want %s, not %.60q%s", path, want, fmt.Sprint(value), fix)}
 }
 
 func join(path, name string) string {

@@ -91,6 +91,14 @@ func explain(err error, data []byte) error {
 
 // Into decodes the document into the struct that into points to.
 func (d Document) Into(into any) error {
+	if mistakes := d.Decode(into); len(mistakes) > 0 {
+		return mistakes[0]
+	}
+	return nil
+}
+
+// Decode is Into, but returns every mistake. What was right is decoded all the same.
+func (d Document) Decode(into any) []error {
 	return assign(reflect.ValueOf(into).Elem(), d.value, "")
 }
 
