@@ -1,0 +1,118 @@
+package render
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+)
+
+// The limits of an overlay. Parsing and merging take more than the square of a list's length in time, and one
+// operator serves all tenants. The chart's policy has the limits on depth and entries too.
+const (
+	maxOverlayBytes   = 128 << 10
+	maxOverlayDepth   = 16
+	maxOverlayEntries = 256
+	maxOverlayValues  = 4096
+)
+
+// readOverlay returns nil if there is no overlay, or none that is safe to merge. One with unknown fields is
+// returned with those mistakes, so that its others can be found too.
+func readOverlay(w v1alpha1.Workload) (*corev1.PodTemplateSpec, []error) {
+	if w.PodTemplate == nil || len(w.PodTemplate.Raw) == 0 {
+		return nil, nil
+	}
+	patch := w.PodTemplate.Raw
+	mistakes := checkShape(patch)
+	if len(mistakes) > 0 {
+		return nil, mistakes
+	}
+
+	// This names each value of the wrong type, and finds the quantities that would take minutes to parse.
+	documents, err := strictyaml.Split(patch)
+	if err != nil {
+		return nil, []error{errors.New(strings.ReplaceAll(err.Error(), "\n", " "))}
+	}
+	if len(documents) == 0 {
+		return nil, nil
+	}
+	mistakes = documents[0].Decode(new(corev1.PodTemplateSpec))
+	if slices.ContainsFunc(mistakes, func(err error) bool { return !errors.Is(err, strictyaml.ErrUnknownField) }) {
+		return nil, mistakes
+	}
+
+	// Unlike that, the merge tells one letter case from another.
+	overlay := new(corev1.PodTemplateSpec)
+	mistakes, err = strictjson.UnmarshalStrict(patch, overlay)
+	if err != nil {
+		return nil, []error{err}
+	}
+	for i, unknown := range mistakes {
+		mistakes[i] = fmt.Errorf("%.200s; correct it, or remove it", unknown)
+	}
+	return overlay, mistakes
+}
+
+// checkShape refuses what is past the limits, and what the merge would take for an order or fail on.
+func checkShape(patch []byte) []error {
+	if len(patch) > maxOverlayBytes {
+		return []error{fmt.Errorf("it is larger than %d KiB; move long texts to a ConfigMap", maxOverlayBytes>>10)}
+	}
+	var tree any
+	if err := json.Unmarshal(patch, &tree); err != nil {
+		return []error{err}
+	}
+	var s shape
+	if err := s.walk(tree, "", 1); err != nil {
+		return []error{err}
+	}
+	return s.mistakeList
+}
+
+type shape struct {
+	mistakeList
+
+	values int
+}
+
+// walk stops with an error at the first limit that is passed.
+func (s *shape) walk(value any, path string, depth int) error {
+	list, isList := value.([]any)
+	fields, isMap := value.(map[string]any)
+	s.values++
+	switch {
+	case s.values > maxOverlayValues:
+		return fmt.Errorf("it has more than %d values; shorten it", maxOverlayValues)
+	case (isList || isMap) && depth > maxOverlayDepth:
+		return fmt.Errorf("it is nested more than %d levels deep; no field of a Pod is", maxOverlayDepth)
+	case len(list)+len(fields) > maxOverlayEntries:
+		return fmt.Errorf("%q has more than %d entries; shorten it", path, maxOverlayEntries)
+	}
+	for i, item := range list {
+		at := fmt.Sprintf("%s[%d]", path, i)
+		if item == nil {
+			s.addf(at, "an entry of a list may not be null; remove it")
+		}
+		if err := s.walk(item, at, depth+1); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		at := strings.TrimPrefix(path+"."+printable(name), ".")
+		if strings.HasPrefix(name, "$") {
+			s.addf(at, "an overlay may not have patch directives; remove it")
+		}
+		if err := s.walk(fields[name], at, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
