@@ -41,10 +41,13 @@ type KVCacheBackendList struct {
 
 // KVCacheBackendSpec describes a store.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`self.members.map(m, m.?port.orValue(8080)).all(p, p < self.?ports.?transferMin.orValue(15000) || p > self.?ports.?transferMax.orValue(17000))`,message="a set's port (8080 by default) lies between transferMin and transferMax, where a member could take it first; move one of them",fieldPath=".members"
 type KVCacheBackendSpec struct {
 	// Mooncake 0.3.12 or newer, with an entrypoint that runs its arguments.
 	Image Image `json:"image"`
 	// The one transport of all members, and of the engines that bind.
+	// +kubebuilder:validation:XValidation:rule=`!has(self.deviceClassName) || self.protocol != "TCP"`,message="TCP needs no device; remove it, or set the protocol to RDMA or EFA",fieldPath=".deviceClassName"
+	// +kubebuilder:validation:XValidation:rule=`!has(self.zone) || self.protocol == "EFA"`,message="only EFA is bound to a zone; remove it, and use a node selector",fieldPath=".zone"
 	Transport Transport `json:"transport"`
 	// Runs the members in the host's network, which some RoCE stacks need.
 	HostNetwork bool `json:"hostNetwork,omitempty"`
@@ -58,6 +61,7 @@ type KVCacheBackendSpec struct {
 	// +listMapKey=name
 	Members []MemberSet `json:"members"`
 	// The namespaces whose ModelDeployments may bind. Unset means none, and {} all.
+	// +kubebuilder:validation:XValidation:rule=`!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && size(e.values) > 0 ? e.operator in ["In", "NotIn"] : e.operator in ["Exists", "DoesNotExist"])`,message="use In or NotIn with values, or Exists or DoesNotExist without",fieldPath=".matchExpressions"
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
 	// Adjusts the NetworkPolicy, which admits only the backend's own Pods and the allowed namespaces.
 	NetworkPolicy *BackendNetworkPolicy `json:"networkPolicy,omitempty"`
@@ -65,6 +69,9 @@ type KVCacheBackendSpec struct {
 
 // BackendPorts are the ports of a backend.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`self.?transferMax.orValue(17000) - self.?transferMin.orValue(15000) >= 15 && (self.?transferMin.orValue(15000) > 60999 || self.?transferMax.orValue(17000) < 32768)`,message="transferMin to transferMax must span at least 16 ports outside 32768-60999, or Mooncake ignores them"
+// +kubebuilder:validation:XValidation:rule=`self.?leader.orValue(50051) != self.?admin.orValue(9003)`,message="leader and admin are the same port; change one"
+// +kubebuilder:validation:XValidation:rule=`[self.?leader.orValue(50051), self.?admin.orValue(9003)].all(p, p < self.?transferMin.orValue(15000) || p > self.?transferMax.orValue(17000))`,message="the port leader or admin lies between transferMin and transferMax, where a member could take it first; move one of them"
 type BackendPorts struct {
 	// The leader's, for members and engines; 50051 by default.
 	Leader Port `json:"leader,omitempty"`
@@ -84,10 +91,14 @@ type MemberSet struct {
 	// The memory that each member gives to the store.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$`
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 16777216 && self <= 1125899906842624 : !self.matches("[eE].{4}") && isQuantity(self) && !quantity(self).isLessThan(quantity("16Mi")) && !quantity(self).isGreaterThan(quantity("1Pi"))`,message="it must be a quantity between 16Mi and 1Pi, such as 64Gi"
 	Capacity resource.Quantity `json:"capacity"`
 	// Each member's buffer for its own puts and gets; 256Mi by default.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$`
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 16777216 && self <= 1125899906842624 : !self.matches("[eE].{4}") && isQuantity(self) && !quantity(self).isLessThan(quantity("16Mi")) && !quantity(self).isGreaterThan(quantity("1Pi"))`,message="it must be a quantity between 16Mi and 1Pi, such as 256Mi"
 	LocalBuffer *resource.Quantity `json:"localBuffer,omitempty"`
 	// Takes the capacity from huge pages of this size.
 	// +kubebuilder:validation:Enum="2Mi";"1Gi"
@@ -104,6 +115,7 @@ type MemberSet struct {
 
 // BackendNetworkPolicy adjusts a backend's NetworkPolicy.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`self.?enabled.orValue(true) || !has(self.alsoFrom) || size(self.alsoFrom) == 0`,message="with enabled false there is no NetworkPolicy, and every Pod may connect; remove one of the two",fieldPath=".alsoFrom"
 type BackendNetworkPolicy struct {
 	// False leaves the store open to every Pod. True by default.
 	Enabled *bool `json:"enabled,omitempty"`

@@ -43,6 +43,8 @@ type ModelDeploymentList struct {
 
 // ModelDeploymentSpec describes the engines.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`self.roles.all(r, r.?type.orValue("Both") == "Both") || self.engine.type != "vLLM" || self.?transfer.?connector.orValue("NIXL") == "NIXL"`,message="with Mooncake, vLLM's router would serve requests without transferring any block; use NIXL",fieldPath=".transfer.connector"
+// +kubebuilder:validation:XValidation:rule=`self.roles.all(r, r.?type.orValue("Both") == "Both") || self.engine.?port.orValue(8000) != self.?transfer.?port.orValue(self.engine.type == "vLLM" ? 5600 : 8998)`,message="it is the same as spec.engine.port; change one",fieldPath=".transfer.port"
 type ModelDeploymentSpec struct {
 	Model  Model  `json:"model"`
 	Engine Engine `json:"engine"`
@@ -53,6 +55,7 @@ type ModelDeploymentSpec struct {
 	// +kubebuilder:validation:MaxItems=16
 	// +listType=map
 	// +listMapKey=name
+	// +kubebuilder:validation:XValidation:rule=`self.all(r, r.?type.orValue("Both") == "Both") || ["Prefill", "Decode", "Both"].all(t, self.exists(r, r.?type.orValue("Both") == t) == (t != "Both"))`,message="use either roles of type Both, or at least one Prefill and one Decode"
 	Roles []Role `json:"roles"`
 	// How blocks go from Prefill to Decode; or, with no store, which fabric the roles get.
 	// +optional
@@ -83,6 +86,7 @@ type Model struct {
 
 // ModelVolume is one source of weights, which is mounted read-only.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`[has(self.persistentVolumeClaim), has(self.hostPath), has(self.nfs), has(self.csi), has(self.image)].exists_one(given, given)`,message="set exactly one of persistentVolumeClaim, hostPath, nfs, csi and image"
 type ModelVolume struct {
 	PersistentVolumeClaim *corev1.PersistentVolumeClaimVolumeSource `json:"persistentVolumeClaim,omitempty"`
 	HostPath              *corev1.HostPathVolumeSource              `json:"hostPath,omitempty"`
@@ -91,6 +95,7 @@ type ModelVolume struct {
 	Image                 *corev1.ImageVolumeSource                 `json:"image,omitempty"`
 	// The model's folder in the volume.
 	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule=`!self.matches("^/|(^|/)[.][.](/|$)")`,message="it must be a relative path inside the volume"
 	SubPath string `json:"subPath,omitempty"`
 }
 
@@ -114,9 +119,12 @@ type Engine struct {
 
 // KVCache names a store in one of two ways, and says how the engines use it.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`has(self.backendRef) != has(self.remote)`,message="set exactly one of backendRef and remote"
 type KVCache struct {
 	BackendRef *BackendRef `json:"backendRef,omitempty"`
 	// A Mooncake store that this operator does not run.
+	// +kubebuilder:validation:XValidation:rule=`!has(self.deviceClassName) || self.protocol != "TCP"`,message="TCP needs no device; remove it, or set the protocol to RDMA or EFA",fieldPath=".deviceClassName"
+	// +kubebuilder:validation:XValidation:rule=`!has(self.zone) || self.protocol == "EFA"`,message="only EFA is bound to a zone; remove it, and use a node selector",fieldPath=".zone"
 	Remote *RemoteStore `json:"remote,omitempty"`
 	// Lets deployments with the same key share blocks although their weights are mounted differently, or in other
 	// namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never share.
@@ -127,6 +135,8 @@ type KVCache struct {
 	// by default takes twice the GPU's KV memory, and needs more than once that.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^[0-9]{1,20}(\.[0-9]{1,20})?([KMGTPE]i|[kMGTPE]|[eE][+]?[0-9]{1,2})?$`
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 16777216 && self <= 1099511627776 : !self.matches("[eE].{4}") && isQuantity(self) && !quantity(self).isLessThan(quantity("16Mi")) && !quantity(self).isGreaterThan(quantity("1Ti"))`,message="it must be a quantity between 16Mi and 1Ti, such as 4Gi"
 	HostBuffer *resource.Quantity `json:"hostBuffer,omitempty"`
 }
 
@@ -159,9 +169,11 @@ const (
 
 // Role is a set of like engines.
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:XValidation:rule=`!self.?fabric.?alignWith.hasValue() || self.fabric.?access.orValue("None") == "Required" && self.?gpus.?deviceClassName.hasValue()`,message="it needs fabric.access Required and GPUs from a DRA class; set the role's gpus.deviceClassName, or remove it",fieldPath=".fabric.alignWith"
 type Role struct {
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule=`self != "router"`,message="it is the router's; choose another"
 	Name string `json:"name"`
 	// Both by default.
 	Type RoleType `json:"type,omitempty"`
@@ -170,6 +182,8 @@ type Role struct {
 	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
 	// As in a Deployment. By default a quarter of the Pods are replaced at a time, and none is added, so no spare GPU is needed.
+	// +kubebuilder:validation:XValidation:rule=`!self.?rollingUpdate.?maxSurge.hasValue() || (type(self.rollingUpdate.maxSurge) == int ? self.rollingUpdate.maxSurge >= 0 && self.rollingUpdate.maxSurge < 1000000 : self.rollingUpdate.maxSurge.endsWith("%"))`,message="it must be a number of Pods or a percentage",fieldPath=".rollingUpdate.maxSurge"
+	// +kubebuilder:validation:XValidation:rule=`!self.?rollingUpdate.?maxUnavailable.hasValue() || (type(self.rollingUpdate.maxUnavailable) == int ? self.rollingUpdate.maxUnavailable >= 0 && self.rollingUpdate.maxUnavailable < 1000000 : self.rollingUpdate.maxUnavailable.endsWith("%"))`,message="it must be a number of Pods or a percentage",fieldPath=".rollingUpdate.maxUnavailable"
 	Strategy *appsv1.DeploymentStrategy `json:"strategy,omitempty"`
 	GPUs     *GPUs                      `json:"gpus,omitempty"`
 	// +optional
@@ -180,6 +194,7 @@ type Role struct {
 }
 
 // GPUs are those of each of a role's Pods.
+// +kubebuilder:validation:XValidation:rule=`!has(self.resourceName) || !has(self.deviceClassName)`,message="set resourceName or deviceClassName, not both"
 type GPUs struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=31
@@ -187,6 +202,7 @@ type GPUs struct {
 	// An extended resource; nvidia.com/gpu if neither this nor deviceClassName is set.
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:Pattern=`^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule=`!self.startsWith("rdma/") && self != "vpc.amazonaws.com/efa"`,message="it is no GPU; the fabric comes from a claim"
 	ResourceName string `json:"resourceName,omitempty"`
 	// A DRA class.
 	DeviceClassName ObjectName `json:"deviceClassName,omitempty"`

@@ -5,6 +5,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// The operator decodes all objects of a kind as one list, so a value that fits the schema and not its Go type would
+// stop it for everybody. That is why the rules on a divisor, on maxSurge and on each quantity are there. A rule is
+// also asked about text that its field's pattern has refused, so it turns a long exponent away before it parses one.
+//
+// An object that was stored before a rule must still take labels and lose finalizers. The API server forgives a value
+// that has not changed, but never one with a podTemplate in it. So a rule on a whole spec, role or member set may
+// never become stricter; put a new rule on the smallest field that it reads, or in the chart's policy.
+
 // Protocol is how KV blocks travel. Two sides with different protocols cannot exchange any.
 // +kubebuilder:validation:Enum=TCP;RDMA;EFA
 type Protocol string
@@ -59,6 +67,7 @@ type Workload struct {
 	// +kubebuilder:validation:MaxItems=128
 	// +listType=map
 	// +listMapKey=name
+	// +kubebuilder:validation:XValidation:rule=`self.all(e, !e.?valueFrom.?resourceFieldRef.?divisor.hasValue() || e.valueFrom.resourceFieldRef.divisor in [0, 1] || e.valueFrom.resourceFieldRef.divisor in ["0", "1", "1m", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"])`,message="a divisor must be 1 with a unit, such as 1Mi"
 	Env []corev1.EnvVar `json:"env,omitempty"`
 	// A strategic merge patch for the Pod template. The program's container is named
 	// leader, member, engine or router.

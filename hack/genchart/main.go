@@ -18,7 +18,7 @@ import (
 )
 
 func main() {
-	if err := errors.Join(writeSelectors(), writeCRDs(), writeObjects("policies.yaml", admission.Policies())); err != nil {
+	if err := errors.Join(writeSelectors(), writeCRDs()); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,7 +41,7 @@ func Render(options RenderOptions, stdin io.Reader, out, notes io.Writer) error 
 	for _, object := range given.objects {
 		objects, err := r.render(object)
 		if err != nil {
-			refusals = append(refusals, fmt.Errorf("%s: %w", describe(object), err))
+			refusals = append(refusals, about(object, err))
 		}
 		all = append(all, objects...)
 	}
@@ -56,36 +57,51 @@ type renderer struct {
 	notes   io.Writer
 }
 
+// render returns an object's own objects, or an error with a line for each of its mistakes.
 func (r renderer) render(object render.Object) ([]render.Object, error) {
-	if err := admission.CheckSchema(object); err != nil {
-		return nil, err
+	mistakes := append(slices.Clone(r.given.unknownFields[object]), admission.CheckSchema(object))
+	// Every other name is made from this one.
+	if object.GetName() == "" {
+		return nil, errors.Join(mistakes...)
 	}
-	if backend, ok := object.(*v1alpha1.KVCacheBackend); ok {
-		if refusal := admission.Backend(backend); refusal != nil {
-			return nil, refusal
-		}
-		return render.Backend(backend, r.options)
+	var objects []render.Object
+	var refusal *admission.Refusal
+	switch object := object.(type) {
+	case *v1alpha1.KVCacheBackend:
+		objects, refusal = admission.RenderBackend(object, r.options)
+	case *v1alpha1.ModelDeployment:
+		binding, mismatch := r.bind(object)
+		objects, refusal = admission.RenderModel(object, binding, r.options)
+		refusal = admission.Join(refusal, mismatch)
 	}
+	if refusal != nil {
+		mistakes = append(mistakes, refusal)
+	}
+	return objects, errors.Join(mistakes...)
+}
 
-	md := object.(*v1alpha1.ModelDeployment)
-	if refusal := admission.Model(md); refusal != nil {
-		return nil, refusal
-	}
+// bind returns nil for a deployment that names no backend, or one that is not in the files.
+func (r renderer) bind(md *v1alpha1.ModelDeployment) (*v1alpha1.Binding, *admission.Refusal) {
 	if md.Spec.KVCache == nil || md.Spec.KVCache.BackendRef == nil {
-		return render.Model(md, nil, r.options)
+		return nil, nil
 	}
 	name := string(md.Spec.KVCache.BackendRef.Name)
 	backend, namespace := r.given.backends[name], r.given.namespaces[md.Namespace]
-	if backend == nil {
-		return nil, fmt.Errorf("spec.kvCache.backendRef: KVCacheBackend %q is not in the files; add its file with another -f", name)
+	if backend == nil || name == "" {
+		return nil, &admission.Refusal{Message: fmt.Sprintf(
+			"spec.kvCache.backendRef: KVCacheBackend %q is not in the files; add its file with another -f", name)}
 	}
-	if refusal := admission.Binding(md, backend, namespace); refusal != nil {
-		return nil, refusal
-	}
-	if namespace == nil {
+	mismatch := admission.Binding(md, backend, namespace)
+	if mismatch == nil && namespace == nil {
 		fmt.Fprintf(r.notes, "note: Namespace %s is not in the files, so it is taken to match the allowedNamespaces of backend %q\n", md.Namespace, name)
 	}
-	return render.Model(md, &v1alpha1.Binding{Backend: name, RemoteStore: render.Store(backend, r.options)}, r.options)
+	return &v1alpha1.Binding{Backend: name, RemoteStore: render.Store(backend, r.options)}, mismatch
+}
+
+// about names the object in each line of err.
+func about(object render.Object, err error) error {
+	name := describe(object) + ": "
+	return errors.New(name + strings.ReplaceAll(err.Error(), "\n", "\n"+name))
 }
 
 func printObjects(out io.Writer, objects []render.Object, asJSON bool) error {

@@ -25,10 +25,15 @@ type input struct {
 	objects    []render.Object
 	backends   map[string]*v1alpha1.KVCacheBackend
 	namespaces map[string]*corev1.Namespace
+	// unknownFields are reported with an object's other mistakes.
+	unknownFields map[render.Object][]error
 }
 
 func readFiles(files []string, defaultNamespace string, stdin io.Reader) (input, error) {
-	in := input{backends: map[string]*v1alpha1.KVCacheBackend{}, namespaces: map[string]*corev1.Namespace{}}
+	in := input{
+		backends: map[string]*v1alpha1.KVCacheBackend{}, namespaces: map[string]*corev1.Namespace{},
+		unknownFields: map[render.Object][]error{},
+	}
 	for _, file := range files {
 		var data []byte
 		var err error
@@ -88,20 +93,21 @@ func (in *input) addOurs(document strictyaml.Document, apiVersion, kind, default
 	if object == nil || apiVersion != v1alpha1.APIVersion {
 		return fmt.Errorf("%.60q of %.60q is not a KVCacheBackend or ModelDeployment of %s", kind, apiVersion, v1alpha1.APIVersion)
 	}
-	err := document.Into(object)
+	mistakes := document.Decode(object)
 	kind = v1alpha1.KindModelDeployment
 	object.SetNamespace(cmp.Or(object.GetNamespace(), defaultNamespace))
 	if backend, ok := object.(*v1alpha1.KVCacheBackend); ok {
 		kind, backend.Namespace, in.backends[backend.Name] = v1alpha1.KindKVCacheBackend, "", backend
 	}
 	object.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(apiVersion, kind))
-	if err == nil && slices.ContainsFunc(in.objects, func(other render.Object) bool { return describe(other) == describe(object) }) {
-		err = errors.New("it is given twice; keep one")
+	if slices.ContainsFunc(in.objects, func(other render.Object) bool { return describe(other) == describe(object) }) {
+		mistakes = append(mistakes, errors.New("it is given twice; keep one"))
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", describe(object), err)
+	// A value that could not be read is missing, and would be blamed for mistakes that are none.
+	if slices.ContainsFunc(mistakes, func(err error) bool { return !errors.Is(err, strictyaml.ErrUnknownField) }) {
+		return about(object, errors.Join(mistakes...))
 	}
-	in.objects = append(in.objects, object)
+	in.objects, in.unknownFields[object] = append(in.objects, object), mistakes
 	return nil
 }
 

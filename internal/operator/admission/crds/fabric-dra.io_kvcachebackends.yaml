@@ -118,6 +118,13 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - fieldPath: .matchExpressions
+                  message: use In or NotIn with values, or Exists or DoesNotExist
+                    without
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    has(e.values) && size(e.values) > 0 ? e.operator in ["In", "NotIn"]
+                    : e.operator in ["Exists", "DoesNotExist"])'
               hostNetwork:
                 description: Runs the members in the host's network, which some RoCE
                   stacks need.
@@ -306,6 +313,12 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: a divisor must be 1 with a unit, such as 1Mi
+                      rule: self.all(e, !e.?valueFrom.?resourceFieldRef.?divisor.hasValue()
+                        || e.valueFrom.resourceFieldRef.divisor in [0, 1] || e.valueFrom.resourceFieldRef.divisor
+                        in ["0", "1", "1m", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki",
+                        "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"])
                   podTemplate:
                     description: |-
                       A strategic merge patch for the Pod template. The program's container is named
@@ -334,7 +347,14 @@ spec:
                       - type: integer
                       - type: string
                       description: The memory that each member gives to the store.
+                      maxLength: 64
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: it must be a quantity between 16Mi and 1Pi, such
+                          as 64Gi
+                        rule: 'type(self) == int ? self >= 16777216 && self <= 1125899906842624
+                          : !self.matches("[eE].{4}") && isQuantity(self) && !quantity(self).isLessThan(quantity("16Mi"))
+                          && !quantity(self).isGreaterThan(quantity("1Pi"))'
                     env:
                       description: More variables, as in a container.
                       items:
@@ -499,6 +519,12 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                      x-kubernetes-validations:
+                      - message: a divisor must be 1 with a unit, such as 1Mi
+                        rule: self.all(e, !e.?valueFrom.?resourceFieldRef.?divisor.hasValue()
+                          || e.valueFrom.resourceFieldRef.divisor in [0, 1] || e.valueFrom.resourceFieldRef.divisor
+                          in ["0", "1", "1m", "1k", "1M", "1G", "1T", "1P", "1E",
+                          "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"])
                     hugePages:
                       description: Takes the capacity from huge pages of this size.
                       enum:
@@ -514,7 +540,14 @@ spec:
                       - type: string
                       description: Each member's buffer for its own puts and gets;
                         256Mi by default.
+                      maxLength: 64
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: it must be a quantity between 16Mi and 1Pi, such
+                          as 256Mi
+                        rule: 'type(self) == int ? self >= 16777216 && self <= 1125899906842624
+                          : !self.matches("[eE].{4}") && isQuantity(self) && !quantity(self).isLessThan(quantity("16Mi"))
+                          && !quantity(self).isGreaterThan(quantity("1Pi"))'
                     name:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -734,6 +767,12 @@ spec:
                       default.
                     type: boolean
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .alsoFrom
+                  message: with enabled false there is no NetworkPolicy, and every
+                    Pod may connect; remove one of the two
+                  rule: self.?enabled.orValue(true) || !has(self.alsoFrom) || size(self.alsoFrom)
+                    == 0
               ports:
                 description: BackendPorts are the ports of a backend.
                 properties:
@@ -764,6 +803,18 @@ spec:
                     minimum: 1024
                     type: integer
                 type: object
+                x-kubernetes-validations:
+                - message: transferMin to transferMax must span at least 16 ports
+                    outside 32768-60999, or Mooncake ignores them
+                  rule: self.?transferMax.orValue(17000) - self.?transferMin.orValue(15000)
+                    >= 15 && (self.?transferMin.orValue(15000) > 60999 || self.?transferMax.orValue(17000)
+                    < 32768)
+                - message: leader and admin are the same port; change one
+                  rule: self.?leader.orValue(50051) != self.?admin.orValue(9003)
+                - message: the port leader or admin lies between transferMin and transferMax,
+                    where a member could take it first; move one of them
+                  rule: '[self.?leader.orValue(50051), self.?admin.orValue(9003)].all(p,
+                    p < self.?transferMin.orValue(15000) || p > self.?transferMax.orValue(17000))'
               transport:
                 description: The one transport of all members, and of the engines
                   that bind.
@@ -791,11 +842,26 @@ spec:
                 required:
                 - protocol
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .deviceClassName
+                  message: TCP needs no device; remove it, or set the protocol to
+                    RDMA or EFA
+                  rule: '!has(self.deviceClassName) || self.protocol != "TCP"'
+                - fieldPath: .zone
+                  message: only EFA is bound to a zone; remove it, and use a node
+                    selector
+                  rule: '!has(self.zone) || self.protocol == "EFA"'
             required:
             - image
             - members
             - transport
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .members
+              message: a set's port (8080 by default) lies between transferMin and
+                transferMax, where a member could take it first; move one of them
+              rule: self.members.map(m, m.?port.orValue(8080)).all(p, p < self.?ports.?transferMin.orValue(15000)
+                || p > self.?ports.?transferMax.orValue(17000))
           status:
             description: KVCacheBackendStatus is what the operator sees of a store.
             properties:

@@ -113,7 +113,14 @@ spec:
                     description: |-
                       The host memory that an engine pins for each GPU, to stage blocks in: 4Gi by default for vLLM. SGLang
                       by default takes twice the GPU's KV memory, and needs more than once that.
+                    maxLength: 64
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: it must be a quantity between 16Mi and 1Ti, such as
+                        4Gi
+                      rule: 'type(self) == int ? self >= 16777216 && self <= 1099511627776
+                        : !self.matches("[eE].{4}") && isQuantity(self) && !quantity(self).isLessThan(quantity("16Mi"))
+                        && !quantity(self).isGreaterThan(quantity("1Ti"))'
                   remote:
                     description: A Mooncake store that this operator does not run.
                     properties:
@@ -146,6 +153,15 @@ spec:
                     - address
                     - protocol
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .deviceClassName
+                      message: TCP needs no device; remove it, or set the protocol
+                        to RDMA or EFA
+                      rule: '!has(self.deviceClassName) || self.protocol != "TCP"'
+                    - fieldPath: .zone
+                      message: only EFA is bound to a zone; remove it, and use a node
+                        selector
+                      rule: '!has(self.zone) || self.protocol == "EFA"'
                   sharedKey:
                     description: |-
                       Lets deployments with the same key share blocks although their weights are mounted differently, or in other
@@ -154,6 +170,9 @@ spec:
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: set exactly one of backendRef and remote
+                  rule: has(self.backendRef) != has(self.remote)
               model:
                 description: Model says what is served.
                 properties:
@@ -316,7 +335,16 @@ spec:
                         description: The model's folder in the volume.
                         maxLength: 1024
                         type: string
+                        x-kubernetes-validations:
+                        - message: it must be a relative path inside the volume
+                          rule: '!self.matches("^/|(^|/)[.][.](/|$)")'
                     type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of persistentVolumeClaim, hostPath,
+                        nfs, csi and image
+                      rule: '[has(self.persistentVolumeClaim), has(self.hostPath),
+                        has(self.nfs), has(self.csi), has(self.image)].exists_one(given,
+                        given)'
                 required:
                 - name
                 type: object
@@ -498,6 +526,12 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                      x-kubernetes-validations:
+                      - message: a divisor must be 1 with a unit, such as 1Mi
+                        rule: self.all(e, !e.?valueFrom.?resourceFieldRef.?divisor.hasValue()
+                          || e.valueFrom.resourceFieldRef.divisor in [0, 1] || e.valueFrom.resourceFieldRef.divisor
+                          in ["0", "1", "1m", "1k", "1M", "1G", "1T", "1P", "1E",
+                          "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"])
                     fabric:
                       description: RoleFabric asks for the fabric.
                       properties:
@@ -534,15 +568,24 @@ spec:
                           maxLength: 317
                           pattern: ^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: it is no GPU; the fabric comes from a claim
+                            rule: '!self.startsWith("rdma/") && self != "vpc.amazonaws.com/efa"'
                       required:
                       - count
                       type: object
+                      x-kubernetes-validations:
+                      - message: set resourceName or deviceClassName, not both
+                        rule: '!has(self.resourceName) || !has(self.deviceClassName)'
                     hostNetwork:
                       type: boolean
                     name:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: it is the router's; choose another
+                        rule: self != "router"
                     podTemplate:
                       description: |-
                         A strategic merge patch for the Pod template. The program's container is named
@@ -605,6 +648,17 @@ spec:
                             Default is RollingUpdate.
                           type: string
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .rollingUpdate.maxSurge
+                        message: it must be a number of Pods or a percentage
+                        rule: '!self.?rollingUpdate.?maxSurge.hasValue() || (type(self.rollingUpdate.maxSurge)
+                          == int ? self.rollingUpdate.maxSurge >= 0 && self.rollingUpdate.maxSurge
+                          < 1000000 : self.rollingUpdate.maxSurge.endsWith("%"))'
+                      - fieldPath: .rollingUpdate.maxUnavailable
+                        message: it must be a number of Pods or a percentage
+                        rule: '!self.?rollingUpdate.?maxUnavailable.hasValue() ||
+                          (type(self.rollingUpdate.maxUnavailable) == int ? self.rollingUpdate.maxUnavailable
+                          >= 0 && self.rollingUpdate.maxUnavailable < 1000000 : self.rollingUpdate.maxUnavailable.endsWith("%"))'
                     type:
                       description: Both by default.
                       enum:
@@ -615,12 +669,24 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .fabric.alignWith
+                    message: it needs fabric.access Required and GPUs from a DRA class;
+                      set the role's gpus.deviceClassName, or remove it
+                    rule: '!self.?fabric.?alignWith.hasValue() || self.fabric.?access.orValue("None")
+                      == "Required" && self.?gpus.?deviceClassName.hasValue()'
                 maxItems: 16
                 minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: use either roles of type Both, or at least one Prefill
+                    and one Decode
+                  rule: self.all(r, r.?type.orValue("Both") == "Both") || ["Prefill",
+                    "Decode", "Both"].all(t, self.exists(r, r.?type.orValue("Both")
+                    == t) == (t != "Both"))
               router:
                 description: For Prefill and Decode roles.
                 properties:
@@ -797,6 +863,12 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: a divisor must be 1 with a unit, such as 1Mi
+                      rule: self.all(e, !e.?valueFrom.?resourceFieldRef.?divisor.hasValue()
+                        || e.valueFrom.resourceFieldRef.divisor in [0, 1] || e.valueFrom.resourceFieldRef.divisor
+                        in ["0", "1", "1m", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki",
+                        "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"])
                   image:
                     description: The engine's stock router by default.
                     maxLength: 1024
@@ -857,6 +929,17 @@ spec:
             - model
             - roles
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .transfer.connector
+              message: with Mooncake, vLLM's router would serve requests without transferring
+                any block; use NIXL
+              rule: self.roles.all(r, r.?type.orValue("Both") == "Both") || self.engine.type
+                != "vLLM" || self.?transfer.?connector.orValue("NIXL") == "NIXL"
+            - fieldPath: .transfer.port
+              message: it is the same as spec.engine.port; change one
+              rule: 'self.roles.all(r, r.?type.orValue("Both") == "Both") || self.engine.?port.orValue(8000)
+                != self.?transfer.?port.orValue(self.engine.type == "vLLM" ? 5600
+                : 8998)'
           status:
             description: ModelDeploymentStatus is what the operator sees of the engines.
             properties:
