@@ -97,8 +97,8 @@ func meantFlag(program, name string, reserved []string) string {
 	return reserved[i]
 }
 
-// checkArgs returns the user's arguments as they go into the container. One that repeats the operator's
-// is left out, since the routers refuse a flag that comes twice.
+// checkArgs returns the user's arguments as they go into the container: all of them, but for a router's that
+// repeat the operator's. The routers refuse a flag that comes twice.
 func (a *adjustment) checkArgs(given []string) (args []string) {
 	main, ours := a.ours.Spec.Containers[0], map[string][]string{}
 	for _, flag := range parseFlags(main.Name, main.Args) {
@@ -109,6 +109,9 @@ func (a *adjustment) checkArgs(given []string) (args []string) {
 		ours["port"] = ours["rpc-port"]
 	}
 	reserved, escaped := reservedFlags(main.Name, ours), make([]string, len(given))
+	// These hold the cache's prefix, which is filled in later. Nothing can be a copy of them.
+	delete(ours, "kv-transfer-config")
+	delete(ours, "hicache-storage-backend-extra-config")
 	for i, arg := range given {
 		escaped[i] = literal(arg)
 	}
@@ -119,9 +122,10 @@ func (a *adjustment) checkArgs(given []string) (args []string) {
 			name == "define" && a.leavesMemberSettings(flag.values),
 			name == "host" && main.Name == Engine && slices.Equal(flag.values, []string{"::"}):
 			args = append(args, flag.args...)
-		// The connector's text changes with the spec and the release, so a copy of it would not stay one.
-		case ours[name] == nil || name == "kv-transfer-config" || !slices.Equal(flag.values, ours[name]):
+		case ours[name] == nil || !slices.Equal(flag.values, ours[name]):
 			a.addf(a.at+".args", "the flag %s %s", printable(flag.name), undoesSpec)
+		case main.Name != Router:
+			args = append(args, flag.args...)
 		}
 	}
 	return args

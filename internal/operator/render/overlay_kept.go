@@ -31,7 +31,7 @@ func (a *adjustment) checkKept(w v1alpha1.Workload) {
 		{pod + ".initContainers", "the probe", containsAll(is.InitContainers, was.InitContainers)},
 		{pod + ".dnsPolicy", "the policy by which the leader's name resolves", was.DNSPolicy == "" || is.DNSPolicy != ""},
 		{pod + ".volumes", "a volume that the program mounts", a.keepsVolumes()},
-		{pod, "the weights of spec.model.volume", a.keepsMountOf(weightsPath)},
+		{pod, "the weights of spec.model.volume", a.keepsMountOf(weightsPath) || a.namesOtherWeights()},
 		{pod, "the store's config", a.keepsStoreConfig()},
 		{main + ".image", "the image", isMain.Image != "" || wasMain.Image == ""},
 		{main + ".ports", "the ports of the Service and the probes", keepsPorts(isMain.Ports, wasMain.Ports)},
@@ -103,18 +103,40 @@ func sourceOf(spec corev1.PodSpec, volume string) corev1.VolumeSource {
 	return corev1.VolumeSource{}
 }
 
+// namesOtherWeights says whether an overlay puts weights of its own in the place of the model's. That is no
+// silent loss, and the cache's prefix follows it.
+func (a *adjustment) namesOtherWeights() bool {
+	was, _ := mountAt(a.ours.Spec.Containers[0], weightsPath)
+	is, mounted := mountAt(a.merged.Spec.Containers[0], weightsPath)
+	source, ours := sourceOf(a.merged.Spec, is.Name), sourceOf(a.ours.Spec, was.Name)
+	switch {
+	case !mounted:
+		return false
+	case source.EmptyDir != nil:
+		// An init container must fill it.
+		return slices.ContainsFunc(a.overlay.Spec.InitContainers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == is.Name })
+		})
+	case len(lacking(source, ours)) == 0:
+		// Another folder of the same volume.
+		return is.SubPath != "" || is.SubPathExpr != ""
+	}
+	return len(lacking(ours, sourceOf(a.overlay.Spec, is.Name))) > 0
+}
+
+func mountAt(c corev1.Container, path string) (corev1.VolumeMount, bool) {
+	if i := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == path }); i >= 0 {
+		return c.VolumeMounts[i], true
+	}
+	return corev1.VolumeMount{}, false
+}
+
 // keepsMountOf says whether the program finds the same files at path. An overlay may add options, such as readOnly.
 func (a *adjustment) keepsMountOf(path string) bool {
-	mounts := a.ours.Spec.Containers[0].VolumeMounts
-	i := slices.IndexFunc(mounts, func(m corev1.VolumeMount) bool { return m.MountPath == path })
-	if i < 0 {
-		return true
-	}
-	was := mounts[i]
-	mounted := slices.ContainsFunc(a.merged.Spec.Containers[0].VolumeMounts, func(is corev1.VolumeMount) bool {
-		return is.MountPath == path && is.Name == was.Name && is.SubPath == was.SubPath && is.SubPathExpr == ""
-	})
-	return mounted && len(lacking(sourceOf(a.merged.Spec, was.Name), sourceOf(a.ours.Spec, was.Name))) == 0
+	was, wanted := mountAt(a.ours.Spec.Containers[0], path)
+	is, _ := mountAt(a.merged.Spec.Containers[0], path)
+	return !wanted || is.Name == was.Name && is.SubPath == was.SubPath && is.SubPathExpr == "" &&
+		len(lacking(sourceOf(a.merged.Spec, was.Name), sourceOf(a.ours.Spec, was.Name))) == 0
 }
 
 func (a *adjustment) keepsStoreConfig() bool {

@@ -56,7 +56,7 @@ func readOverlay(w v1alpha1.Workload) (*corev1.PodTemplateSpec, []error) {
 		return nil, []error{err}
 	}
 	for i, unknown := range mistakes {
-		mistakes[i] = fmt.Errorf("%.200s; correct it, or remove it", unknown)
+		mistakes[i] = fmt.Errorf("%.200w; correct it, or remove it", unknown)
 	}
 	return overlay, mistakes
 }

@@ -72,7 +72,8 @@ func lossesOfAnEngine() [][2]string {
 		{inEngine("resources: {limits: {$patch: 0}}"), "patch directives"},
 		{inEngine("resources: null"), "add the claim fabric"},
 		{inPod("volumes: [{name: weights, persistentVolumeClaim: null}]"), "the weights"},
-		{inPod("volumes: [{name: weights, persistentVolumeClaim: {claimName: other}}]"), "the weights"},
+		{inPod("volumes: [{name: weights, persistentVolumeClaim: {claimName: null}}]"), "the weights"},
+		{inPod("volumes: [{name: weights, persistentVolumeClaim: null, emptyDir: {}}]"), "the weights"},
 		{inEngine("volumeMounts: [{mountPath: /models/weights, subPath: null}]"), "the weights"},
 		{inEngine("volumeMounts: [{mountPath: /models/weights, name: shm}]"), "the weights"},
 		{inEngine("volumeMounts: null"), "the store's config"},
@@ -147,12 +148,40 @@ func TestAnOverlayReplacesDefaultsAndAdds(t *testing.T) {
 	assert.Contains(t, pod.Containers[0].Env, corev1.EnvVar{Name: "FI_EFA_USE_HUGE_PAGE", Value: "1"})
 }
 
-func TestAFlagThatRepeatsOursIsLeftOut(t *testing.T) {
-	pod, err := overlaidEngine(t, v1alpha1.Workload{Args: []string{"-tp", "2", "--port", "8000", "--seed=1"}})
+func TestAnOverlayMayNameOtherWeights(t *testing.T) {
+	for _, fields := range []string{
+		inPod("volumes: [{name: weights, persistentVolumeClaim: {claimName: other}}]"),
+		inPod("volumes: [{name: weights, persistentVolumeClaim: null, hostPath: {path: /mnt/w}}]"),
+		inEngine("volumeMounts: [{mountPath: /models/weights, subPath: v2}]"),
+		inPod(`volumes: [{name: weights, persistentVolumeClaim: null, emptyDir: {}}],
+			initContainers: [{name: fetch, image: f, volumeMounts: [{name: weights, mountPath: /w}]}]`),
+	} {
+		_, err := overlaidEngine(t, givenAs(t, fields))
+		assert.NoError(t, err, fields)
+	}
+}
+
+func TestAFlagMayRepeatOurs(t *testing.T) {
+	given := []string{"-tp", "2", "--port", "8000", "--host=0.0.0.0", "--seed=1"}
+	pod, err := overlaidEngine(t, v1alpha1.Workload{Args: given})
 	require.NoError(t, err)
-	line := strings.Join(pod.Containers[0].Args, " ")
-	assert.Equal(t, 1, strings.Count(line, "--port 8000"), line)
-	assert.Contains(t, line, "-tp 2 --seed=1")
+	args := pod.Containers[0].Args
+	assert.Equal(t, given, args[len(args)-len(given):])
+	assert.Regexp(t, `"cache_prefix":"b[0-9a-f]+"`, strings.Join(args, " "))
+
+	router := owner{}.newPod(Router, "r", nil)
+	router.addArgs("--port", "30000", "--service-discovery")
+	template, err := router.finish(v1alpha1.Workload{Args: []string{"--service-discovery", "--policy", "random", "--port=30000"}}, "")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"--port", "30000", "--service-discovery", "--policy", "random"}, template.Spec.Containers[0].Args)
+}
+
+func TestNoFlagPassesForThePrefix(t *testing.T) {
+	args := []string{"--hicache-storage-backend-extra-config", prefixPlaceholder}
+	engine := owner{}.newPod(Engine, "e", nil)
+	engine.addArgs(args...)
+	_, err := engine.finish(v1alpha1.Workload{Args: args}, "role")
+	assert.ErrorContains(t, err, "role.args: the flag hicache-storage-backend-extra-config")
 }
 
 func TestSameRailIsUnsetToTurnItOff(t *testing.T) {
@@ -234,12 +263,9 @@ func FuzzOverlay(f *testing.F) {
 			assert.True(t, hasProbe(pod))
 			assert.EqualValues(t, 2, engine.Resources.Limits.Name("nvidia.com/gpu", "").Value())
 			assert.Contains(t, engine.Resources.Claims, corev1.ResourceClaim{Name: ClaimName})
-			assert.True(t, slices.ContainsFunc(engine.VolumeMounts, func(m corev1.VolumeMount) bool {
-				return m.Name == "weights" && m.MountPath == weightsPath && m.SubPath == "v1"
-			}))
-			assert.True(t, slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
-				return v.Name == "weights" && v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == "w"
-			}))
+			weights, mounted := mountAt(engine, weightsPath)
+			assert.True(t, mounted)
+			assert.NotZero(t, sourceOf(pod, weights.Name))
 		}
 		if pod, err := overlaidMember(t, rawOverlay(overlay)); err == nil {
 			assert.True(t, hasProbe(pod))
