@@ -51,7 +51,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	}
 	slicer := newSlicer(n, client, options.NodeName)
 	reporter := &reporter{node: n, client: client, sysfsRoot: options.SysfsRoot}
-	metrics := metrics.New(options.SysfsRoot, reporter.state)
+	metrics := metrics.New(options.SysfsRoot, options.MetricsTenantNames, reporter.state)
 	removeDeadSockets(ctx, options.registryDir(), "*"+v1alpha1.DriverName+"-*.sock")
 	removeDeadSockets(ctx, options.pluginDir(), "*.sock")
 	registrar := options.socketName(v1alpha1.DriverName + "-reg")

@@ -43,6 +43,7 @@ func TestDriver(t *testing.T) {
 		"a config with spaces":       aConfigWithSpacesGetsItsStatus,
 		"leftovers":                  aNewDriverClearsWhatAKilledOneLeft,
 		"problems":                   aProblemReachesTheMetrics,
+		"tenants in the metrics":     metricsNameNoTenantByDefault,
 		"readiness":                  readyOnceRegistered,
 		"a wrong start":              aWrongStartNamesTheCause,
 		"the inventory is applied":   theInventoryIsAcceptedByTheAPIServer,

@@ -29,19 +29,22 @@ func freeAddress(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-func awaitPage(t *testing.T, url string, status int, texts ...string) {
+// awaitPage returns the page once it has the status and the texts.
+func awaitPage(t *testing.T, url string, status int, texts ...string) (page string) {
 	t.Helper()
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+url, nil)
 		response, err := http.DefaultClient.Do(request)
 		require.NoError(collect, err)
 		defer response.Body.Close()
-		page, _ := io.ReadAll(response.Body)
+		body, _ := io.ReadAll(response.Body)
+		page = string(body)
 		assert.Equal(collect, status, response.StatusCode)
 		for _, text := range texts {
-			assert.Contains(collect, string(page), text)
+			assert.Contains(collect, page, text)
 		}
 	}, patience, tick)
+	return page
 }
 
 // heldClaim returns a claim for the group, and a Pod with an init container "a…" and a main one "b…".
@@ -107,7 +110,6 @@ func holdersLearnOfAPortThatFails(t *testing.T, c cluster) {
 		`fabric_dra_devices{state="inactive",type="adapter"} 1`,
 		`fabric_dra_port_transmit_bytes_total{adapter="`+first+`",ibdev="mlx5_0",port="1"} 100`,
 		`fabric_dra_port_errors_total{adapter="`+second+`",counter="rx_drops",ibdev="mlx5_1",port="1"} 3`,
-		fmt.Sprintf(`fabric_dra_adapter_holder{adapter=%q,holder_claim=%q,holder_namespace=%q,holder_pod="holder"} 1`, first, claim.Name, pod.Namespace),
 		`fabric_dra_claim_operation_duration_seconds_count{operation="prepare"} 1`)
 	m.sysfs.Write("class/infiniband/mlx5_1/ports/1/state", "4: ACTIVE")
 	await(healthpb.HealthStatus_HEALTHY, "Active", 0, 2)

@@ -42,6 +42,8 @@ type Options struct {
 	NRISocket string
 	// HealthAddress is where /healthz, /readyz and /metrics are served; nowhere if empty.
 	HealthAddress string
+	// MetricsTenantNames adds the series that name namespaces, claims and Pods, for whoever can reach HealthAddress.
+	MetricsTenantNames bool
 	// ScanInterval is the longest time between two scans. Ports and the list of adapters are looked at twice a second.
 	ScanInterval time.Duration
 	Network      NetworkOptions

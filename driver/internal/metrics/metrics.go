@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
@@ -43,7 +42,8 @@ type Metrics struct {
 }
 
 // New reads the state, and the ports' counters below sysfsRoot, at each scrape.
-func New(sysfsRoot string, state func() State) *Metrics {
+// Any Pod may scrape, so namespaces, claims and Pods are named only with tenantNames.
+func New(sysfsRoot string, tenantNames bool, state func() State) *Metrics {
 	registry := prometheus.NewRegistry()
 	m := &Metrics{
 		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}),
@@ -56,7 +56,7 @@ func New(sysfsRoot string, state func() State) *Metrics {
 	}
 	m.failures.WithLabelValues(Prepare)
 	m.failures.WithLabelValues(Unprepare)
-	registry.MustRegister(m.duration, m.failures, collector{sysfsRoot, state},
+	registry.MustRegister(m.duration, m.failures, collector{sysfsRoot, tenantNames, state},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -70,8 +70,9 @@ func (m *Metrics) Observe(operation string, started time.Time, err error) {
 }
 
 type collector struct {
-	sysfsRoot string
-	state     func() State
+	sysfsRoot   string
+	tenantNames bool
+	state       func() State
 }
 
 // Describe says nothing, since the series depend on the hardware.
@@ -130,25 +131,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, p := range state.Offer.Problems {
 		s.gauge("adapter_problem", "1 for each adapter or card whose set-up keeps it from carrying traffic.", 1, "ibdev", p.IBDev, "problem", string(p.Problem), "rail", strconv.FormatBool(p.Rail))
 	}
-	s.addHolders(state.Holders)
-}
-
-func (s sink) addHolders(holders []claimstatus.Holder) {
-	byUse, seen := map[metav1.ConditionStatus]int{}, map[[4]string]bool{}
-	for _, h := range holders {
-		if len(h.Holds()) > 0 { // Admin access is for watching.
-			byUse[h.InUse]++
-		}
-		for adapter := range h.Holds() {
-			for _, pod := range h.Pods {
-				seen[[4]string{adapter, h.Namespace, h.Name, pod}] = true
-			}
-		}
-	}
-	for key := range seen {
-		s.gauge("adapter_holder", "1 for each Pod that is granted an adapter.", 1, "adapter", key[0], "holder_namespace", key[1], "holder_claim", key[2], "holder_pod", key[3])
-	}
-	for status, use := range map[metav1.ConditionStatus]string{metav1.ConditionTrue: "used", metav1.ConditionFalse: "unused", metav1.ConditionUnknown: "unknown"} {
-		s.gauge("claims", "Prepared claims, by whether their Pods hold verbs objects.", byUse[status], "use", use)
+	s.addHolderCounts(state.Holders)
+	if c.tenantNames {
+		s.addHolderNames(state.Holders)
 	}
 }
