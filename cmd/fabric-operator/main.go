@@ -42,6 +42,9 @@ func main() {
 	flags.StringVar(&options.ProbeImage, "probe-image", "", "the image that has fabric-probe")
 	flags.StringArrayVar(&options.ProbePullSecrets, "probe-pull-secret", nil, "a Secret, in each Pod's own namespace, to pull the probe's image with")
 	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
+	flags.StringVar(&options.Metrics.Address, "metrics-address", "", "serve /metrics here, such as :8080")
+	flags.BoolVar(&options.Metrics.TenantNames, "metrics-tenant-names", false,
+		"name ModelDeployments and their namespaces in /metrics, to whoever can reach it")
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "act only while holding the Lease")
 	flags.DurationVar(&options.InUseGrace, "in-use-grace", 2*time.Minute, "how long a Ready Pod may hold no verbs object before FabricInUse is False")
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)

@@ -36,6 +36,7 @@ type Options struct {
 
 	// HealthAddress is where /healthz and /readyz are served; nowhere if empty.
 	HealthAddress string
+	Metrics       MetricsOptions
 	// LeaderElection uses a Lease in the BackendNamespace.
 	LeaderElection bool
 	// InUseGrace is how long a Pod may be Ready and hold no verbs object before FabricInUse is False.
@@ -68,7 +69,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	mgr, err := manager.New(restConfig, manager.Options{
 		Scheme:                        kinds,
 		Cache:                         cacheOptions(options.BackendNamespace),
-		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		Metrics:                       metricsserver.Options{BindAddress: "0"}, // See serveMetrics.
 		HealthProbeBindAddress:        options.HealthAddress,
 		LeaderElection:                options.LeaderElection,
 		LeaderElectionID:              render.Manager,
@@ -85,6 +86,9 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), options.Options, new(searches), options.InUseGrace}
 	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
+		return err
+	}
+	if err := serveMetrics(ctx, mgr, options.Metrics); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
