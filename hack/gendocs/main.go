@@ -19,6 +19,9 @@ func main() {
 	fieldsOf := func(kind string) func() (string, error) {
 		return func() (string, error) { return fieldTable(api, kind) }
 	}
+	metricsOf := func(dir string) func() (string, error) {
+		return func() (string, error) { return metricTable(dir) }
+	}
 	err = errors.Join(
 		rewrite("attributes.md", "attributes", func() (string, error) { return attributeTables(api) }),
 		rewrite("configs.md", "DriverConfig", fieldsOf("DriverConfig")),
@@ -26,7 +29,8 @@ func main() {
 		rewrite("crds.md", "KVCacheBackend", fieldsOf("KVCacheBackend")),
 		rewrite("crds.md", "ModelDeployment", fieldsOf("ModelDeployment")),
 		rewrite("values.md", "values", func() (string, error) { return valueTable("deployments/helm/fabric-dra") }),
-		rewrite("metrics.md", "metrics", func() (string, error) { return metricTable("driver/internal/metrics") }),
+		rewrite("metrics.md", "the driver's metrics", metricsOf("driver/internal/metrics")),
+		rewrite("metrics.md", "the operator's metrics", metricsOf("internal/operator")),
 	)
 	if err != nil {
 		log.Fatal(err)

@@ -16,7 +16,7 @@ type metric struct {
 	labels           []string
 }
 
-// metricTable reads the calls that describe the driver's metrics. A scrape would not do,
+// metricTable reads the calls that describe a package's metrics. A scrape would not do,
 // since it shows only the series that the machine has.
 func metricTable(dir string) (string, error) {
 	files, err := parsePackage(dir)

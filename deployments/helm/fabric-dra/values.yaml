@@ -121,14 +121,17 @@ admission:
   networkClasses: []
 
 monitoring:
-  # A PodMonitor for the drivers. It needs the Prometheus operator.
+  # PodMonitors for the drivers and the operator. They need the Prometheus operator.
   podMonitor: false
-  # A PrometheusRule. It needs the Prometheus operator.
+  # PrometheusRules for both. They need the Prometheus operator.
   alerts: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
-  # For all three, such as the label that your Prometheus selects.
+  # For all of these, such as the label that your Prometheus selects.
   labels: {}
+  # Adds the series that name tenants' namespaces, claims, Pods and ModelDeployments. Every Pod that can
+  # reach the drivers or the operator can then read those names.
+  tenantNames: false
 
 openshift:
   # Adds a SecurityContextConstraints, and the SELinux type that may write to the host's folders.

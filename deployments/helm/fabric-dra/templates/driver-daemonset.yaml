@@ -57,6 +57,9 @@ spec:
             - {{ include "fabric-dra.arg" (print "--kubelet-dir=" $kubelet) }}
             - {{ include "fabric-dra.arg" (print "--nri-socket=" (empty $nri | ternary "" (print "/host/nri/" (base $nri)))) }}
             - --health-address=:8081
+            {{- if .Values.monitoring.tenantNames }}
+            - --metrics-tenant-names
+            {{- end }}
             {{- if $network }}
             - --network
             - --node-ips=$(NODE_IPS)

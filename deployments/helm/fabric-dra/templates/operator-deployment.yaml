@@ -38,9 +38,14 @@ spec:
             {{- end }}
             - --in-use-grace={{ .Values.operator.inUseGrace | default "2m" }}
             - --health-address=:8081
+            - --metrics-address=:8080
+            {{- if .Values.monitoring.tenantNames }}
+            - --metrics-tenant-names
+            {{- end }}
             - --v={{ .Values.operator.logVerbosity | int }}
           ports:
             - {name: health, containerPort: 8081}
+            - {name: metrics, containerPort: 8080}
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 2
