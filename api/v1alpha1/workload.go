@@ -89,7 +89,7 @@ const (
 const (
 	// ConditionAccepted is False while the spec cannot be applied. What runs is then left alone.
 	ConditionAccepted = "Accepted"
-	// ConditionReady is True when every wanted Pod is up to date and ready.
+	// ConditionReady is True when every wanted Pod is ready, and no rollout is under way.
 	ConditionReady = "Ready"
 	// ConditionFabricReady is True when every Pod that needs the fabric holds a claim, and its probe has moved bytes.
 	ConditionFabricReady = "FabricReady"

@@ -23,11 +23,10 @@ func (e env) aBudgetNeverBlocksForEver(t *testing.T) {
 			assert.Equal(t, want, b.Spec.MaxUnavailable.IntValue())
 		})
 	}
-	failing := func(name, node string, condition corev1.PodConditionType, since time.Duration) *corev1.Pod {
+	failing := func(name, node string, condition corev1.PodConditionType, since time.Duration) {
 		pod := e.startPod(t, ns, name, template, node)
 		pod.Status.Conditions = []corev1.PodCondition{{Type: condition, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(time.Now().Add(-since))}}
 		require.NoError(t, e.Status().Update(t.Context(), pod))
-		return pod
 	}
 	allows(1)
 	failing("loading", "node-a", corev1.PodReady, 20*time.Minute)

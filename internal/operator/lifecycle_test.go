@@ -237,9 +237,11 @@ func (e env) fabricReadyNamesTheCause(t *testing.T) {
 		status.QOSClass, status.ResourceClaimStatuses = pod.Status.QOSClass, claimed
 		pod.Status = status
 		require.NoError(t, e.Status().Update(t.Context(), pod))
-		c := e.awaitModel(t, ns, "x", v1alpha1.ConditionFabricReady, reason)
-		assert.Equal(t, is, c.Status)
-		assert.Contains(t, c.Message, message)
+		await(t, e, ns, "x", func(t *assert.CollectT, md *v1alpha1.ModelDeployment) {
+			c := requireReason(t, md, md.Status.Conditions, v1alpha1.ConditionFabricReady, reason)
+			assert.Equal(t, is, c.Status)
+			assert.Contains(t, c.Message, message)
+		})
 	}
 	probed := func(exitCode int32, message string) corev1.PodStatus {
 		return corev1.PodStatus{Phase: corev1.PodRunning, InitContainerStatuses: []corev1.ContainerStatus{

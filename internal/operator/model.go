@@ -37,8 +37,8 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 		return reconcile.Result{}, err
 	}
 	rendered, refusal := admission.RenderModel(md, binding, r.options)
-	if refusal == nil && binding == nil && mismatch != nil {
-		rendered, refusal = nil, mismatch
+	if binding == nil && mismatch != nil {
+		rendered, refusal = nil, admission.Join(refusal, mismatch)
 	}
 	seen, err := r.observe(ctx, md, modelKinds(), rendered)
 	if err != nil {

@@ -76,7 +76,7 @@ func (e env) theStoreIsClosedByDefault(t *testing.T) {
 
 	// Nor does a Pod that looks like an earlier release's open the admin port.
 	forged := e.engines(t, ns, "on-host-a")
-	delete(forged.Labels, v1alpha1.LabelCachePrefix)
+	forged.Spec.Containers[0].Args = []string{`{"extra_backend_tag":"m0123456789abcdef"}`}
 	e.startPod(t, ns, "engine", forged, "")
 	assert.Contains(t, apply("", "HostNetwork"), ns+"/on-host")
 	assert.Equal(t, data, ports(node))

@@ -22,7 +22,7 @@ import (
 )
 
 func falseCondition(kind string, refusal *admission.Refusal) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: refusal.Reason, Message: fmt.Sprintf("%.2000s", refusal.Message)}
+	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: refusal.Reason, Message: fmt.Sprintf("%.16000s", refusal.Message)}
 }
 
 // conditions returns Accepted, Ready, FabricReady and FabricInUse, in that order.

@@ -65,7 +65,7 @@ func (o *operator) holdBack(ctx context.Context, owner client.Object, rendered [
 			continue
 		}
 		u.changes = append(u.changes, fmt.Sprintf("%s would get %s", wanted.GetName(), difference(running.Spec, template.Spec)))
-		u.sharesByName = u.sharesByName || render.SharesByName(running.Labels, running.Spec)
+		u.sharesByName = u.sharesByName || render.SharesByName(running.Spec)
 		*template, stamps[render.AnnotationTemplate] = *running, live.GetAnnotations()[render.AnnotationTemplate]
 		// A cache that is behind must not bring back a template that has since been replaced.
 		wanted.SetResourceVersion(live.GetResourceVersion())
@@ -138,7 +138,7 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 	podsShare := false
 	if was == nil && len(stored) > 0 || was != nil && was.Reason == reasonUnsafeSharing {
 		for _, e := range seen.Pods {
-			podsShare = podsShare || render.SharesByName(e.Labels, e.Spec)
+			podsShare = podsShare || render.SharesByName(e.Spec)
 		}
 	}
 	if u.sharesByName || podsShare {

@@ -133,7 +133,7 @@ func (w Workloads) count(counts func(diagnose.Pod) bool) (n int) {
 func (w Workloads) Ready() metav1.Condition {
 	const kind = v1alpha1.ConditionReady
 	if len(w.Behind) == 0 {
-		return is(kind, metav1.ConditionTrue, "Ready", "every Pod is up to date and ready")
+		return is(kind, metav1.ConditionTrue, "Ready", "every Pod is ready, and no rollout is under way")
 	}
 	causes := w.first(isFaulty)
 	if len(causes) == 0 {

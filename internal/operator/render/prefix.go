@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,10 +77,12 @@ func prefixArgument(args []string) int {
 	return -1
 }
 
+var prefixByName = regexp.MustCompile(`"(cache_prefix|extra_backend_tag)":"m[0-9a-f]{16}"`)
+
 // SharesByName tells whether an engine's prefix comes from its model's name, and not from its Pod.
-func SharesByName(labels map[string]string, pod corev1.PodSpec) bool {
+func SharesByName(pod corev1.PodSpec) bool {
 	i := indexOf(pod.Containers, Engine)
-	return i >= 0 && labels[v1alpha1.LabelCachePrefix] == "" && prefixArgument(pod.Containers[i].Args) >= 0
+	return i >= 0 && slices.ContainsFunc(pod.Containers[i].Args, prefixByName.MatchString)
 }
 
 func (m model) identity(template *corev1.PodTemplateSpec, role v1alpha1.Role) blockIdentity {

@@ -116,6 +116,7 @@ func TestThePrefixIsALabel(t *testing.T) {
 	pod := named[*appsv1.Deployment](t, modelObjects(t, inRole("args: [--note, CACHE-PREFIX]")), "chat-a").Spec.Template
 	assert.Contains(t, commandOf(pod.Spec), `"cache_prefix":"`+pod.Labels[v1alpha1.LabelCachePrefix]+`"`)
 	assert.Contains(t, commandOf(pod.Spec), "--note CACHE-PREFIX")
-	assert.False(t, render.SharesByName(pod.Labels, pod.Spec))
-	assert.True(t, render.SharesByName(nil, pod.Spec))
+	assert.False(t, render.SharesByName(pod.Spec))
+	pod.Spec.Containers[0].Args = []string{`{"cache_prefix":"m0123456789abcdef"}`}
+	assert.True(t, render.SharesByName(pod.Spec))
 }
