@@ -144,12 +144,22 @@ func TestAlignmentIsJudgedOnThePodsOwnNodes(t *testing.T) {
 }
 
 func TestOnlyTheOperatorsAffinityMeansTheWrongZone(t *testing.T) {
+	said := "2 node(s) didn't match pod affinity rules."
 	reason := func(key, label string) Reason {
 		affinity := fmt.Sprintf("affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
 			"[{topologyKey: %s, labelSelector: {matchLabels: {%s: member}}}]}}", key, label)
-		return turnedAway(t, affinity, "2 node(s) didn't match pod affinity rules.", resourceapi.DeviceClaim{}).Fault().Reason
+		return turnedAway(t, affinity, said, resourceapi.DeviceClaim{}).Fault().Reason
 	}
 	assert.Equal(t, WrongZone, reason(corev1.LabelTopologyZone, "app.kubernetes.io/component"))
 	assert.Equal(t, Unschedulable, reason(corev1.LabelHostname, "app.kubernetes.io/component"))
 	assert.Equal(t, Unschedulable, reason(corev1.LabelTopologyZone, "team"))
+
+	said = "2 Insufficient nvidia.com/gpu, 3 node(s) didn't match pod affinity rules."
+	assert.Equal(t, Unschedulable, reason(corev1.LabelTopologyZone, "app.kubernetes.io/component"), "that zone is only full")
+}
+
+func TestATaintOnTheOnlyNodesWithGPUsIsNamed(t *testing.T) {
+	v := turnedAway(t, "", "2 node(s) had untolerated taint {nvidia.com/gpu: }, 3 Insufficient nvidia.com/gpu.", resourceapi.DeviceClaim{}).Fault()
+	assert.Contains(t, v.Message, "untolerated taint {nvidia.com/gpu: }, 3 Insufficient")
+	assert.Contains(t, v.Fix, "tolerate")
 }

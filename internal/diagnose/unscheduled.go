@@ -70,9 +70,16 @@ func (p Pod) rejected(said rejection) *Verdict {
 			Advise("wait for its next try; if this lasts, look for a DeviceTaintRule")
 	case said.isOfPorts():
 		return New(PortConflict, Other, "another Pod on the node has its host port").Advise("give one of them another port")
+	case said.isOfPodAffinity() && p.isHeldInZone() && strings.Contains(obstacles, ", "):
+		return New(Unschedulable, Unknown, "EFA holds the Pod in the zone of its peers, and no node takes it: %s", obstacles).
+			Advise("make room in that zone, or ask for less")
 	case said.isOfPodAffinity() && p.isHeldInZone():
 		return New(WrongZone, Fabric, "EFA does not cross zones, and the node is not in that of the Pod's peers").
 			Advise("choose nodes of one zone, and check that they have the label %s", corev1.LabelTopologyZone)
+	case obstacles != "" && said.isOfTaints():
+		// Only the tainted nodes may have what the others lack.
+		return New(Unschedulable, Other, "some nodes have a taint that the Pod does not tolerate, and the others do not take it: %s", said).
+			Advise("tolerate the taint if it is meant to run there; else ask for less, make room, or supply what is missing")
 	case obstacles != "":
 		return New(Unschedulable, Other, "no node that could serve the Pod takes it: %s", obstacles).
 			Advise("ask for less, make room, or supply what is missing")

@@ -42,13 +42,17 @@ func isAside(c metav1.Condition) bool {
 func (o Owner) judge() *diagnose.Verdict {
 	accepted := meta.FindStatusCondition(o.Conditions, v1alpha1.ConditionAccepted)
 	fabric := meta.FindStatusCondition(o.Conditions, v1alpha1.ConditionFabricReady)
+	ready := meta.FindStatusCondition(o.Conditions, v1alpha1.ConditionReady)
+	notReady, onTCP := ready != nil && ready.Status == metav1.ConditionFalse, fabric != nil && fabric.Reason == condition.ReasonNotRequested
 	switch {
 	case accepted == nil || accepted.ObservedGeneration != o.Generation:
 		return diagnose.New(diagnose.Waiting, diagnose.Unknown, "the operator has not seen this spec yet").
 			Advise("if this lasts, check that fabric-operator runs")
 	case accepted.Status == metav1.ConditionFalse:
 		return ofCondition(*accepted, fabric)
-	case fabric != nil && fabric.Reason == condition.ReasonNotRequested:
+	case onTCP && notReady && ready.Reason != condition.ReasonWaiting:
+		return ofCondition(*ready, fabric)
+	case onTCP:
 		return diagnose.New(diagnose.NoClaim, diagnose.Unknown, "%s", fabric.Message).
 			Because("its spec has no protocol but TCP").
 			Advise("set the protocol to RDMA or EFA, and fabric.access of each role to Required")
@@ -63,6 +67,10 @@ func (o Owner) judge() *diagnose.Verdict {
 	}
 	if v := o.ofPods(diagnose.Reason.Undecided); v != nil {
 		return v
+	}
+	// The engines are well, and their router is not.
+	if notReady {
+		return ofCondition(*ready, fabric)
 	}
 	if len(o.Pods) == 0 {
 		return diagnose.New(diagnose.Unproven, diagnose.Unknown, "it has no member or engine").

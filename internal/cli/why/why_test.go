@@ -115,3 +115,16 @@ func TestAResourceThatNoNodeOffersIsTheFabricsFault(t *testing.T) {
 		assert.Equal(t, want, v.Cause)
 	}
 }
+
+func TestAnOwnerThatIsNotReadyIsNeverWell(t *testing.T) {
+	judge := func(fabric, ready string) diagnose.Reason {
+		return Owner{Pods: []diagnose.Verdict{{Reason: diagnose.AllWell}}, Conditions: []metav1.Condition{
+			{Type: "Accepted", Status: metav1.ConditionTrue},
+			{Type: "FabricReady", Status: metav1.ConditionTrue, Reason: fabric},
+			{Type: "Ready", Status: metav1.ConditionFalse, Reason: ready},
+		}}.Judge().Reason
+	}
+	assert.Equal(t, diagnose.Waiting, judge("Proven", "Waiting"))
+	assert.Equal(t, diagnose.PodsRefused, judge("NotRequested", "PodsRefused"))
+	assert.Equal(t, diagnose.NoClaim, judge("NotRequested", "Waiting"))
+}

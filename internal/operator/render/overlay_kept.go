@@ -263,8 +263,8 @@ func holds(whole, part any) bool {
 			return !slices.ContainsFunc(entries, func(entry any) bool { return holds(entry, item) })
 		})
 	}
-	// A field that is required reads as its zero where an overlay leaves it out.
-	return whole == part || part == nil || part == "" || part == int64(0)
+	// A field that is required reads as its zero where an overlay leaves it out, and so does a quantity that is null.
+	return whole == part || part == nil || part == "" || part == int64(0) || part == "0" && whole == nil
 }
 
 func hasEntries(all, wanted map[string]string) bool {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +59,26 @@ func readOverlay(w v1alpha1.Workload) (*corev1.PodTemplateSpec, []error) {
 	for i, unknown := range mistakes {
 		mistakes[i] = fmt.Errorf("%.200w; correct it, or remove it", unknown)
 	}
+	if name := repeatedContainer(overlay.Spec); name != "" {
+		return nil, append(mistakes, fmt.Errorf("it has the container %s twice; join the two", printable(name)))
+	}
 	return overlay, mistakes
+}
+
+// repeatedContainer finds one whose entries the merge would join, into lists that are past the limits.
+func repeatedContainer(spec corev1.PodSpec) string {
+	var ephemeral []corev1.Container
+	for _, c := range spec.EphemeralContainers {
+		ephemeral = append(ephemeral, corev1.Container{Name: c.Name})
+	}
+	for _, list := range [][]corev1.Container{spec.Containers, spec.InitContainers, ephemeral} {
+		for i, c := range list {
+			if indexOf(list, c.Name) < i {
+				return cmp.Or(c.Name, "with no name")
+			}
+		}
+	}
+	return ""
 }
 
 // checkShape refuses what is past the limits, and what the merge would take for an order or fail on.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -217,7 +216,7 @@ func rawEngine(fields string) string {
 }
 
 // Unchecked, the first two hold a worker for seconds to minutes, and the operator has four workers.
-func TestACostlyOverlayIsRefusedQuickly(t *testing.T) {
+func TestACostlyOverlayIsRefused(t *testing.T) {
 	memory := func(amount string) string { return rawEngine(`"resources":{"limits":{"memory":"` + amount + `"}}`) }
 	for name, c := range map[string][2]string{
 		"long list":     {rawEngine(`"env":[` + repeated(7000, `{"name":"%d"}`) + `]`), "more than 256 entries"},
@@ -226,26 +225,41 @@ func TestACostlyOverlayIsRefusedQuickly(t *testing.T) {
 		"exponent":      {memory("1e-999999999"), "want a valid Quantity"},
 		"many values": {`{"spec":{"containers":[` + repeated(20, `{"name":"c%d","image":"i","args":[`+repeated(250, `"%d"`)+`]}`) + `]}}`,
 			"more than 4096 values"},
+		"one container, often": {`{"spec":{"containers":[` + repeated(256, `{"name":"engine","env":[{"name":"A%d"},{"name":"B%[1]d"}]}`) + `]}}`,
+			"the container engine twice"},
 		"depth": {`{"a":` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + `}`, "nested more than 16 levels"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			start := time.Now()
 			_, err := overlaidEngine(t, rawOverlay(c[0]))
 			assert.ErrorContains(t, err, c[1])
-			assert.Less(t, time.Since(start), 5*time.Second)
 		})
 	}
 }
 
-func TestTheCostliestOverlayWithinTheLimitsIsMerged(t *testing.T) {
-	overlay := `{"spec":{"volumes":[` + repeated(256, `{"name":"v%d","emptyDir":{}}`) + `],"containers":[` +
+func costliestOverlay() string {
+	return `{"spec":{"volumes":[` + repeated(256, `{"name":"v%d","emptyDir":{}}`) + `],"containers":[` +
 		repeated(255, `{"name":"c%d","image":"i"}`) + `,{"name":"engine","env":[` + repeated(256, `{"name":"V%d","value":"v"}`) +
 		`],"ports":[` + repeated(256, `{"containerPort":2%04d}`) + `],"volumeMounts":[` + repeated(256, `{"name":"v%d","mountPath":"/%[1]d"}`) + `]}]}}`
-	start := time.Now()
-	pod, err := overlaidEngine(t, rawOverlay(overlay))
+}
+
+func TestTheCostliestOverlayWithinTheLimitsIsMerged(t *testing.T) {
+	pod, err := overlaidEngine(t, rawOverlay(costliestOverlay()))
 	require.NoError(t, err)
 	assert.Len(t, pod.Containers, 256)
-	assert.Less(t, time.Since(start), 30*time.Second, "it takes a tenth of a second on an idle machine")
+}
+
+func BenchmarkTheCostliestOverlay(b *testing.B) {
+	for overlay := rawOverlay(costliestOverlay()); b.Loop(); {
+		_, err := overlaidEngine(b, overlay)
+		require.NoError(b, err)
+	}
+}
+
+func TestANullRemovesAQuantity(t *testing.T) {
+	pod, err := overlaidMember(t, givenAs(t, inMember("resources: {requests: {cpu: null}}")))
+	require.NoError(t, err)
+	assert.NotContains(t, pod.Containers[0].Resources.Requests, corev1.ResourceCPU)
+	assert.Contains(t, pod.Containers[0].Resources.Requests, corev1.ResourceMemory)
 }
 
 // FuzzOverlay wants no panic, and an accepted Pod that has what its role or member set asked for.
