@@ -30,6 +30,10 @@ func guestProcess(dir stateDir, p plan, n node) process {
 	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 fsck.mode=skip "+
 		"mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 audit=0 tsc=reliable i8042.noaux NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
 		n.name(), n.address(0), strings.Join(rails, ","), routerAddress, p.variant(n))
+	// QEMU 7.2 can leave a register's bits in EFLAGS after cmpxchg16b, which kmalloc uses, and the kernel then panics.
+	if !p.KVM {
+		kernelLine += " clearcpuid=cx16"
+	}
 	// In QEMU's options a comma is written twice.
 	escape := strings.NewReplacer(",", ",,").Replace
 	line := []string{
