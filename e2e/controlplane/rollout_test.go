@@ -20,8 +20,11 @@ import (
 
 func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
 	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
-	c.MustKubectl(t, "patch", "node", n.Name, "--subresource=status", "--patch",
-		`{"status": {"capacity": {"example.com/gpu": "2"}, "allocatable": {"example.com/gpu": "2"}}}`)
+	setGPUs := func(count int) {
+		c.MustKubectl(t, "patch", "node", n.Name, "--subresource=status", "--patch",
+			fmt.Sprintf(`{"status": {"capacity": {"example.com/gpu": "%d"}, "allocatable": {"example.com/gpu": "%[1]d"}}}`, count))
+	}
+	setGPUs(2)
 	ns.DeleteLater("mdep/chat")
 	for _, arg := range []string{"--first", "--second"} {
 		ns.MustApply(suite.Model("chat", "vLLM", "",
@@ -47,7 +50,8 @@ func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
 			return pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: engines[i].Name}})
 		}
 	}
-	c.MustKubectl(t, "cordon", n.Name)
+	// These Pods would tolerate a cordon.
+	setGPUs(1)
 	suite.Await(t, "the first engine to be evicted", evict(0))
 	var waiting string
 	suite.Await(t, "its replacement to find no node", func(context.Context) error {

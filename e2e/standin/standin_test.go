@@ -51,7 +51,7 @@ func startProcess(t *testing.T, port int, line []string, env ...string) process 
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), self)
-	cmd.Args, cmd.Env = line, append(env, "STANDIN_MAIN=1")
+	cmd.Args, cmd.Env = line, append([]string{"STANDIN_MAIN=1"}, env...)
 	said, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
