@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -111,7 +112,8 @@ func (w *world) examplesRun(t *testing.T) {
 	for _, name := range []string{"one-adapter", "node-group"} {
 		data, err := os.ReadFile(filepath.Join(w.Checkout, "deployments", "examples", name+".yaml"))
 		require.NoError(t, err)
-		first, second, _ := strings.Cut(string(data), "\n---\n")
+		// With no image, a Pod gets the one under test.
+		first, second, _ := strings.Cut(regexp.MustCompile(`image: \S+`).ReplaceAllString(string(data), `image: ""`), "\n---\n")
 		var template resourceapi.ResourceClaimTemplate
 		var pod corev1.Pod
 		require.NoError(t, errors.Join(yaml.UnmarshalStrict([]byte(first), &template), yaml.UnmarshalStrict([]byte(second), &pod)))
