@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
@@ -35,12 +36,16 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	defer fail(nil)
 
 	options.Fake.SchedulingOnly = n.specs.SchedulingOnly
-	stopFakeMode, err := startFakeMode(running, client, options, n.watcher)
+	stopFakeMode, err := startFakeMode(running, client, options, n)
 	if err != nil {
 		return err
 	}
 	defer stopFakeMode()
-	if _, err := n.watcher.Fresh(running); err != nil {
+	first, err := n.watcher.Fresh(running)
+	if err != nil {
+		return err
+	}
+	if err := n.config.checkOnce(running, first.Inventory, n.store); err != nil {
 		return err
 	}
 	// A container may restart before the first Prepare comes.
@@ -52,6 +57,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	slicer := newSlicer(n, client, options.NodeName)
 	reporter := &reporter{node: n, client: client, sysfsRoot: options.SysfsRoot}
 	metrics := metrics.New(options.SysfsRoot, options.MetricsTenantNames, reporter.state)
+	resources := newResources(ctx, n, client, options, metrics, reporter.setUnits)
 	removeDeadSockets(ctx, options.registryDir(), "*"+v1alpha1.DriverName+"-*.sock")
 	removeDeadSockets(ctx, options.pluginDir(), "*.sock")
 	registrar := options.socketName(v1alpha1.DriverName + "-reg")
@@ -75,15 +81,20 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	}
 	defer helper.Stop()
 	if options.HealthAddress != "" {
-		problem := func() error { return cmp.Or(n.watcher.Problem(), slicer.problem()) }
+		problem := func() error { return cmp.Or(n.watcher.Problem(), slicer.problem(), resources.plugins.Problem()) }
 		go func() { fail(status.serve(running, options.HealthAddress, problem, metrics)) }()
 	}
 
-	interval := cmp.Or(options.ScanInterval, DefaultOptions().ScanInterval)
+	interval := options.scanInterval()
 	go n.keepSpecs(running, helper, &ofSpecs)
+	go n.cordons.follow(running, n.watcher, interval)
 	go slicer.run(running, interval)
 	go reporter.run(running, interval)
-	n.watcher.Run(running, interval, n.config.reload)
+	go resources.followHolders(running, interval)
+	var serving sync.WaitGroup
+	serving.Go(func() { resources.plugins.Run(running) })
+	n.watcher.Run(running, interval, func(ctx context.Context) { n.config.reload(ctx, n.watcher.Current().Inventory, n.store) })
+	serving.Wait()
 	if ctx.Err() != nil {
 		return nil
 	}

@@ -46,6 +46,15 @@ func TestDriver(t *testing.T) {
 		"tenants in the metrics":     metricsNameNoTenantByDefault,
 		"readiness":                  readyOnceRegistered,
 		"a wrong start":              aWrongStartNamesTheCause,
+		"units of a group":           anyCountGivesTheGroup,
+		"units of adapters":          eachUnitIsAnAdapter,
+		"units and restarts":         unitsOutliveRestarts,
+		"units and exclusive claims": unitsAndExclusiveClaimsNeverMeet,
+		"records of units":           aRunningPodKeepsItsRecord,
+		"a config that has run":      aConfigThatHasRunStartsAgain,
+		"no kubelet for the units":   aDriverIsNotReadyWithoutItsResources,
+		"a slow rail":                aSlowRailIsWithheldAndItsHolderTold,
+		"a cordon":                   aCordonOutlivesTheDriver,
 		"the inventory is applied":   theInventoryIsAcceptedByTheAPIServer,
 	} {
 		t.Run(name, func(t *testing.T) {

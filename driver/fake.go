@@ -22,7 +22,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/fakenode"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/publish"
-	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 )
 
 // FakeOptions make the driver show a profile's devices in place of the node's own.
@@ -83,14 +82,15 @@ func (o FakeOptions) schedulingOnly(ctx context.Context) (bool, error) {
 }
 
 // startFakeMode shapes the machine, and keeps it and the stand-in GPU driver running until stop is called.
-func startFakeMode(ctx context.Context, client kubernetes.Interface, options Options, watcher *watch.Watcher) (stop func(), err error) {
+func startFakeMode(ctx context.Context, client kubernetes.Interface, options Options, machine *node) (stop func(), err error) {
 	if options.Fake.Profile == "" {
 		go warnOfFakeCapacity(ctx, client, options.NodeName)
 		return func() {}, nil
 	}
 	n := &fakenode.Node{
 		Name: options.NodeName, Client: client, Library: fake.Library{Dir: options.Fake.ProfileDir}, Capacity: options.Fake.capacity(),
-		RealRoot: options.SysfsRoot, Use: watcher.Use,
+		RealRoot: options.SysfsRoot, Use: machine.watcher.Use,
+		IsServed: func(resource string) bool { return machine.config.get().Serves(resource) },
 	}
 	if !options.Fake.SchedulingOnly {
 		n.DevDir = options.Fake.DevDir

@@ -32,7 +32,7 @@ func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletpl
 
 func heldAdapters(records []store.Record) map[string][]string {
 	held := map[string][]string{}
-	for _, record := range records {
+	for _, record := range store.OfClaims(records) {
 		for _, request := range record.Requests {
 			for _, d := range request.Devices {
 				// The holders of a device nearly always have the same adapters.

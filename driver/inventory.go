@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/fake"
+	"github.com/fabric-dra/fabric-dra/driver/internal/health"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 )
@@ -42,10 +44,14 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	if err != nil {
 		return err
 	}
-	inv, err := scanOnce(options)
+	inv, counters, err := scanOnce(options)
+	if err == nil {
+		err = cfg.check(inv)
+	}
 	if err != nil {
 		return err
 	}
+	inv, _ = new(health.Monitor).Apply(inv, health.Look{Now: time.Now(), Config: cfg.get(), Counters: counters})
 	o := offer.Build(inv, *cfg.get(), offer.Holds{})
 	if encode == nil {
 		_, err := io.WriteString(out, o.Table())
@@ -63,20 +69,22 @@ func PrintInventory(out, notes io.Writer, options Options, format string) error 
 	return err
 }
 
-func scanOnce(options Options) (inventory.Inventory, error) {
+func scanOnce(options Options) (inventory.Inventory, map[inventory.Counter]uint64, error) {
 	profile, err := options.Fake.load()
 	if err != nil {
-		return inventory.Inventory{}, err
+		return inventory.Inventory{}, nil, err
 	}
 	if profile == nil {
-		return inventory.NewScanner(options.SysfsRoot).Scan()
+		scanner := inventory.NewScanner(options.SysfsRoot)
+		inv, err := scanner.Scan()
+		return inv, scanner.Counters(inv, health.CounterNames()), err
 	}
 	tree, err := fake.NewTree(*profile, fake.Faults{})
 	if err != nil {
-		return inventory.Inventory{}, err
+		return inventory.Inventory{}, nil, err
 	}
 	defer tree.Remove()
-	return tree.Inventory, nil
+	return tree.Inventory, nil, nil
 }
 
 // Capture writes the machine at sysfsRoot as a profile for fake mode, without serial numbers or GUIDs.

@@ -30,6 +30,7 @@ import (
 // node is the parts of the driver that work on the machine. Each knows only those before it.
 type node struct {
 	config  *liveConfig
+	cordons *cordons
 	store   store.Store
 	watcher *watch.Watcher
 	specs   *specs.Writer
@@ -59,8 +60,13 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options)
 		return nil, err
 	}
 	boot := strings.TrimSpace(string(bootID))
-	n := &node{config: config, store: records}
-	n.watcher = watch.New(watch.Options{Node: options.NodeName, BootID: boot, SysfsRoot: options.SysfsRoot, Config: config.get, Store: records})
+	n := &node{config: config, cordons: &cordons{client: client, node: options.NodeName}, store: records}
+	// Without an answer the driver starts all the same, for the containers that restart, and publishes nothing yet.
+	_, _ = n.cordons.read(ctx, 2*time.Second)
+	n.watcher = watch.New(watch.Options{
+		Node: options.NodeName, BootID: boot, SysfsRoot: options.SysfsRoot, Config: config.get, Store: records,
+		Cordons: n.cordons.get, CounterInterval: options.scanInterval() / 2,
+	})
 	n.specs = &specs.Writer{Dir: cdi.Dir{Path: options.CDIDir, HookPath: options.hookPath()}, Store: records, Watcher: n.watcher, SchedulingOnly: schedulingOnly}
 	n.tenants = tenancy.New(tenancy.Options{
 		BootID: boot, Store: records, Watcher: n.watcher, Specs: n.specs, Network: host, HasNRI: options.hasNRI(),

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -91,6 +92,10 @@ func DefaultOptions() Options {
 		ScanInterval: 30 * time.Second,
 		Network:      NetworkOptions{PluginDirs: []string{"/opt/cni/bin"}},
 	}
+}
+
+func (o Options) scanInterval() time.Duration {
+	return cmp.Or(o.ScanInterval, DefaultOptions().ScanInterval)
 }
 
 func (o Options) pluginDir() string {

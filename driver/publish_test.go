@@ -69,6 +69,12 @@ func aNodeWithoutAdaptersIsQuiet(t *testing.T, c cluster) {
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.Contains(t, devices, first) })
 }
 
+func (m *machine) register() {
+	_, err := registerapi.NewRegistrationClient(m.dial(m.glob("plugins_registry/*")[0])).
+		NotifyRegistrationStatus(m.t.Context(), &registerapi.RegistrationStatus{PluginRegistered: true})
+	require.NoError(m.t, err)
+}
+
 func readyOnceRegistered(t *testing.T, c cluster) {
 	m, address := c.twoAdapters(t), freeAddress(t)
 	m.start("", "--health-address", address)
@@ -76,9 +82,7 @@ func readyOnceRegistered(t *testing.T, c cluster) {
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.NotEmpty(t, devices) })
 	await("/healthz", http.StatusOK)
 	await("/readyz", http.StatusServiceUnavailable)
-	_, err := registerapi.NewRegistrationClient(m.dial(m.glob("plugins_registry/*")[0])).
-		NotifyRegistrationStatus(t.Context(), &registerapi.RegistrationStatus{PluginRegistered: true})
-	require.NoError(t, err)
+	m.register()
 	await("/readyz", http.StatusOK)
 	require.NoError(t, os.Remove(m.glob("plugins_registry/*")[0]))
 	await("/healthz", http.StatusServiceUnavailable)

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
 	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 	"github.com/fabric-dra/fabric-dra/driver/internal/metrics"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/driver/internal/usage"
 	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 )
@@ -25,6 +27,7 @@ type reporter struct {
 
 	mu         sync.Mutex
 	holders    []claimstatus.Holder
+	units      []store.Record
 	unreadable int
 }
 
@@ -36,6 +39,7 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	var ofStatus, ofRecords loop.Complaint
 	r.watcher.Follow(ctx, r.tenants.Changed, func(snapshot *watch.Snapshot) time.Duration {
 		records, unreadable := r.store.Records()
+		records = store.OfClaims(records)
 		facts := claimstatus.Facts{View: snapshot.Shown, Records: records, Tenancies: r.tenants.Tenancies()}
 		if len(records) > 0 {
 			facts.Cgroups = usage.Find(r.sysfsRoot)
@@ -45,7 +49,8 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 		count := 0
 		if unreadable != nil {
 			damaged, others := r.claims.Unreadable()
-			count, unreadable = len(damaged)+others, errors.Join(unreadable, repairs.repair(limited, damaged))
+			count = len(damaged) + others
+			unreadable = errors.Join(unreadable, repairs.repair(limited, slices.DeleteFunc(damaged, store.IsOfUnits)))
 		}
 		holders, err := statuses.Report(limited, facts)
 		ofRecords.Update(ctx, unreadable, "Some records cannot be read")
@@ -57,11 +62,17 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	})
 }
 
+func (r *reporter) setUnits(held []store.Record) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.units = held
+}
+
 func (r *reporter) state() metrics.State {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return metrics.State{
-		View: r.watcher.Current().Shown, Holders: r.holders, UnreadableRecords: r.unreadable,
+		View: r.watcher.Current().Shown, Holders: r.holders, Units: r.units, UnreadableRecords: r.unreadable,
 		ConfigValid: !r.config.invalid.Load(), NRIConnected: r.tenants.RuntimeProblem(false) == nil,
 	}
 }

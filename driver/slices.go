@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -89,6 +90,9 @@ func (s *slicer) publish(ctx context.Context, snapshot *watch.Snapshot) error {
 		if err := s.features.learn(ctx, s.client, s.name); err != nil {
 			return err
 		}
+		if !snapshot.KnowsCordons {
+			return fmt.Errorf("node %s has not been read yet, and may have cordons", s.name)
+		}
 		if o.Taints, o.SchedulingOnly = s.features.taints, s.specs.SchedulingOnly; snapshot.Config.EvictOnFailure {
 			records, _ := s.store.Records()
 			o.Evicting = failedForHolders(snapshot.Shown, records)
@@ -106,7 +110,7 @@ func (s *slicer) publish(ctx context.Context, snapshot *watch.Snapshot) error {
 	s.publisher.Set(resources)
 	inactive := []string{}
 	for _, a := range o.Adapters {
-		if !a.Active() {
+		if !a.Available() {
 			inactive = append(inactive, a.IBDev)
 		}
 	}

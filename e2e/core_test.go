@@ -9,7 +9,7 @@ import (
 // TestCore is the part that `make test` runs: for each promise, one case in which the kernel allows and refuses.
 // Every other test of this package is in `make test-all`. The readings are what `make demo` shows.
 func TestCore(t *testing.T) {
-	w := install(t, values)
+	w := install(t, values, "driver: {config: {extendedResources: [{name: rdma/hca, unit: group}]}}")
 	w.BuildPrograms(t, "kubectl-fabric")
 	t.Run("running", func(t *testing.T) {
 		s := &store{w.Namespace(t, suite.Restricted), w.nodes}
@@ -27,6 +27,7 @@ func TestCore(t *testing.T) {
 		})
 		w.inOrder(t, []test{
 			{"reading 6", withStandIn, s.membersAndEnginesTransfer},
+			{"unchanged Pods", twoNodes, func(w *world, t *testing.T) { w.unchangedPodsTransfer(t, "rdma/hca") }},
 			{"a silent fallback", theLab, s.aSilentFallbackIsCaught},
 			{"a link goes down", theLab, s.holdersLearnOfALinkDown},
 		})

@@ -52,6 +52,9 @@ func has(condition, reason string) func(resourceapi.AllocatedDeviceStatus) bool 
 	}
 }
 
+// The node starts another.
+const killKubelet = "old=$(pidof kubelet); kill -KILL $old; while [ -e /proc/$old ]; do sleep 0.2; done"
+
 func (w *world) aGrantOutlivesItsKubelet(t *testing.T) {
 	ns, node := w.Namespace(t, suite.Restricted), w.nodes[1]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
@@ -61,7 +64,7 @@ func (w *world) aGrantOutlivesItsKubelet(t *testing.T) {
 	const specs = "ls /var/run/cdi"
 	require.Contains(t, w.OnHost(t, node.Name, specs), claim)
 
-	w.OnHost(t, node.Name, "old=$(pidof kubelet); kill -KILL $old; while [ -e /proc/$old ]; do sleep 0.2; done")
+	w.OnHost(t, node.Name, killKubelet)
 	ns.Start(suite.Pod("after", node.Name, suite.Container("main", suite.Look, "group"), suite.Container("sidecar", suite.Look)))
 	assert.Equal(t, node.Adapters, ns.Sight("after", "main").Opens())
 	assert.Empty(t, ns.Sight("after", "sidecar").Opens())
@@ -158,13 +161,22 @@ func (w *world) grantsOutliveRestarts(t *testing.T) {
 	works("after-kubernetes")
 	assert.Zero(t, ns.Get("holder").Status.ContainerStatuses[0].RestartCount)
 
-	w.OnHost(t, node, "echo 1 0 >/etc/rail-order; sync")
-	w.reboot(t, node)
+	w.renumber(t, node, before)
 	ns.Restarted("holder")
-	w.OnHost(t, node, "rm /etc/rail-order")
 	after := ns.Sight("holder", "main")
 	assert.NotEqual(t, before.Verbs["rxe0"], after.Verbs["rxe0"])
 	assert.Equal(t, []string{"rxe0"}, after.Opens())
+}
+
+// renumber reboots a node so that its two adapters exchange the verbs nodes that a Pod has seen.
+func (w *world) renumber(t *testing.T, node string, before suite.Sight) {
+	order := "0 1"
+	if before.Verbs["rxe0"] < before.Verbs["rxe1"] {
+		order = "1 0"
+	}
+	w.OnHost(t, node, "echo "+order+" >/etc/rail-order; sync")
+	w.reboot(t, node)
+	w.OnHost(t, node, "rm /etc/rail-order")
 }
 
 // reboot resets a node, and waits for its kubelet: an emulated boot can use most of one wait.

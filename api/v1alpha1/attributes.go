@@ -6,8 +6,13 @@ const (
 	AttributeType = "type"
 	// AttributeLinkType is a string: `infiniband`, `roce`, `iwarp` or `efa`. With mixed ports, that of the first that has been active.
 	AttributeLinkType = "linkType"
-	// AttributeActive is a bool: a port can carry traffic; for a group, `minActive` members can.
+	// AttributeActive is a bool: it takes new claims. An adapter does if a port can carry traffic, and it is neither
+	// cordoned nor [withheld as degraded](../health.md); a group does if `minActive` members do.
 	AttributeActive = "active"
+	// AttributeDegraded is a bool: it has a link that is worse than it should be; for a group, a member has.
+	AttributeDegraded = "degraded"
+	// AttributeCordoned is a bool: an administrator has taken it out; for a group, a member.
+	AttributeCordoned = "cordoned"
 	// AttributeRateGbps is an int: the sum over the ports that have been active, as last seen active, rounded down.
 	AttributeRateGbps = "rateGbps"
 	// AttributeFake is a bool: the device comes from a profile of fake mode.
@@ -42,6 +47,18 @@ const (
 	AttributeSubnetPrefix = "subnetPrefix"
 	// AttributeSubnetManagerLID is an int: the LID of that subnet's manager, which changes when a standby takes over.
 	AttributeSubnetManagerLID = "subnetManagerLID"
+	// AttributeInactiveReason is a string, while it is not active: `PortDown`, `Cordoned`, `Degraded`,
+	// or `NoLink` for one that is no rail and has not been active since boot.
+	AttributeInactiveReason = "inactiveReason"
+	// AttributeDegradedBy is a string, while it is degraded: the causes, as in `Rate,PCIe`.
+	AttributeDegradedBy = "degradedBy"
+	// AttributeDegradedDetail is a string: what was seen of the first cause.
+	AttributeDegradedDetail = "degradedDetail"
+	// AttributeDegradedSince is a string: when that was first seen, as in `2026-01-02T03:04:05Z`.
+	AttributeDegradedSince = "degradedSince"
+	// AttributeExtendedResources is a string: the extended resources that the driver hands it out as, with commas between them.
+	// Where they pass 64 characters, a digest stands for each.
+	AttributeExtendedResources = "extendedResources"
 )
 
 // Attributes of groups.
@@ -56,6 +73,9 @@ const (
 	AttributePreferred = "preferred"
 	// AttributeAdapters is an int: the number of members.
 	AttributeAdapters = "adapters"
+	// AttributeMissing is a string, while members are gone: their kernel's names, as many as fit. One adapter
+	// of the node has it too, for those that are gone and in no group.
+	AttributeMissing = "missing"
 )
 
 // CapacityHolders is the consumable capacity of a device that several claims can hold. Each takes 1.

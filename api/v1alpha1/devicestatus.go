@@ -11,13 +11,22 @@ const (
 	ConditionInUse = "InUse"
 )
 
-// ReasonDegraded is that of a group which is Healthy, although it has lost a member.
-const ReasonDegraded = "Degraded"
+// The reasons of a device that is Healthy, and not at its best.
+const (
+	// ReasonDegraded is that of a group which has lost a member.
+	ReasonDegraded = "Degraded"
+	// ReasonLinkDegraded means that an adapter is slow, or counts errors.
+	ReasonLinkDegraded = "LinkDegraded"
+	// ReasonCordoned means that an adapter is about to be worked on.
+	ReasonCordoned = "Cordoned"
+)
 
 // DeviceData is the data of an entry in a claim's status.devices.
 type DeviceData struct {
 	// Interfaces are all that the Pod got for the device; networkData has room for the first only.
-	Interfaces []Interface `json:"interfaces"`
+	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Adapters are the members of a group that the claim got.
+	Adapters []string `json:"adapters,omitempty"`
 }
 
 // Interface is a network interface in a Pod.

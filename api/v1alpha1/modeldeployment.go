@@ -228,12 +228,26 @@ const (
 	AlignNUMANode Alignment = "NUMANode"
 )
 
+// FailurePolicy says what becomes of an engine whose adapter has failed.
+// +kubebuilder:validation:Enum=Unready;Restart;Ignore
+type FailurePolicy string
+
+// The policies.
+const (
+	OnFailureUnready FailurePolicy = "Unready"
+	OnFailureRestart FailurePolicy = "Restart"
+	OnFailureIgnore  FailurePolicy = "Ignore"
+)
+
 // RoleFabric asks for the fabric.
 type RoleFabric struct {
 	// None by default.
 	Access FabricAccess `json:"access,omitempty"`
 	// Gives the role the adapters nearest its GPUs, and not all of the node's. It needs gpus.deviceClassName.
 	AlignWith Alignment `json:"alignWith,omitempty"`
+	// What becomes of an engine whose adapter has failed. With Unready, the default, it gets no requests until the link
+	// is back; with Restart it is also replaced; with Ignore it is only reported. A change restarts no Pod.
+	OnFailure FailurePolicy `json:"onFailure,omitempty"`
 }
 
 // Connector moves blocks from Prefill to Decode.
@@ -306,4 +320,6 @@ type RoleStatus struct {
 	Deployment    string `json:"deployment"`
 	Replicas      int32  `json:"replicas"`
 	ReadyReplicas int32  `json:"readyReplicas"`
+	// How many of the replicas get no requests, since an adapter has failed.
+	OutOfService int32 `json:"outOfService,omitempty"`
 }

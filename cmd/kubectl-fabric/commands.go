@@ -25,7 +25,7 @@ func (p *plugin) devices() *cobra.Command {
 		return c.Devices(ctx, options)
 	})
 	cmd.Flags().StringVarP(&options.Selector, "selector", "l", "", selectorUsage)
-	cmd.Flags().BoolVar(&options.Inactive, "inactive", false, "only what cannot carry traffic")
+	cmd.Flags().BoolVar(&options.Inactive, "inactive", false, "only what takes no new claim")
 	cmd.Flags().BoolVar(&options.Summary, "summary", false, "one line for each node")
 	return cmd
 }

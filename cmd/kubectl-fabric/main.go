@@ -68,7 +68,7 @@ func command() *cobra.Command {
 	}
 	p.flags.AddFlags(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", p.complete((*cli.Client).CompleteNamespace))
-	root.AddCommand(p.devices(), p.topology(), p.why(), p.audit(), p.check(), p.doctor(), p.render())
+	root.AddCommand(p.devices(), p.topology(), p.why(), p.audit(), p.check(), p.doctor(), p.cordon(), p.drain(), p.uncordon(), p.migrate(), p.render())
 	return root
 }
 
@@ -80,14 +80,18 @@ func (p *plugin) onCluster(cmd *cobra.Command, run func(context.Context, *cli.Cl
 	if cmd.ValidArgsFunction == nil {
 		cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = p.connected(run)
+	return cmd
+}
+
+func (p *plugin) connected(run func(context.Context, *cli.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
 		client, err := cli.Connect(p.flags, p.output)
 		if err != nil {
 			return err
 		}
 		return run(cmd.Context(), client, args)
 	}
-	return cmd
 }
 
 func (p *plugin) complete(candidates func(*cli.Client, context.Context, string) []string) cobra.CompletionFunc {

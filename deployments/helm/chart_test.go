@@ -125,6 +125,15 @@ func TestTheDriverHasNoPrivilegeButItsFolders(t *testing.T) {
 	assert.Subset(t, pod.Containers[0].Args, []string{"--kubelet-dir=/data/k8s: $$(x)", "--hook-dir="})
 }
 
+func TestAResourceTakesItsNameAndTwoFolders(t *testing.T) {
+	const values = "{paths: {kubelet: /k0s}, driver: {config: {extendedResources: [{name: rdma/ib, unit: group}]}}}"
+	assert.Nil(t, render[resourceapi.DeviceClass](t, values, "DeviceClass")[deviceclass.NodeRDMA].Spec.ExtendedResourceName)
+	volumes := driverPod(t, values).Volumes
+	require.Len(t, volumes, len(driverPod(t, "").Volumes)+2)
+	assert.Equal(t, "/var/lib/kubelet/device-plugins", volumes[5].HostPath.Path)
+	assert.Equal(t, "/k0s/pod-resources", volumes[6].HostPath.Path)
+}
+
 func TestOpenShiftIsASwitch(t *testing.T) {
 	const on = "openshift: {enabled: true}"
 	assert.Empty(t, render[unstructured.Unstructured](t, "", "SecurityContextConstraints"))
@@ -144,7 +153,12 @@ func TestWrongValuesAreRefused(t *testing.T) {
 		"classes: {rdma: {config: {memlock: lots}}}":      "memlock",
 		"driver: {config: {groups: [{name: a}]}}":         "selector",
 		"classes: {efa: {extendedResourceName: rdma/ib}}": "both have the extendedResourceName",
-		"fake: {nodeCapacity: sometimes}":                 "nodeCapacity",
+		"driver: {config: {extendedResources: [{name: a/b, unit: group}, {name: a/b, unit: group}]}}":                      "extendedResources[1]: an earlier entry is also named a/b",
+		"driver: {config: {extendedResources: [{name: kubernetes.io/b, unit: group}]}}":                                    "extendedResources[0]: kubernetes.io/b is under",
+		"driver: {config: {extendedResources: [{name: a/b, unit: group, count: 0}]}}":                                      "count",
+		"{classes: {efa: {extendedResourceName: a/b}}, driver: {config: {extendedResources: [{name: a/b, unit: group}]}}}": "both serve a/b",
+		"driver: {config: {health: {withhold: [Slow]}}}":                                                                   "withhold",
+		"fake: {nodeCapacity: sometimes}":                                                                                  "nodeCapacity",
 	} {
 		_, err := helm(t, values, "template", "release")
 		assert.ErrorContains(t, err, want)

@@ -1,13 +1,17 @@
 package helm
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -36,6 +40,8 @@ func TestPolicies(t *testing.T) {
 	t.Run("claims", func(t *testing.T) { aDriverWritesOnlyItsOwnDevicesStatus(t, server) })
 	t.Run("management", func(t *testing.T) { managementClassesNeedTheLabel(t, server) })
 	t.Run("capacity", func(t *testing.T) { onlyFakeModePatchesItsOwnNode(t, server) })
+	t.Run("the operator", func(t *testing.T) { theOperatorPatchesOneConditionAndItsOwnPods(t, server) })
+	t.Run("extended resources", func(t *testing.T) { podsThatAskForAResource(t, server) })
 }
 
 func driverOn(server apiserver.Server, nodes ...string) kubernetes.Interface {
@@ -162,4 +168,85 @@ func managementClassesNeedTheLabel(t *testing.T, server apiserver.Server) {
 		require.NoError(t, create("default", specOf(plain)))
 		require.NoError(t, create("default", specOf()))
 	}
+}
+
+func theOperatorPatchesOneConditionAndItsOwnPods(t *testing.T, server apiserver.Server) {
+	config := rest.CopyConfig(server.Config)
+	config.Impersonate.UserName = "system:serviceaccount:fabric:fabric-dra-operator"
+	api, options := kubernetes.NewForConfigOrDie(config).CoreV1(), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	patchNode := func(body string) error {
+		_, err := api.Nodes().Patch(t.Context(), "a", types.StrategicMergePatchType, []byte(body), options, "status")
+		return err
+	}
+	for _, body := range []string{
+		`{"status": {"conditions": [{"type": "Ready", "status": "False"}]}}`,
+		`{"status": {"capacity": {"rdma/ib": "1"}}}`,
+		`{"metadata": {"annotations": {"cordon.fabric-dra.io/a": ""}}}`,
+	} {
+		awaitRefusal(t, "only a Node's condition FabricHealthy", func() error { return patchNode(body) })
+	}
+	assert.NoError(t, patchNode(`{"status": {"conditions": [{"type": "FabricHealthy", "status": "False"}]}}`))
+
+	for name, manager := range map[string]string{"own": "fabric-operator", "foreign": "helm"} {
+		pod := asking("", "")
+		pod.ObjectMeta = metav1.ObjectMeta{Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": manager}}
+		_, err := server.Client.CoreV1().Pods("default").Create(t.Context(), pod, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	patchPod := func(name, body string) error {
+		_, err := api.Pods("default").Patch(t.Context(), name, types.StrategicMergePatchType, []byte(body), options)
+		return err
+	}
+	const label, refusal = `{"metadata": {"labels": {"a": "b"}}}`, "only the metadata of its own Pods"
+	assert.NoError(t, patchPod("own", label))
+	assert.ErrorContains(t, patchPod("foreign", label), refusal)
+	assert.ErrorContains(t, patchPod("own", `{"spec": {"containers": [{"name": "main", "image": "other"}]}}`), refusal)
+}
+
+func asking(name corev1.ResourceName, node string) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "x"}, Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "main", Image: "x"}}}}
+	if name != "" {
+		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{name: resource.MustParse("2")}
+	}
+	return pod
+}
+
+func podsThatAskForAResource(t *testing.T, server apiserver.Server) {
+	var warnings strings.Builder
+	config := rest.CopyConfig(server.Config)
+	config.WarningHandler = rest.NewWarningWriter(&warnings, rest.WarningWriterOptions{})
+	client := kubernetes.NewForConfigOrDie(config)
+	// create returns the refusal or the warning.
+	create := func(namespace string, pod *corev1.Pod) error {
+		warnings.Reset()
+		_, err := client.CoreV1().Pods(namespace).Create(t.Context(), pod, dryRun())
+		if err == nil && warnings.Len() > 0 {
+			err = errors.New(warnings.String())
+		}
+		return err
+	}
+	const warning = "Warning: Validation failed for ValidatingAdmissionPolicy 'fabric-dra-node-name'"
+	awaitRefusal(t, warning, func() error { return create("default", asking("rdma/ib", "a")) })
+	assert.Contains(t, warnings.String(), "the Pod starts with NO device")
+	assert.NoError(t, create("default", asking("rdma/ib", "")))
+	assert.NoError(t, create("default", asking("rdma/other", "a")))
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "x"}, Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: asking("rdma/ib", "a").Spec}}}
+	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	_, err := client.BatchV1().Jobs("default").Create(t.Context(), job, dryRun())
+	require.NoError(t, err)
+	assert.Contains(t, warnings.String(), warning)
+
+	const resources = "driver: {config: {extendedResources: [{name: rdma/ib, unit: group}, {name: rdma/mad, unit: group, management: [umad]}]}}\n"
+	_, err = helm(t, resources, "upgrade", "release", "--kubeconfig", server.Kubeconfig)
+	require.NoError(t, err)
+	awaitRefusal(t, "rdma/mad grants management nodes", func() error { return create("default", asking("rdma/mad", "")) })
+	assert.NoError(t, create("admins", asking("rdma/mad", "")))
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.NoError(t, create("default", asking("rdma/ib", "a"))) }, time.Minute, 100*time.Millisecond)
+
+	_, err = helm(t, resources+"admission: {requireNamespaceLabel: true}", "upgrade", "release", "--kubeconfig", server.Kubeconfig)
+	require.NoError(t, err)
+	early := asking("rdma/ib", "")
+	early.Spec.InitContainers, early.Spec.Containers = early.Spec.Containers, []corev1.Container{{Name: "later", Image: "x"}}
+	awaitRefusal(t, "rdma/ib grants the fabric", func() error { return create("default", early) })
+	assert.NoError(t, create("default", asking("", "")))
 }

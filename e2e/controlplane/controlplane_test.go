@@ -70,6 +70,10 @@ func TestWithDefaultGates(t *testing.T) {
 	isOld := !c.Version.AtLeast("1.36")
 	c.sideBySide(t, map[string]func(*cluster, *testing.T){
 		"one holder":       (*cluster).adaptersAreNotShared,
+		"a slow rail":      (*cluster).aClaimAvoidsASlowRail,
+		"a drain":          (*cluster).anAdapterIsDrained,
+		"a failed engine":  (*cluster).aFailedEngineLeavesItsService,
+		"a failed decode":  (*cluster).aFailedDecodeIsReplaced,
 		"no spare GPU":     (*cluster).enginesRollAndDrainWithNoSpareGPU,
 		"a shared group":   func(c *cluster, t *testing.T) { c.twoPodsHoldTheGroup(t, isOld) },
 		"a port goes down": (*cluster).aClaimWaitsForBrokenHardware,

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 
 func (c *cluster) capacity(t *testing.T, n node) string {
@@ -32,6 +33,12 @@ func (c *cluster) anUnchangedPodGetsTheGroup(t *testing.T) {
 	ns.Start(suite.ForADevicePlugin("old", n.Name, "exec sleep infinity"))
 	assert.Len(t, n.granted(ns, "old"), 8)
 	assert.NotContains(t, c.capacity(t, n), "rdma/ib", "the class serves it")
+
+	bound := suite.ForADevicePlugin("bound", n.Name, "exec sleep infinity")
+	bound.Spec.NodeName = n.Name
+	ns.Start(bound)
+	assert.Empty(t, n.granted(ns, "bound"))
+	assert.Contains(t, ns.AwaitVerdict("pod/bound", diagnose.NotServed), "spec.nodeName")
 }
 
 // Where no class can serve an extended resource, a fake node lets such a Pod be scheduled, and grants it nothing.

@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 )
 
 func router(args []string, mode string) error {
@@ -24,14 +24,14 @@ func router(args []string, mode string) error {
 	if !f.has(mode) || !f.has("service-discovery") {
 		return errors.New("no workers are given")
 	}
-	mux := http.NewServeMux()
+	mux, found := http.NewServeMux(), &workers{flags: f}
 	// /health passes with no engine at all.
 	mux.Handle("GET /readiness", handle(func(ctx context.Context, _ struct{}) (struct{}, error) {
-		_, _, err := pair(ctx, f)
+		_, _, err := found.pair(ctx)
 		return struct{}{}, err
 	}))
 	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) ([]transfer, error) {
-		prefill, decode, err := pair(ctx, f)
+		prefill, decode, err := found.pair(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -52,41 +52,71 @@ func router(args []string, mode string) error {
 	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "30000")), mux)
 }
 
-func pair(ctx context.Context, f flags) (prefill, decode string, err error) {
-	if prefill, err = discover(ctx, f, "prefill-selector"); err == nil {
-		decode, err = discover(ctx, f, "decode-selector")
-	}
-	return prefill, decode, err
+// workers are the engines that the router has found. Like the real ones, it keeps an engine whose labels no longer match.
+type workers struct {
+	flags flags
+	// known has the selector flag of each, by its Pod's name.
+	known sync.Map
 }
 
-// discover returns the address of a ready Pod that a selector flag picks, with the Pod's own service account.
-func discover(ctx context.Context, f flags, selector string) (string, error) {
+// pair returns the addresses of the first prefill and decode that are ready.
+func (w *workers) pair(ctx context.Context) (prefill, decode string, err error) {
+	pods, err := listPods(ctx, w.flags.or("service-discovery-namespace", ""))
+	addresses := map[string]string{}
+	for _, pod := range pods {
+		if pod.Metadata.DeletionTimestamp != "" || !slices.Contains(pod.Status.Conditions, podCondition{"Ready", "True"}) {
+			continue
+		}
+		for _, selector := range []string{"prefill-selector", "decode-selector"} {
+			if pod.matches(w.flags[selector]) {
+				w.known.LoadOrStore(pod.Metadata.Name, selector)
+			}
+			if role, _ := w.known.Load(pod.Metadata.Name); role == selector && addresses[selector] == "" {
+				addresses[selector] = pod.Status.PodIP
+			}
+		}
+	}
+	if len(addresses) < 2 {
+		err = errors.Join(err, fmt.Errorf("a selector matches no ready Pod; found %v", addresses))
+	}
+	return addresses["prefill-selector"], addresses["decode-selector"], err
+}
+
+// listPods uses the Pod's own service account.
+func listPods(ctx context.Context, namespace string) ([]pod, error) {
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	token, tokenErr := os.ReadFile(account + "token")
 	authority, authorityErr := os.ReadFile(account + "ca.crt")
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://%s/api/v1/namespaces/%s/pods?labelSelector=%s",
-		net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")),
-		f.or("service-discovery-namespace", ""), url.QueryEscape(strings.Join(f[selector], ","))), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://%s/api/v1/namespaces/%s/pods",
+		net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")), namespace), nil)
 	if err = errors.Join(tokenErr, authorityErr, err); err != nil {
-		return "", err
+		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+string(token))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
-	pods, err := do[struct {
-		Items []struct{ Status podStatus }
-	}](&http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}, request)
-	for _, pod := range pods.Items {
-		if slices.Contains(pod.Status.Conditions, podCondition{"Ready", "True"}) {
-			return pod.Status.PodIP, nil
-		}
-	}
-	return "", errors.Join(err, errors.New("no ready Pod matches --"+selector))
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	list, err := do[struct{ Items []pod }](client, request)
+	return list.Items, err
 }
 
-type podStatus struct {
-	PodIP      string
-	Conditions []podCondition
+type pod struct {
+	Metadata struct {
+		Name, DeletionTimestamp string
+		Labels                  map[string]string
+	}
+	Status struct {
+		PodIP      string
+		Conditions []podCondition
+	}
+}
+
+// matches takes one key=value in each argument, and nothing for none.
+func (p pod) matches(selector []string) bool {
+	return len(selector) > 0 && !slices.ContainsFunc(selector, func(label string) bool {
+		key, value, _ := strings.Cut(label, "=")
+		return p.Metadata.Labels[key] != value
+	})
 }
 
 type podCondition struct{ Type, Status string }

@@ -21,7 +21,7 @@ type AuditOptions struct {
 	Resources []string
 }
 
-// Audit lists the Pods that reach for RDMA without a claim. It reads nothing of DRA.
+// Audit lists the Pods that reach for RDMA without a grant of ours. It works on a cluster without DRA.
 func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 	// Nodes only tell EFA from the rest, and a tenant may not read them.
 	nodes := map[string]*corev1.Node{}
@@ -29,6 +29,12 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
+	state, err := c.read(ctx, c.ourSlices(""))
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	handedOut := state.AdaptersOfResources()
+	handedOut[""] = slices.Concat(slices.Collect(maps.Values(handedOut))...)
 	namespace := metav1.NamespaceAll
 	if c.namespaceGiven {
 		namespace = c.namespace
@@ -36,7 +42,7 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 	var findings []audit.Finding
 	hidden := 0
 	err = each(ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		switch f := audit.Of(pod, nodes[pod.Spec.NodeName], options.Resources); {
+		switch f := audit.Of(pod, nodes[pod.Spec.NodeName], handedOut[pod.Spec.NodeName], options.Resources); {
 		case f == nil:
 		case f.Certain || options.All || !isSystem(pod):
 			findings = append(findings, *f)
@@ -67,7 +73,7 @@ func (o Output) printFindings(findings []audit.Finding) error {
 		return printData(o, "AuditFindingList", findings)
 	}
 	if len(findings) == 0 {
-		o.Note("No Pod reaches for RDMA by hostPath, privileged, IPC_LOCK or an extended resource.")
+		o.Note("No Pod reaches for RDMA by hostPath, privileged, IPC_LOCK or another plugin's extended resource.")
 		return nil
 	}
 	t, classes := newTable("NAMESPACE", "POD", "+OWNER", "+CONTAINERS", "REACHES BY", "NOTE", "CLAIM INSTEAD"), map[string]bool{}
@@ -82,7 +88,7 @@ func (o Output) printFindings(findings []audit.Finding) error {
 		case f.Denied:
 			note, colour = "mounted, not granted", bad
 		case f.HasClaim:
-			note = "has a claim; ask `why`"
+			note = "has a grant; ask `why`"
 		case !f.Certain:
 			note = "may not be for RDMA"
 		}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -75,6 +77,7 @@ func TestCommands(t *testing.T) {
 	u.install()
 	t.Run("devices and topology", u.devicesAndTopology)
 	t.Run("check", u.check)
+	t.Run("migrate", u.migrate)
 
 	c := u.client("")
 	assert.ErrorContains(t, c.Why(t.Context(), []string{"deploy/x"}), "name pod/NAME")
@@ -190,4 +193,28 @@ func BenchmarkAThousandNodes(b *testing.B) {
 			require.Len(b, choice.Able, 1000)
 		}
 	})
+}
+
+func (u *user) migrate(t *testing.T) {
+	assert.ErrorContains(t, u.client("").Migrate(t.Context(), nil, nil), "the cluster has no RDMA shared or EFA device plugin")
+
+	var plugin appsv1.DaemonSet
+	require.NoError(t, yaml.UnmarshalStrict([]byte(`{metadata: {name: old}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {
+		containers: [{name: main, image: ghcr.io/mellanox/k8s-rdma-shared-dev-plugin}], volumes: [{name: config, configMap: {name: devices}}]}}}}`), &plugin))
+	u.must(u.Client.AppsV1().DaemonSets("default").Create(t.Context(), &plugin, metav1.CreateOptions{}))
+	assert.ErrorContains(t, u.client("").Migrate(t.Context(), nil, nil), "read the config of DaemonSet default/old")
+	u.must(u.Client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "devices"}, Data: map[string]string{
+		"config.json": `{"configList": [{"resourceName": "ib", "rdmaHcaMax": 63, "devices": ["ib0"]}, {"resourceName": "a\nb: c", "rdmaHcaMax": 1}]}`,
+	}}, metav1.CreateOptions{}))
+	assert.Equal(t, Faulty, u.client("").Migrate(t.Context(), nil, nil))
+	assert.Contains(t, u.notes.String(), "Not translated: ConfigMap default/devices, key config.json: configList[1]")
+	assert.Contains(t, u.out.String(), "installed DaemonSet default/old")
+
+	helm, err := u.Tools.Program(t.Context(), "helm")
+	require.NoError(t, err)
+	install := exec.CommandContext(t.Context(), helm, "template", "../../deployments/helm/fabric-dra", "--values=-")
+	install.Stdin = strings.NewReader(u.out.String())
+	rendered, err := install.CombinedOutput()
+	require.NoError(t, err, "%s", rendered)
+	assert.Regexp(t, `count: 63\s+name: rdma/ib\s+selector: .*"ib0"`, string(rendered))
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/fields"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -42,6 +42,9 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 		rail = "RAIL"
 	}
 	t := newTable("NODE", "DEVICE", "ADAPTERS", "LINK", "GBPS", "STATE", rail, "NUMA", "+PCIE ROOT", "+NETDEV", "+DRIVER", "+FIRMWARE", "HOLDERS", "PODS")
+	if slices.ContainsFunc(devices, func(d cluster.Device) bool { return noteOn(d) != "" }) {
+		t.headings = append(t.headings, "NOTE")
+	}
 	for _, d := range devices {
 		// A node has up to a dozen parts, which say nothing new while nobody holds them.
 		if d.IsPart() && len(d.Holders) == 0 && !c.wide() {
@@ -50,38 +53,68 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 		adapters, numa := d.IBDev, ""
 		if d.Type == v1alpha1.TypeGroup {
 			adapters = fmt.Sprint("group of ", d.Adapters)
+		} else if d.Type == cluster.TypeExtendedResource {
+			adapters = fmt.Sprint("units of ", d.Adapters)
 		}
 		if d.NUMANode != nil {
 			numa = fmt.Sprint(*d.NUMANode)
 		}
 		state, colour := stateOf(d)
-		t.add(colour, d.Node, d.Name, adapters, string(d.LinkType), fmt.Sprint(d.RateGbps), state, railOf(d), numa, d.PCIeRoot, d.Netdev, d.Driver, d.Firmware,
-			fmt.Sprintf("%d/%d", len(d.Holders), d.MaxHolders), c.holders(d.Holders))
+		cells := []string{
+			d.Node, d.Name, adapters, string(d.LinkType), fmt.Sprint(d.RateGbps), state, railOf(d), numa, d.PCIeRoot, d.Netdev, d.Driver, d.Firmware,
+			fmt.Sprintf("%d/%d", d.Taken(), d.MaxHolders), c.holders(d.Holders), noteOn(d),
+		}
+		t.add(colour, cells[:len(t.headings)]...)
 	}
 	return c.printTable(t)
+}
+
+// noteOn tells why and since when an adapter is degraded or cordoned.
+func noteOn(d cluster.Device) string {
+	var notes []string
+	if d.Degradation != nil {
+		notes = append(notes, d.Degradation.String())
+	}
+	if d.Cordon != nil {
+		notes = append(notes, d.Cordon.String())
+	}
+	return strings.Join(notes, "; ")
 }
 
 const noDevices = "No such devices. If there should be, `kubectl fabric doctor` says what is missing."
 
 func (c *Client) devices(ctx context.Context, options DevicesOptions) ([]cluster.Device, error) {
-	which := fields.Set{"spec.driver": v1alpha1.DriverName}
+	var only string
 	if len(options.Nodes) == 1 {
-		which["spec.nodeName"] = options.Nodes[0]
+		only = options.Nodes[0]
 	}
-	readings, narrowed := []reading{c.slices(fields.SelectorFromSet(which).String()), c.claims}, len(options.Nodes) > 0 || options.Selector != ""
-	if narrowed {
-		readings = append(readings, c.nodes(options.Selector))
-	}
-	state, err := c.read(ctx, readings...)
+	state, err := c.read(ctx, c.ourSlices(only), c.claims)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := keepNodes(state.Nodes, options.Nodes)
+	narrowed := len(options.Nodes) > 0 || options.Selector != ""
+	isCordoned := func(p cluster.Published) bool { return p.Is(v1alpha1.AttributeCordoned) }
+	if narrowed || len(state.AdaptersOfResources()) > 0 || slices.ContainsFunc(state.Published(), isCordoned) {
+		if err := c.nodes(options.Selector)(ctx, &state); apierrors.IsForbidden(err) && !narrowed {
+			c.Note("Extended resources and the reasons for cordons are left out, since the Nodes tell of them: %v", err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if state.Nodes, err = keepNodes(state.Nodes, options.Nodes); err != nil {
+		return nil, err
+	}
 	kept := sets.New[string]()
-	for _, node := range nodes {
+	for _, node := range state.Nodes {
 		kept.Insert(node.Name)
 	}
-	return slices.DeleteFunc(state.Devices(), func(d cluster.Device) bool { return narrowed && !kept.Has(d.Node) }), err
+	devices := slices.DeleteFunc(state.Devices(), func(d cluster.Device) bool { return narrowed && !kept.Has(d.Node) })
+	resources, err := c.resourceDevices(ctx, state.Resources())
+	if apierrors.IsForbidden(err) {
+		c.Note("Extended resources are left out, since only the Pods tell who holds them: %v", err)
+		return devices, nil
+	}
+	return cluster.Sort(append(devices, resources...)), err
 }
 
 func railOf(d cluster.Device) string {
@@ -98,6 +131,12 @@ func stateOf(d cluster.Device) (state string, colour tone) {
 	state = "active"
 	if !d.Active {
 		state, colour = "inactive", bad
+	}
+	if d.Degraded {
+		state, colour = state+",degraded", bad
+	}
+	if d.Cordoned {
+		state, colour = state+",cordoned", doubtful
 	}
 	if d.Exclusive {
 		state += ",exclusive"

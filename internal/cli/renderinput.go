@@ -35,15 +35,12 @@ func readFiles(files []string, defaultNamespace string, stdin io.Reader) (input,
 		unknownFields: map[render.Object][]error{},
 	}
 	for _, file := range files {
-		var data []byte
-		var err error
-		if file == "-" {
-			data, err = io.ReadAll(io.LimitReader(stdin, strictyaml.MaxBytes+1))
-		} else if data, err = strictyaml.ReadFile(file); err != nil {
+		data, err := readInput(file, stdin)
+		if err != nil {
 			return in, err
 		}
-		documents, splitErr := strictyaml.Split(data)
-		if err = cmp.Or(err, splitErr, in.add(documents, defaultNamespace)); err != nil {
+		documents, err := strictyaml.Split(data)
+		if err = cmp.Or(err, in.add(documents, defaultNamespace)); err != nil {
 			return in, fault{fmt.Errorf("%s: %w", file, err)}
 		}
 	}

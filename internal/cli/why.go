@@ -132,7 +132,11 @@ func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func
 			p.Search = s.Search(ctx, p)
 		}
 	}
-	return why.Judge(p), ctx.Err()
+	suppliers, err := c.suppliers(ctx, pod)
+	if err != nil {
+		return v, err
+	}
+	return why.Judge(p, suppliers), ctx.Err()
 }
 
 // getOurs reads one of the operator's objects, or with no name their list.

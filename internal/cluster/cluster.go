@@ -92,11 +92,12 @@ func (s State) Published() []Published {
 	return all
 }
 
-// Holder is a claim that takes a place on a device.
+// Holder is a claim that takes a place on a device, or a Pod that takes Units of an extended resource.
 type Holder struct {
 	Namespace string   `json:"namespace"`
 	Claim     string   `json:"claim"`
 	Pods      []string `json:"pods,omitempty"`
+	Units     int64    `json:"units,omitempty"`
 }
 
 // Names lists the holder's Pods with their namespace, or the claim if it has none.

@@ -9,7 +9,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
-// Device is an adapter or a group, with its holders.
+// Device is an adapter, a group or an extended resource, with its holders.
 type Device struct {
 	Node     string              `json:"node"`
 	Name     string              `json:"name"`
@@ -17,9 +17,14 @@ type Device struct {
 	LinkType v1alpha1.LinkType   `json:"linkType"`
 	RateGbps int64               `json:"rateGbps"`
 	Active   bool                `json:"active"`
-	Fake     bool                `json:"fake,omitempty"`
-	NUMANode *int64              `json:"numaNode,omitempty"`
-	PCIeRoot string              `json:"pcieRoot,omitempty"`
+	// Degraded and Cordoned are true for a group if they are for a member. An adapter also has the particulars.
+	Degraded    bool             `json:"degraded,omitempty"`
+	Cordoned    bool             `json:"cordoned,omitempty"`
+	Degradation *Degradation     `json:"degradation,omitempty"`
+	Cordon      *v1alpha1.Cordon `json:"cordon,omitempty"`
+	Fake        bool             `json:"fake,omitempty"`
+	NUMANode    *int64           `json:"numaNode,omitempty"`
+	PCIeRoot    string           `json:"pcieRoot,omitempty"`
 
 	IBDev     string `json:"ibdev,omitempty"`
 	Netdev    string `json:"netdev,omitempty"`
@@ -57,33 +62,49 @@ func (s State) Devices() []Device {
 		d.MaxHolders += max(1, places.Value())
 		d.Holders = append(d.Holders, holders[p.ID()]...)
 	}
+	for _, node := range s.Nodes {
+		for adapter, cordon := range v1alpha1.CordonsOf(node.Annotations) {
+			if i, known := index[ID{v1alpha1.DriverName, node.Name, adapter}]; known {
+				devices[i].Cordon = &cordon
+			}
+		}
+	}
+	return Sort(devices)
+}
+
+// Sort orders devices by node: adapters, then groups, then extended resources.
+func Sort(devices []Device) []Device {
+	types := []v1alpha1.DeviceType{v1alpha1.TypeAdapter, v1alpha1.TypeGroup, TypeExtendedResource}
 	slices.SortFunc(devices, func(a, b Device) int {
-		return cmp.Or(strings.Compare(a.Node, b.Node), cmp.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name))
+		return cmp.Or(strings.Compare(a.Node, b.Node), slices.Index(types, a.Type)-slices.Index(types, b.Type), strings.Compare(a.Name, b.Name))
 	})
 	return devices
 }
 
 func describe(name string, p Published) Device {
 	return Device{
-		Node:       p.Node,
-		Name:       name,
-		Type:       v1alpha1.DeviceType(p.Text(v1alpha1.AttributeType)),
-		LinkType:   v1alpha1.LinkType(p.Text(v1alpha1.AttributeLinkType)),
-		RateGbps:   p.Number(v1alpha1.AttributeRateGbps),
-		Active:     p.Is(v1alpha1.AttributeActive),
-		Fake:       p.Is(v1alpha1.AttributeFake),
-		NUMANode:   p.Attributes[standard.NUMANode].IntValue,
-		PCIeRoot:   p.Text(standard.PCIeRoot),
-		IBDev:      p.Text(v1alpha1.AttributeIBDev),
-		Netdev:     p.Text(v1alpha1.AttributeNetdev),
-		Driver:     p.Text(v1alpha1.AttributeDriver),
-		Firmware:   p.Text(v1alpha1.AttributeFirmware),
-		Exclusive:  p.Is(v1alpha1.AttributeExclusive),
-		Rail:       p.Is(v1alpha1.AttributeRail),
-		RailReason: v1alpha1.RailReason(p.Text(v1alpha1.AttributeRailReason)),
-		Scope:      v1alpha1.Scope(p.Text(v1alpha1.AttributeScope)),
-		Adapters:   p.Number(v1alpha1.AttributeAdapters),
-		Holders:    []Holder{},
+		Node:        p.Node,
+		Name:        name,
+		Type:        v1alpha1.DeviceType(p.Text(v1alpha1.AttributeType)),
+		LinkType:    v1alpha1.LinkType(p.Text(v1alpha1.AttributeLinkType)),
+		RateGbps:    p.Number(v1alpha1.AttributeRateGbps),
+		Active:      p.Is(v1alpha1.AttributeActive),
+		Degraded:    p.Is(v1alpha1.AttributeDegraded),
+		Cordoned:    p.Is(v1alpha1.AttributeCordoned),
+		Degradation: p.Degradation(),
+		Fake:        p.Is(v1alpha1.AttributeFake),
+		NUMANode:    p.Attributes[standard.NUMANode].IntValue,
+		PCIeRoot:    p.Text(standard.PCIeRoot),
+		IBDev:       p.Text(v1alpha1.AttributeIBDev),
+		Netdev:      p.Text(v1alpha1.AttributeNetdev),
+		Driver:      p.Text(v1alpha1.AttributeDriver),
+		Firmware:    p.Text(v1alpha1.AttributeFirmware),
+		Exclusive:   p.Is(v1alpha1.AttributeExclusive),
+		Rail:        p.Is(v1alpha1.AttributeRail),
+		RailReason:  v1alpha1.RailReason(p.Text(v1alpha1.AttributeRailReason)),
+		Scope:       v1alpha1.Scope(p.Text(v1alpha1.AttributeScope)),
+		Adapters:    p.Number(v1alpha1.AttributeAdapters),
+		Holders:     []Holder{},
 	}
 }
 
@@ -95,7 +116,7 @@ type NodeSummary struct {
 	Node      string              `json:"node"`
 	LinkTypes []v1alpha1.LinkType `json:"linkTypes"`
 	Adapters  int                 `json:"adapters"`
-	// Inactive names the adapters that carry no traffic, and RateGbps sums the others.
+	// Inactive names the adapters that take no new claim, and RateGbps sums the others.
 	Inactive []string `json:"inactive,omitempty"`
 	RateGbps int64    `json:"rateGbps"`
 	Holders  int      `json:"holders"`

@@ -135,21 +135,32 @@ func (s *Scheduler) taken(ctx context.Context, requests []request, node *corev1.
 }
 
 func (s *Scheduler) down(node *corev1.Node) *Verdict {
-	var adapters []string
-	for _, p := range s.devices[node.Name] {
-		if p.IsAdapter() && !p.Is(v1alpha1.AttributeActive) {
-			adapters = append(adapters, p.Text(v1alpha1.AttributeIBDev))
-		}
-	}
-	v := NoActivePort(node.Name, adapters)
-	if len(adapters) == 0 {
-		v = New(DeviceMissing, Fabric, "on %s, the group is inactive since an adapter is gone", node.Name).
-			Advise("look at the logs of the node's driver and kernel")
-	}
-	return v.Because("the claims would fit on %s if its devices were active", node.Name)
+	return Inactive(node, s.devices[node.Name]).Because("the claims would fit on %s if its devices were active", node.Name)
 }
 
-// NoActivePort is the verdict on a node's adapters that are down.
-func NoActivePort(node string, adapters []string) *Verdict {
-	return New(PortDown, Fabric, "on %s, no port is active on %s", node, cluster.Some(adapters)).Advise(mendPort)
+// Inactive is the verdict on those of a node's devices that take no new claim.
+func Inactive(node *corev1.Node, devices []cluster.Published) *Verdict {
+	var dark []string
+	devices = slices.DeleteFunc(slices.Clone(devices), func(p cluster.Published) bool { return !p.Ours() || p.Is(v1alpha1.AttributeActive) })
+	for _, p := range devices {
+		if p.IsAdapter() {
+			dark = append(dark, p.Text(v1alpha1.AttributeIBDev))
+		}
+	}
+	troubles := cluster.Troubles(devices, node.Annotations)
+	switch {
+	case len(troubles) > 0 && troubles[0].Reason() != cluster.ReasonDown:
+		return New(Reason(troubles[0].Reason()), Fabric, "on %s, %s", node.Name, cluster.Describe(troubles)).Advise("%s", troubles[0].Fix())
+	case len(troubles) > 0:
+		dark = nil
+		for _, t := range troubles {
+			if t.Down {
+				dark = append(dark, t.Adapter)
+			}
+		}
+	case len(dark) == 0:
+		return New(DeviceMissing, Fabric, "on %s, the group is inactive since an adapter is gone", node.Name).
+			Advise("look at the logs of the node's driver and kernel")
+	}
+	return New(PortDown, Fabric, "on %s, no port is active on %s", node.Name, cluster.Some(dark)).Advise(cluster.MendPort)
 }

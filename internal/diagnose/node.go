@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,7 +51,8 @@ func (p Pod) Probe() (found v1alpha1.ProbeReport, container string) {
 	return found, container
 }
 
-func (p Pod) citingProbe(v *Verdict) *Verdict {
+// CitingProbe adds what the probe has said, if it has run.
+func (p Pod) CitingProbe(v *Verdict) *Verdict {
 	if report, container := p.Probe(); container != "" {
 		return v.Because("fabric-probe in container %s says %s: %s", container, report.Reason, report.Message)
 	}
@@ -134,9 +136,17 @@ func (p Pod) unhealthy() *Verdict {
 	}
 	v := citing(New(Reason(failed[0].Reason), Fabric, "%s", failed[0].Message), failed)
 	if v.Reason == PortDown {
-		return v.Advise(mendPort)
+		return v.Advise(cluster.MendPort)
 	}
 	return v.Advise("look at the node's kernel log, and restart the Pod once the adapter is back")
+}
+
+// FailedSince returns when a device of the Pod has failed, or zero if none has.
+func (p Pod) FailedSince() time.Time {
+	if failed := p.deviceConditions(v1alpha1.ConditionHealthy, metav1.ConditionFalse); len(failed) > 0 {
+		return failed[0].LastTransitionTime.Time
+	}
+	return time.Time{}
 }
 
 func (p Pod) notRunning() *Verdict {
@@ -150,7 +160,7 @@ func (p Pod) notRunning() *Verdict {
 	}
 	for _, status := range p.statuses() {
 		if v := cmp.Or(heldUp(status), failed(status)); v != nil {
-			return p.citingProbe(v)
+			return p.CitingProbe(v)
 		}
 	}
 	return nil

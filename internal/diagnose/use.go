@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -72,13 +73,17 @@ func (p Pod) Use() *Verdict {
 	healthy := p.deviceConditions(v1alpha1.ConditionHealthy, metav1.ConditionTrue)
 	idle, unknown := p.use(metav1.ConditionFalse), p.use(metav1.ConditionUnknown)
 	degraded := slices.IndexFunc(healthy, func(c deviceCondition) bool { return c.Reason == v1alpha1.ReasonDegraded })
+	slow := slices.IndexFunc(healthy, func(c deviceCondition) bool { return c.Reason == v1alpha1.ReasonLinkDegraded })
 	isShared := func(c *resourceapi.ResourceClaim) bool { return holdsFabric(c) && len(c.Status.ReservedFor) > 1 }
 	v, _ := p.Idle()
 	switch {
 	case p.Status.Phase != corev1.PodRunning:
 		return New(Waiting, Unknown, "the Pod has its devices on %s, and is starting", p.Spec.NodeName)
 	case degraded >= 0:
-		v = New(PortDown, Fabric, "%s", healthy[degraded].Message).Advise(mendPort)
+		v = New(PortDown, Fabric, "%s", healthy[degraded].Message).Advise(cluster.MendPort)
+	case slow >= 0:
+		v = New(Degraded, Fabric, "%s", healthy[slow].Message).
+			Advise("have the link mended; to move the Pod meanwhile, delete it or run `kubectl fabric drain`")
 	case p.InUse() && slices.ContainsFunc(p.claims(), isShared):
 		v = New(Unproven, Unknown, "the Pod shares its claim, and the driver tells only that one of its Pods uses it").
 			Advise("give each Pod a claim of its own, from a template")
@@ -92,7 +97,7 @@ func (p Pod) Use() *Verdict {
 	case v == nil:
 		v = New(Waiting, Unknown, "the Pod has its grant and does not use it yet, but it is not Ready either")
 	}
-	return citing(p.citingProbe(v), healthy, p.use(metav1.ConditionTrue), idle, unknown)
+	return citing(p.CitingProbe(v), healthy, p.use(metav1.ConditionTrue), idle, unknown)
 }
 
 // Inconclusive is nil unless the Pod's probe has passed without proof.
@@ -110,7 +115,7 @@ func (p Pod) End() *Verdict {
 		return v
 	}
 	if report, _ := p.Probe(); report.Usable && p.Status.Phase == corev1.PodSucceeded {
-		return p.citingProbe(New(AllWell, Unknown, "the Pod has ended, and its grant worked"))
+		return p.CitingProbe(New(AllWell, Unknown, "the Pod has ended, and its grant worked"))
 	}
 	phase := strings.ToLower(string(p.Status.Phase))
 	return New(Unproven, Unknown, "the Pod has %s, and nothing tells any more what it did with its grant", phase).

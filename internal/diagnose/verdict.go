@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 )
 
 // Reason names a verdict. The probe's reasons, and those of the driver's health reports, are reasons too.
@@ -17,16 +18,19 @@ const (
 	NoClaim           Reason = "NoClaim"
 	MountedNotClaimed Reason = "MountedNotClaimed"
 	ClaimNotNamed     Reason = "ClaimNotNamed"
+	NotServed         Reason = "NotServed"
 	PodsRefused       Reason = "PodsRefused"
 	ClaimMissing      Reason = "ClaimMissing"
 	NoSuchClass       Reason = "NoSuchClass"
-	// NoDeviceFree is all that the scheduler tells. A search makes it one of the next five.
+	// NoDeviceFree is all that the scheduler tells. A search makes it one of the next seven.
 	NoDeviceFree    Reason = "NoDeviceFree"
 	NoDeviceMatches Reason = "NoDeviceMatches"
 	CannotAlign     Reason = "CannotAlign"
 	AllTaken        Reason = "AllTaken"
 	PortDown               = Reason(v1alpha1.ReasonPortDown)
 	DeviceMissing          = Reason(v1alpha1.ReasonDeviceMissing)
+	Degraded               = Reason(cluster.ReasonDegraded)
+	Cordoned               = Reason(cluster.ReasonCordoned)
 	WrongZone       Reason = "WrongZone"
 	PortConflict    Reason = "PortConflict"
 	Unschedulable   Reason = "Unschedulable"
@@ -73,7 +77,7 @@ func (r Reason) InCondition(isScheduled bool) string {
 		return "ClaimRefused"
 	case r == PrepareFailed:
 		return "GrantRefused"
-	case !isScheduled && slices.Contains([]Reason{NoDeviceMatches, AllTaken, PortDown, DeviceMissing}, r):
+	case !isScheduled && slices.Contains([]Reason{NoDeviceMatches, AllTaken, PortDown, DeviceMissing, Degraded, Cordoned}, r):
 		return string(NoDeviceFree)
 	}
 	return string(r)
@@ -116,5 +120,3 @@ func (v Verdict) Advise(format string, args ...any) *Verdict {
 	v.Fix = fmt.Sprintf(format, args...)
 	return &v
 }
-
-const mendPort = "check the cable, the switch port, the host's netdev on RoCE, and the subnet manager on InfiniBand"

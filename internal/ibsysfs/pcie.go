@@ -6,13 +6,31 @@ import (
 	"strings"
 )
 
+// PCIeLink is a link's width and speed.
+type PCIeLink struct {
+	Lanes         int64
+	Gigatransfers float64
+}
+
+// PCIeLinkOf reads the "current" or the "max" link of a PCI function. It is zero where the machine does not say.
+func PCIeLinkOf(function, which string) (link PCIeLink) {
+	_, err := fmt.Sscanf(Text(function, which+"_link_width")+" "+Text(function, which+"_link_speed"), "%d %f GT/s", &link.Lanes, &link.Gigatransfers)
+	if err != nil || link.Lanes < 1 || link.Lanes > 32 {
+		return PCIeLink{}
+	}
+	return link
+}
+
+// Known tells a link from the zero value.
+func (l PCIeLink) Known() bool { return l.Lanes > 0 }
+
+func (l PCIeLink) String() string { return fmt.Sprintf("x%d %g GT/s", l.Lanes, l.Gigatransfers) }
+
 // PCIeMbps is the most that a PCI function's own link can signal, or 0 where the machine does not say.
 // It takes "16.0 GT/s PCIe" for 16 Gb/s on each lane.
 func PCIeMbps(function string) int64 {
-	var gigatransfers float64
-	var lanes int64
-	_, _ = fmt.Sscanf(Text(function, "max_link_width")+" "+Text(function, "max_link_speed"), "%d %f GT/s", &lanes, &gigatransfers)
-	return int64(gigatransfers*1000) * lanes
+	link := PCIeLinkOf(function, "max")
+	return int64(link.Gigatransfers*1000) * link.Lanes
 }
 
 // PCIePathMbps is the lowest PCIeMbps between the adapter and host memory. It goes by what each end could

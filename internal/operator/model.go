@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
+	"github.com/fabric-dra/fabric-dra/internal/operator/failover"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
@@ -65,6 +67,9 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 		}
 	}
 
+	// The status is written even if this fails.
+	failoverRecheck, failoverErr := r.failOver(ctx, md, seen)
+
 	before := md.DeepCopy()
 	if refusal == nil {
 		md.Status.URL, md.Status.Binding = render.URL(md), binding
@@ -79,8 +84,10 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionFabricReady }),
 			falseCondition(v1alpha1.ConditionFabricReady, mismatch))
 	}
-	result := reconcile.Result{RequeueAfter: sooner(next(seen, refusal).RequeueAfter, recheck)}
-	return result, r.report(ctx, before, md, &md.Status.Conditions, now)
+	if err := errors.Join(failoverErr, r.report(ctx, before, md, &md.Status.Conditions, now)); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: sooner(next(seen, refusal).RequeueAfter, sooner(recheck, failoverRecheck))}, nil
 }
 
 // bind returns the binding to render, and what is wrong with the backend as it is now. Only the
@@ -143,7 +150,13 @@ func roleStatuses(md *v1alpha1.ModelDeployment, seen observed) (statuses []v1alp
 	for _, role := range md.Spec.Roles {
 		for _, w := range seen.workloads {
 			if w.GetName() == render.Name(md.Name, role.Name) {
-				statuses = append(statuses, v1alpha1.RoleStatus{Name: role.Name, Deployment: w.GetName(), Replicas: w.wanted, ReadyReplicas: w.ready})
+				status := v1alpha1.RoleStatus{Name: role.Name, Deployment: w.GetName(), Replicas: w.wanted, ReadyReplicas: w.ready}
+				for _, p := range seen.Pods {
+					if p.Labels[v1alpha1.LabelRole] == role.Name && failover.IsOut(p.Pod) {
+						status.OutOfService++
+					}
+				}
+				statuses = append(statuses, status)
 			}
 		}
 	}

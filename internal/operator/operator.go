@@ -1,4 +1,4 @@
-// Package operator runs KVCacheBackends and ModelDeployments.
+// Package operator runs KVCacheBackends and ModelDeployments, and tells each Node of its fabric's health.
 package operator
 
 import (
@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -43,7 +44,7 @@ type Options struct {
 	InUseGrace time.Duration
 }
 
-// operator is what the two reconcilers share.
+// operator is what the reconcilers share.
 type operator struct {
 	// client reads from the cache, and live from the API server.
 	client   client.Client
@@ -84,7 +85,8 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		return err
 	}
 	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), options.Options, new(searches), options.InUseGrace}
-	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
+	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), o.watchNodes(ctx, mgr),
+		mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err
 	}
@@ -104,7 +106,11 @@ func cacheOptions(backendNamespace string) cache.Options {
 			&v1alpha1.KVCacheBackend{}: all, &v1alpha1.ModelDeployment{}: all, &resourceapi.DeviceClass{}: all, &corev1.Namespace{}: all,
 			&appsv1.DaemonSet{}: inBackendNamespace, &networkingv1.NetworkPolicy{}: inBackendNamespace,
 			&policyv1.PodDisruptionBudget{}: all,
-			&corev1.Pod{}:                   {Transform: cache.TransformStripManagedFields()},
+			&corev1.Node{}:                  {Label: labels.Everything(), Transform: slimNode},
+			&resourceapi.ResourceSlice{}: {
+				Label: labels.Everything(), Field: fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorDriver, v1alpha1.DriverName), Transform: slimSlice,
+			},
+			&corev1.Pod{}: {Transform: cache.TransformStripManagedFields()},
 		},
 	}
 }

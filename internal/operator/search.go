@@ -27,7 +27,7 @@ const (
 	maxViewed = 3000
 )
 
-// searches finds out why Pods have no devices. A cluster's nodes, slices and claims are too many to watch,
+// searches finds out why Pods have no devices. A cluster's nodes, slices and claims are too many to keep whole,
 // so they are listed while some Pod waits, and then forgotten.
 type searches struct {
 	mu   sync.Mutex

@@ -69,6 +69,9 @@ paths:
   # The runtime's NRI socket. If it is "", `kubectl exec` lacks the memlock limit, claims of classes
   # with limits or cgroupRules are refused, and there can be no class with a network.
   nri: /var/run/nri/nri.sock
+  # The kubelet's folder for device plugins, which does not move with its `--root-dir`. It is mounted, and so is
+  # the kubelet's pod-resources, only if driver.config has extendedResources.
+  devicePlugins: /var/lib/kubelet/device-plugins
   # Where the IPAM plugins are.
   cniPlugins: /opt/cni/bin
 
@@ -80,7 +83,7 @@ network:
 # DeviceClasses, named `KEY.fabric-dra.io`. An entry can have `enabled`, which leaves the class out if false;
 # `config`, a GrantConfig whose apiVersion and kind may be left out; `selectors`, more CEL expressions that a
 # device must satisfy; `like`, for a class of your own, the built-in class or group whose devices it selects, such as `infiniband-other`; and
-# `extendedResourceName`, so that Pods that ask for 1 of that resource get a device of the class.
+# `extendedResourceName`, so that Pods that ask for 1 of that resource get a device of the class. node-rdma gives its name up to driver.config's extendedResources.
 classes:
   rdma: {enabled: true}
   infiniband: {enabled: true}

@@ -126,9 +126,12 @@ func (p *Preparer) currentRecord(ctx context.Context, claim *resourceapi.Resourc
 }
 
 func (p *Preparer) plan(claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot) (grant.Grant, error) {
+	return grant.Plan(claim.Status.Allocation.Devices, snapshot.Offer, p.policy(snapshot))
+}
+
+func (p *Preparer) policy(snapshot *watch.Snapshot) grant.Policy {
 	cfg := snapshot.Config
-	policy := grant.Policy{Pool: p.Node, Ceiling: cfg.Ceiling, NoHook: p.Specs.Dir.HookPath == "", Limits: cfg.Limits, NRI: p.Tenants.HasNRI}
-	return grant.Plan(claim.Status.Allocation.Devices, snapshot.Offer, policy)
+	return grant.Policy{Pool: p.Node, Ceiling: cfg.Ceiling, NoHook: p.Specs.Dir.HookPath == "", Limits: cfg.Limits, NRI: p.Tenants.HasNRI}
 }
 
 func (p *Preparer) checkNamespace(ctx context.Context, record store.Record) error {

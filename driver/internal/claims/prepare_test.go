@@ -26,7 +26,7 @@ import (
 func newPreparer(t *testing.T, dir string, tree sysfstree.Tree, cfg func() *config.Driver) *Preparer {
 	records, err := store.Open(filepath.Join(dir, "plugin"))
 	require.NoError(t, errors.Join(err, os.MkdirAll(filepath.Join(dir, "cdi"), 0o700)))
-	watcher := watch.New(watch.Options{Node: "node", BootID: "boot", SysfsRoot: tree.Root, Config: cfg, Store: records})
+	watcher := watch.New(watch.Options{Node: "node", BootID: "boot", SysfsRoot: tree.Root, Config: cfg, Store: records, Cordons: func() map[string]v1alpha1.Cordon { return nil }})
 	writer := &specs.Writer{Dir: cdi.Dir{Path: filepath.Join(dir, "cdi"), HookPath: "/hook"}, Store: records, Watcher: watcher}
 	tenants := tenancy.New(tenancy.Options{BootID: "boot", Store: records, Watcher: watcher, Specs: writer, HasNRI: true})
 	tenants.SetRuntime(tenancy.Runtime{})

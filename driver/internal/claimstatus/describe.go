@@ -21,7 +21,7 @@ func describe(record store.Record, facts Facts, inUse func(grant.Device) metav1.
 			status := resourceapi.AllocatedDeviceStatus{Driver: v1alpha1.DriverName, Pool: d.Pool, Device: d.Name, ShareID: (*string)(d.ShareID)}
 			if indexOf(devices, status) < 0 {
 				status.Conditions = []metav1.Condition{facts.stateOf(d).health, inUse(d)}
-				addInterfaces(&status, d, facts.Tenancies[record.UID])
+				addData(&status, d, facts.Tenancies[record.UID])
 				devices = append(devices, status)
 			}
 		}
@@ -50,19 +50,23 @@ func (f Facts) stateOf(d grant.Device) deviceState {
 	return state
 }
 
-func addInterfaces(status *resourceapi.AllocatedDeviceStatus, d grant.Device, t store.Tenancy) {
+func addData(status *resourceapi.AllocatedDeviceStatus, d grant.Device, t store.Tenancy) {
 	var data v1alpha1.DeviceData
 	for _, link := range t.Links {
 		if t.Complete && slices.Contains(d.Adapters, link.Adapter) {
 			data.Interfaces = append(data.Interfaces, link.Interface)
 		}
 	}
-	if len(data.Interfaces) == 0 {
+	if !slices.Contains(d.Adapters, d.Name) {
+		data.Adapters = d.Adapters
+	}
+	if len(data.Interfaces) > 0 {
+		first := data.Interfaces[0]
+		ips := first.IPs[:min(len(first.IPs), resourceapi.NetworkDeviceDataMaxIPs)]
+		status.NetworkData = &resourceapi.NetworkDeviceData{InterfaceName: first.Name, HardwareAddress: first.HardwareAddress, IPs: ips}
+	} else if len(data.Adapters) == 0 {
 		return
 	}
-	first := data.Interfaces[0]
-	const maxIPs = resourceapi.NetworkDeviceDataMaxIPs
-	status.NetworkData = &resourceapi.NetworkDeviceData{InterfaceName: first.Name, HardwareAddress: first.HardwareAddress, IPs: first.IPs[:min(len(first.IPs), maxIPs)]}
 	if raw, err := json.Marshal(data); err == nil && len(raw) <= resourceapi.AllocatedDeviceStatusDataMaxLength {
 		status.Data = &runtime.RawExtension{Raw: raw}
 	}

@@ -38,7 +38,7 @@ func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, 
 		conditions := merged[i].Conditions
 		for _, c := range d.Conditions {
 			isRepeat := slices.ContainsFunc(news, func(n metav1.Condition) bool { return n.Message == c.Message })
-			if c.Type == v1alpha1.ConditionHealthy && !isRepeat && meta.IsStatusConditionFalse(conditions, c.Type) != (c.Status == metav1.ConditionFalse) {
+			if c.Type == v1alpha1.ConditionHealthy && !isRepeat && eventOf(meta.FindStatusCondition(conditions, c.Type)) != eventOf(&c) {
 				news = append(news, c)
 			}
 			meta.SetStatusCondition(&conditions, c)
@@ -76,10 +76,23 @@ func (r *Reporter) store(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	return err
 }
 
+const recovered = "FabricRecovered"
+
+// eventOf returns the reason of the Event that tells of a change to a device's health, which may be nil.
+func eventOf(health *metav1.Condition) string {
+	switch {
+	case health != nil && health.Status == metav1.ConditionFalse:
+		return "FabricFailed"
+	case health != nil && health.Reason == v1alpha1.ReasonLinkDegraded:
+		return "FabricDegraded"
+	}
+	return recovered
+}
+
 func (r *Reporter) tellPods(ctx context.Context, claim *resourceapi.ResourceClaim, c metav1.Condition, node string) {
-	kind, reason := corev1.EventTypeNormal, "FabricRecovered"
-	if c.Status == metav1.ConditionFalse {
-		kind, reason = corev1.EventTypeWarning, "FabricFailed"
+	kind, reason := corev1.EventTypeWarning, eventOf(&c)
+	if reason == recovered {
+		kind = corev1.EventTypeNormal
 	}
 	for _, pod := range claim.Status.ReservedFor {
 		if pod.Resource != "pods" {

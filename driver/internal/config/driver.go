@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
@@ -22,6 +24,7 @@ const (
 	maxRules   = 256
 	maxGroups  = 32
 	maxHolders = 1024
+	maxGbps    = 100000
 	// A group's name is part of device names, which are DNS labels.
 	maxGroupName = 32
 )
@@ -30,12 +33,14 @@ const (
 type Driver struct {
 	Rules []Rule
 	// Groups is empty for the automatic groups.
-	Groups  []Group
-	Ceiling memlock.Limit
+	Groups    []Group
+	Resources []Resource
+	Ceiling   memlock.Limit
 	// Limits is the ceiling of the rdma cgroup.
 	Limits         Limits
 	DeviceMajors   []devicerule.Major
 	EvictOnFailure bool
+	Withhold       []v1alpha1.DegradedCause
 	// WithoutNetwork is not from the document: this driver cannot enter network namespaces.
 	WithoutNetwork bool
 }
@@ -46,6 +51,8 @@ type Rule struct {
 	Exclude, Exclusive bool
 	MaxHolders         int
 	Multus             string
+	// ExpectedMbps is 0 if the rule names no rate.
+	ExpectedMbps int64
 }
 
 // Group is a configured group.
@@ -60,7 +67,9 @@ type Group struct {
 }
 
 // Default is the config of a driver that is given none.
-func Default() Driver { return Driver{Ceiling: memlock.Unlimited} }
+func Default() Driver {
+	return Driver{Ceiling: memlock.Unlimited, Withhold: []v1alpha1.DegradedCause{v1alpha1.CauseRate, v1alpha1.CausePCIe}}
+}
 
 // ParseDriver reads a DriverConfig. Selectors are tried on complete,
 // the attributes of an adapter that has them all.
@@ -97,6 +106,12 @@ func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 		}
 		driver.Groups = append(driver.Groups, group)
 	}
+	if err := driver.setResources(document.ExtendedResources, complete); err != nil {
+		return Driver{}, err
+	}
+	if err := driver.setHealth(document.Health); err != nil {
+		return Driver{}, fmt.Errorf("health.%w", err)
+	}
 	if err := driver.setCeiling(document.Ceiling); err != nil {
 		return Driver{}, fmt.Errorf("ceiling.%w", err)
 	}
@@ -106,6 +121,21 @@ func ParseDriver(data []byte, complete Attributes) (Driver, error) {
 // HasExclusiveRule tells whether the config can make an adapter exclusive.
 func (d *Driver) HasExclusiveRule() bool {
 	return slices.ContainsFunc(d.Rules, func(r Rule) bool { return r.Exclusive })
+}
+
+func (d *Driver) setHealth(given v1alpha1.Health) error {
+	if given.Withhold != nil {
+		d.Withhold = nil
+	}
+	known := v1alpha1.DegradedCauses()
+	for i, cause := range given.Withhold {
+		j := slices.IndexFunc(known, func(c v1alpha1.DegradedCause) bool { return strings.EqualFold(string(c), string(cause)) })
+		if j < 0 {
+			return fmt.Errorf("withhold[%d]: %.60q is not one of %v", i, cause, known)
+		}
+		d.Withhold = append(d.Withhold, known[j])
+	}
+	return nil
 }
 
 func (d *Driver) setCeiling(given v1alpha1.Ceiling) (err error) {
@@ -143,7 +173,10 @@ func parseRule(given v1alpha1.AdapterRule, complete Attributes) (rule Rule, err 
 	if rule.MaxHolders, err = count("maxHolders", given.MaxHolders, 1); err != nil {
 		return rule, err
 	}
-	switch {
+	rule.ExpectedMbps = 1000 * int64(ptr.Deref(given.ExpectedRateGbps, 0))
+	switch gbps := ptr.Deref(given.ExpectedRateGbps, 1); {
+	case gbps < 1 || gbps > maxGbps:
+		return rule, fmt.Errorf("expectedRateGbps: %d is not between 1 and %d; leave it out to compare with like rails", gbps, maxGbps)
 	case given.Exclude && (given.Exclusive || given.MaxHolders != nil):
 		return rule, errors.New("exclude: an excluded adapter has no holders; remove exclusive and maxHolders")
 	case given.Exclusive && rule.MaxHolders > 1:

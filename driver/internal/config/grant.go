@@ -116,8 +116,12 @@ func ParseGrant(data []byte) (Grant, error) {
 	if grant.Traffic, err = parseTraffic(document.Traffic); err != nil {
 		return Grant{}, err
 	}
-	grant.Management, err = setOf("management", document.Management, v1alpha1.ManagementUMAD, v1alpha1.ManagementISSM)
+	grant.Management, err = parseManagement(document.Management)
 	return grant, err
+}
+
+func parseManagement(given []v1alpha1.ManagementNode) ([]v1alpha1.ManagementNode, error) {
+	return setOf("management", given, v1alpha1.ManagementUMAD, v1alpha1.ManagementISSM)
 }
 
 // setOf returns the values in lower case, sorted and once each. Nil and empty stay distinct.

@@ -53,6 +53,8 @@ type Node struct {
 	// RealRoot is the node's own sysfs, and Use exchanges the one that the driver reads.
 	RealRoot string
 	Use      func(sysfsRoot, machine string)
+	// IsServed is true for a resource that the driver serves as a device plugin, whose capacity the kubelet writes.
+	IsServed func(resource string) bool
 
 	nodes, classes cache.Store
 	changed        loop.Bell
@@ -210,6 +212,9 @@ func (n *Node) advertise(ctx context.Context) error {
 
 // advertises looks at the stored classes: an API server without the feature drops their mapping.
 func (n *Node) advertises(name string) bool {
+	if n.IsServed(name) {
+		return false
+	}
 	return n.Capacity == CapacityAlways || n.Capacity == CapacityAuto && !slices.ContainsFunc(n.classes.List(), func(class any) bool {
 		return ptr.Deref(class.(*resourceapi.DeviceClass).Spec.ExtendedResourceName, "") == name
 	})

@@ -54,9 +54,8 @@ func (d *Damper) Apply(inv inventory.Inventory, now time.Time) (damped inventory
 		if t == nil {
 			t = &track{shown: a, state: stateOf(a), since: now}
 		}
-		if due := t.observe(a, now); !due.IsZero() && (again.IsZero() || due.Before(again)) {
-			again = due
-		}
+		again = Sooner(again, t.observe(a, now))
+		t.shown.Cordon = a.Cordon
 		d.adapters[a.Name], inv.Adapters[i] = t, t.shown
 	}
 	return inv, again

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +24,7 @@ func (v View) Of(device string, adapters []string) metav1.Condition {
 		return metav1.Condition{Type: v1alpha1.ConditionHealthy, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
 	var failures []metav1.Condition
-	var moved string
+	var moved, degraded, cordoned string
 	for _, name := range adapters {
 		i := v.Inventory.Index(name)
 		a := inventory.Adapter{IBDev: name, Gone: true}
@@ -37,6 +38,10 @@ func (v View) Of(device string, adapters []string) metav1.Condition {
 			moved = a.IBDev
 		case !a.Active():
 			failures = append(failures, verdict(metav1.ConditionFalse, string(v1alpha1.ReasonPortDown), "adapter %s of node %s has no active port", a.IBDev, v.Node))
+		case len(a.Degraded) > 0:
+			degraded = cmp.Or(degraded, fmt.Sprintf("adapter %s of node %s is %s", a.IBDev, v.Node, a.Degradations()))
+		case a.Cordon != nil:
+			cordoned = cmp.Or(cordoned, fmt.Sprintf("adapter %s of node %s is %s", a.IBDev, v.Node, a.Cordon))
 		}
 	}
 	switch {
@@ -46,6 +51,10 @@ func (v View) Of(device string, adapters []string) metav1.Condition {
 		return verdict(metav1.ConditionFalse, failures[0].Reason, "%s, and %d more have failed", failures[0].Message, len(failures)-1)
 	case len(failures) == 1:
 		return failures[0]
+	case degraded != "":
+		return verdict(metav1.ConditionTrue, v1alpha1.ReasonLinkDegraded, "%s", degraded)
+	case cordoned != "":
+		return verdict(metav1.ConditionTrue, v1alpha1.ReasonCordoned, "%s", cordoned)
 	case moved != "":
 		return verdict(metav1.ConditionUnknown, "Moved", "adapter %s is in the Pod's network namespace, where the driver cannot see its ports", moved)
 	}

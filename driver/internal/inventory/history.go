@@ -17,6 +17,7 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 		switch {
 		case i >= 0:
 			adapters[i].Ports, adapters[i].Rail = mergePorts(adapters[i].Ports, earlier.Ports), earlier.Rail
+			adapters[i].Degraded = earlier.Degraded
 		case isElsewhere:
 			earlier.Moved, earlier.Verbs, earlier.Management, earlier.Ports = true, nodes.Verbs, nodes.Management, slices.Clone(earlier.Ports)
 			for i := range earlier.Ports {
@@ -51,7 +52,7 @@ func (inv Inventory) supersedes(earlier Adapter) bool {
 }
 
 // History returns what WithHistory needs after the next scan. It changes only when a port comes up
-// for the first time or at another rate, or an adapter's description changes.
+// for the first time or at another rate, or an adapter's description or degradation changes.
 func (inv Inventory) History() []Adapter {
 	var history []Adapter
 	for _, a := range inv.Adapters {
@@ -60,6 +61,7 @@ func (inv Inventory) History() []Adapter {
 		}
 		a.Gone, a.Verbs, a.Management, a.Subfunction, a.Ports = false, Node{}, nil, "", slices.Clone(a.Ports)
 		a.Pinned, a.Moved, a.Problem = false, false, ""
+		a.SlowHop, a.Withheld, a.Cordon, a.Saturated = "", false, nil, nil
 		for i := range a.Ports {
 			a.Ports[i].Active = false
 		}
@@ -79,6 +81,7 @@ func mergePorts(now, earlier []Port) []Port {
 			now[i] = earlier[j]
 		}
 		now[i].Cabled, now[i].BestMbps = port.Cabled || earlier[j].Cabled, max(port.BestMbps, earlier[j].BestMbps)
+		now[i].AcceptedMbps = earlier[j].AcceptedMbps
 	}
 	return now
 }

@@ -72,6 +72,15 @@ type Adapter struct {
 	// Rail marks an adapter that has served as one in this boot.
 	Rail bool
 
+	// SlowHop describes a link of its PCIe path that has trained too low.
+	SlowHop string
+	// Degraded, Withheld, Cordon and Saturated are for package health to set. Withheld means for a cause of Degraded.
+	Degraded []Degradation
+	Withheld bool
+	Cordon   *v1alpha1.Cordon
+	// Saturated names the error counters that have stopped at their maximum.
+	Saturated []string
+
 	// Pinned marks an adapter that the kernel will not move to another namespace, and Moved one
 	// that is in another. The state of its ports cannot be seen, and stands as it last was.
 	Pinned, Moved bool
@@ -94,6 +103,8 @@ type Port struct {
 	Cabled bool
 	// BestMbps is the highest rate at which it has had a link, active or not.
 	BestMbps int64
+	// AcceptedMbps is a lower one that it has kept for so long that it must be meant.
+	AcceptedMbps int64
 	// Subnet is that of an InfiniBand port when it was last seen active.
 	Subnet Subnet
 }

@@ -27,6 +27,9 @@ type Scanner struct {
 	functions map[string]function
 	// A function's folder lies below its PCIe root, and the helper that finds that is half of a scan.
 	pcieRoots map[string]string
+	// hops has the PCIe links that this scan has judged, by their lower end.
+	hops     map[string]string
+	counters CounterReader
 	// The state files of the ports that the last scan found.
 	activePorts, inactivePorts []*smallfile.Held
 }
@@ -53,6 +56,7 @@ func (s *Scanner) Scan() (Inventory, error) {
 	nodes := indexNodes(filepath.Join(s.root, "class"))
 	var found []Adapter
 	s.readBus()
+	s.hops = map[string]string{}
 	s.Close()
 	s.activePorts, s.inactivePorts = nil, nil
 	for _, entry := range entries {
@@ -117,6 +121,7 @@ func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 		}
 	}
 	function := s.readPCI(&a, device)
+	a.SlowHop = s.slowHop(a, function)
 
 	switch {
 	case isRepresentor:

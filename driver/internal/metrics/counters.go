@@ -30,6 +30,7 @@ var portTotals = []struct {
 
 var portErrors = []string{
 	"counters/symbol_error", "counters/port_rcv_errors", "counters/port_xmit_discards", "counters/link_error_recovery",
+	"counters/local_link_integrity_errors", "counters/excessive_buffer_overrun_errors",
 	// mlx5
 	"hw_counters/out_of_buffer", "hw_counters/packet_seq_err", "hw_counters/local_ack_timeout_err",
 	// EFA
@@ -39,12 +40,12 @@ var portErrors = []string{
 	"hw_counters/send_err", "hw_counters/retry_exceeded_err",
 }
 
-func (s sink) addCounters(sysfsRoot string, a inventory.Adapter) {
+func (s sink) addCounters(reader *inventory.CounterReader, sysfsRoot string, a inventory.Adapter) {
 	for _, p := range a.Ports {
 		port := strconv.Itoa(p.Number)
 		read := func(file string) (float64, bool) {
-			count, err := strconv.ParseUint(ibsysfs.Text(ibsysfs.Open(sysfsRoot, a.IBDev).Path("ports", port, file)), 10, 64)
-			return float64(count), err == nil
+			count, found := reader.Read(ibsysfs.Open(sysfsRoot, a.IBDev).Path("ports", port, file))
+			return float64(count), found
 		}
 		for _, total := range portTotals {
 			for _, from := range total.sources {

@@ -14,6 +14,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
 	"github.com/fabric-dra/fabric-dra/driver/internal/health"
+	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
+	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 )
 
 const prefix = "fabric_dra_"
@@ -22,13 +24,16 @@ const prefix = "fabric_dra_"
 const (
 	Prepare   = "prepare"
 	Unprepare = "unprepare"
+	Allocate  = "allocate"
 )
 
 // State is the driver's at the time of a scrape.
 type State struct {
 	health.View
 
-	Holders                   []claimstatus.Holder
+	Holders []claimstatus.Holder
+	// Units are the records of the extended resources that containers hold.
+	Units                     []store.Record
 	UnreadableRecords         int
 	ConfigValid, NRIConnected bool
 }
@@ -48,15 +53,16 @@ func New(sysfsRoot string, tenantNames bool, state func() State) *Metrics {
 	m := &Metrics{
 		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: prefix + "claim_operation_duration_seconds", Help: "Time to prepare or unprepare one claim.", Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
+			Name: prefix + "claim_operation_duration_seconds", Help: "Time to prepare or unprepare one claim, or to allocate a container's extended resource.", Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
 		}, []string{"operation"}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "claim_operation_errors_total", Help: "Claims that could not be prepared or unprepared.",
+			Name: prefix + "claim_operation_errors_total", Help: "Claims that could not be prepared or unprepared, and extended resources that could not be allocated.",
 		}, []string{"operation"}),
 	}
 	m.failures.WithLabelValues(Prepare)
 	m.failures.WithLabelValues(Unprepare)
-	registry.MustRegister(m.duration, m.failures, collector{sysfsRoot, tenantNames, state},
+	m.failures.WithLabelValues(Allocate)
+	registry.MustRegister(m.duration, m.failures, collector{sysfsRoot, tenantNames, state, new(inventory.CounterReader)},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -73,6 +79,7 @@ type collector struct {
 	sysfsRoot   string
 	tenantNames bool
 	state       func() State
+	counters    *inventory.CounterReader
 }
 
 // Describe says nothing, since the series depend on the hardware.
@@ -102,6 +109,15 @@ func number(b bool) int {
 	return 0
 }
 
+func (s sink) addHealth(a inventory.Adapter) {
+	for _, d := range a.Degraded {
+		s.gauge("adapter_degraded", "1 for each cause by which an adapter is degraded.", 1, "adapter", a.Name, "ibdev", a.IBDev, "cause", string(d.Cause))
+	}
+	if a.Cordon != nil {
+		s.gauge("adapter_cordoned", "1 for each adapter that an administrator has cordoned.", 1, "adapter", a.Name, "ibdev", a.IBDev)
+	}
+}
+
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, state := sink(out), c.state()
 	s.gauge("config_valid", "0 while the DriverConfig file is wrong, and an earlier one applies.", number(state.ConfigValid))
@@ -111,7 +127,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 	var adapters, groups [2]int
 	for _, a := range state.Offer.Adapters {
-		adapters[number(a.Active())]++
+		adapters[number(a.Available())]++
 	}
 	for _, g := range state.Offer.Groups {
 		groups[number(g.Active())]++
@@ -124,15 +140,19 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		if a.WasActive() && !slices.Contains(state.Offer.Excluded, a.Name) {
 			s.gauge("adapter_active", "0 for an adapter that was active in this boot, and is down or gone.", number(a.Active()), "adapter", a.Name, "ibdev", a.IBDev)
 		}
+		if !slices.Contains(state.Offer.Excluded, a.Name) {
+			s.addHealth(a)
+		}
 		if !a.Gone && !a.Fake {
-			s.addCounters(c.sysfsRoot, a)
+			s.addCounters(c.counters, c.sysfsRoot, a)
 		}
 	}
 	for _, p := range state.Offer.Problems {
 		s.gauge("adapter_problem", "1 for each adapter or card whose set-up keeps it from carrying traffic.", 1, "ibdev", p.IBDev, "problem", string(p.Problem), "rail", strconv.FormatBool(p.Rail))
 	}
-	s.addHolderCounts(state.Holders)
+	s.addResources(state)
+	s.addHolderCounts(state)
 	if c.tenantNames {
-		s.addHolderNames(state.Holders)
+		s.addHolderNames(state)
 	}
 }

@@ -34,6 +34,10 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 		}
 		adapters = append(adapters, device)
 	}
+	// A degraded adapter may have no room for another attribute.
+	if i := slices.IndexFunc(o.Adapters, func(a Adapter) bool { return len(a.Degraded) == 0 }); i >= 0 {
+		addMissing(adapters[i].Attributes, o.Missing)
+	}
 	for _, g := range o.Groups {
 		attributes := g.attributes()
 		if sharing == ConsumableCapacity {
@@ -95,7 +99,7 @@ func common(kind v1alpha1.DeviceType, linkType v1alpha1.LinkType, active, fake b
 }
 
 func (a Adapter) attributes() config.Attributes {
-	attributes := common(v1alpha1.TypeAdapter, a.LinkType(), a.Active(), a.Fake, a.RateMbps())
+	attributes := common(v1alpha1.TypeAdapter, a.LinkType(), a.Available(), a.Fake, a.RateMbps())
 	attributes[v1alpha1.AttributeVirtualFunction] = resourceapi.DeviceAttribute{BoolValue: &a.VirtualFunction}
 	attributes[v1alpha1.AttributeExclusive] = resourceapi.DeviceAttribute{BoolValue: &a.Exclusive}
 	attributes[v1alpha1.AttributeRail] = resourceapi.DeviceAttribute{BoolValue: new(a.RailReason.IsRail())}
@@ -105,6 +109,7 @@ func (a Adapter) attributes() config.Attributes {
 	for name, value := range map[resourceapi.QualifiedName]string{
 		v1alpha1.AttributeRailReason:                    string(a.RailReason),
 		v1alpha1.AttributeSubnetPrefix:                  a.Subnet().Prefix,
+		v1alpha1.AttributeExtendedResources:             v1alpha1.ResourceList(a.Resources),
 		v1alpha1.AttributeIBDev:                         a.IBDev,
 		v1alpha1.AttributeNetdev:                        a.Netdev,
 		v1alpha1.AttributeDriver:                        a.Driver,
@@ -114,11 +119,9 @@ func (a Adapter) attributes() config.Attributes {
 		v1alpha1.AttributeFirmware:                      a.Firmware,
 		deviceattribute.StandardDeviceAttributePCIeRoot: a.PCIeRoot,
 	} {
-		// One value that is too long would make the API server refuse the whole slice.
-		if value != "" && len(value) <= resourceapi.DeviceAttributeMaxValueLength {
-			attributes[name] = resourceapi.DeviceAttribute{StringValue: &value}
-		}
+		addText(attributes, name, value)
 	}
+	a.addHealth(attributes)
 	if busID, err := deviceattribute.GetPCIBusIDAttribute(a.PCIAddress); err == nil {
 		attributes[busID.Name] = busID.Value
 	}
@@ -126,6 +129,13 @@ func (a Adapter) attributes() config.Attributes {
 		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: a.NUMANode}
 	}
 	return forMultus(attributes, a.Multus, cmp.Or(a.PCIAddress, a.Name))
+}
+
+// addText leaves out a value that is too long, for which the API server would refuse the whole slice.
+func addText(attributes config.Attributes, name resourceapi.QualifiedName, value string) {
+	if value != "" && len(value) <= resourceapi.DeviceAttributeMaxValueLength {
+		attributes[name] = resourceapi.DeviceAttribute{StringValue: &value}
+	}
 }
 
 // forMultus adds what Multus needs to hand a device to a CNI plugin. It passes over devices without it.
@@ -144,6 +154,7 @@ func (g Group) attributes() config.Attributes {
 	attributes[v1alpha1.AttributeDefault] = resourceapi.DeviceAttribute{BoolValue: &g.Default}
 	attributes[v1alpha1.AttributePreferred] = resourceapi.DeviceAttribute{BoolValue: &g.Preferred}
 	attributes[v1alpha1.AttributeAdapters] = resourceapi.DeviceAttribute{IntValue: new(int64(len(g.Members)))}
+	g.addHealth(attributes)
 	numaNode, pcieRoot := g.place()
 	if numaNode != nil {
 		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: numaNode}

@@ -45,11 +45,31 @@ func (g Group) hasTicket(device string) bool {
 	return err == nil && g.Scope == v1alpha1.ScopeNode && device == g.ticketName(n)
 }
 
+func (g Group) has(adapter string) bool {
+	return slices.ContainsFunc(g.Members, func(a inventory.Adapter) bool { return a.Name == adapter })
+}
+
 // LinkType is that of every member.
 func (g Group) LinkType() v1alpha1.LinkType { return g.Members[0].LinkType() }
 
-// Active tells whether enough members can carry traffic.
-func (g Group) Active() bool { return len(filter(g.Members, inventory.Adapter.Active)) >= g.MinActive }
+// Active tells whether enough members take new claims.
+func (g Group) Active() bool {
+	return len(filter(g.Members, inventory.Adapter.Available)) >= g.MinActive
+}
+
+// present returns the members that a new holder gets.
+func (g Group) present() ([]inventory.Adapter, error) {
+	present := filter(g.Members, func(a inventory.Adapter) bool { return !a.Gone })
+	if len(present) < g.MinActive {
+		return nil, fmt.Errorf("group %s needs %d adapters, and the node has %d; bring the others back, or delete the Pod",
+			g.Name, g.MinActive, len(present))
+	}
+	// Or the holders of a cordoned adapter would never run out.
+	if rest := filter(present, func(a inventory.Adapter) bool { return a.Cordon == nil }); len(rest) >= g.MinActive {
+		return rest, nil
+	}
+	return present, nil
+}
 
 // RateMbps sums the members' rates as last seen active.
 func (g Group) RateMbps() int64 {
@@ -67,7 +87,8 @@ func linkTypes() []v1alpha1.LinkType {
 
 func (o *Offer) addGroups(groups []Group) {
 	for _, g := range groups {
-		rates := partition(filter(g.Members, inventory.Adapter.WasActive), func(a inventory.Adapter) string { return FormatGbps(a.RateMbps()) })
+		asMeant := filter(g.Members, func(a inventory.Adapter) bool { return a.WasActive() && len(a.Degraded) == 0 })
+		rates := partition(asMeant, func(a inventory.Adapter) string { return FormatGbps(a.RateMbps()) })
 		if len(rates) > 1 {
 			o.remark(g.Name, "it mixes adapters of %s Gb/s, and collectives run at the slowest rail's pace; configure a group for each rate",
 				strings.Join(slices.Sorted(maps.Keys(rates)), " and "))
@@ -128,7 +149,7 @@ func (o *Offer) configuredGroups(configured []config.Group, adapters []Adapter) 
 func (o *Offer) configuredGroup(c config.Group, adapters []Adapter, earlier []Group) (Group, bool) {
 	g := Group{Name: c.Name, Scope: v1alpha1.ScopeNode, Default: c.Default, MaxHolders: c.MaxHolders, MinActive: c.MinActive, Lenient: c.MinActive > 0, Multus: c.Multus}
 	for _, a := range adapters {
-		matches, err := c.Selector.Matches(Adapter{Adapter: a.Adapter, RailReason: a.RailReason}.attributes())
+		matches, err := c.Selector.Matches(Adapter{Adapter: a.Adapter, RailReason: a.RailReason}.forSelectors())
 		if err != nil {
 			o.remark(c.Name, "adapter %q is left out, since the selector fails on it: %v; %s", a.IBDev, err, guardHint)
 		} else if matches {

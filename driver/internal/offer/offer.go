@@ -37,6 +37,8 @@ func (h *Holds) Add(adapters map[string]bool) {
 type Offer struct {
 	Adapters []Adapter
 	Groups   []Group
+	// Resources are served to the kubelet, and are in no slice.
+	Resources []Resource
 	// Notes say what is not offered and why, and what looks wrong.
 	Notes    []Note
 	Problems []Problem
@@ -44,6 +46,8 @@ type Offer struct {
 	SchedulingOnly bool
 	// Unshared means that an adapter must move into its holder's network namespace.
 	Unshared bool
+	// Missing are the adapters that are gone, and that no group tells of.
+	Missing []inventory.Adapter
 	// Excluded names the adapters that the config leaves out.
 	Excluded []string
 	// Taints makes inactive devices repel new claims, and those named in Evicting their holders too.
@@ -62,6 +66,8 @@ type Adapter struct {
 	Exclusive  bool
 	MaxHolders int
 	Multus     string
+	// Resources names the extended resources that hand it out.
+	Resources []string
 }
 
 // Note is a remark for the administrator.
@@ -115,6 +121,11 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	case !inv.Unshared:
 		o.addGroups(o.automaticGroups(groupable, verdict.Rails, inv))
 	}
+	o.addResources(cfg.Resources, groupable, filter(verdict.Rails, func(rail inventory.Adapter) bool { return inv.Index(rail.Name) < 0 }))
+	o.Missing = filter(inv.Adapters, func(a inventory.Adapter) bool {
+		isMember := slices.ContainsFunc(o.Groups, func(g Group) bool { return g.has(a.Name) })
+		return a.Gone && !isMember && !slices.Contains(o.Excluded, a.Name) && (a.Rail || !a.VirtualFunction)
+	})
 	return o
 }
 
@@ -154,6 +165,7 @@ func (o *Offer) add(found Adapter, railReason v1alpha1.RailReason, cfg config.Dr
 	default:
 		o.Adapters = append(o.Adapters, adapter)
 	}
+	o.noteHealth(found.Adapter)
 	if found.Problem != "" && railReason != v1alpha1.NoRailSwitch && railReason != v1alpha1.NoRailVirtualFunction {
 		o.Problems = append(o.Problems, Problem{found.IBDev, found.Problem, railReason.IsRail()})
 		o.Notes = append(o.Notes, Note{fmt.Sprintf("adapter %q", found.IBDev), found.Problem.Advice()})
@@ -161,29 +173,34 @@ func (o *Offer) add(found Adapter, railReason v1alpha1.RailReason, cfg config.Dr
 	return adapter, !adapter.Exclusive
 }
 
+// ExpectedRates returns, by adapter, the rates that the config names.
+func ExpectedRates(inv inventory.Inventory, cfg config.Driver) map[string]int64 {
+	if !slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.ExpectedMbps > 0 }) {
+		return nil
+	}
+	verdict, rates := rails.Find(inv), map[string]int64{}
+	for _, a := range inv.Adapters {
+		adapter := Adapter{Adapter: a, RailReason: verdict.Reasons[a.Name], MaxHolders: 1}
+		if i, err := firstRule(adapter, cfg.Rules, func(r config.Rule) bool { return r.ExpectedMbps > 0 }); i >= 0 && err == nil {
+			rates[a.Name] = cfg.Rules[i].ExpectedMbps
+		}
+	}
+	return rates
+}
+
 const waitsForHolders = "it has become exclusive, and waits for its earlier holders to leave"
 
 func applyRules(found Adapter, rules []config.Rule, holds Holds) (adapter Adapter, excluded bool, withheld string) {
 	adapter = found
 	adapter.MaxHolders = 1
-	var attributes config.Attributes
-	if len(rules) > 0 {
-		attributes = adapter.attributes()
-	}
-	for i, rule := range rules {
-		matches, err := rule.Selector.Matches(attributes)
-		if err != nil {
-			// The rule may have been meant to exclude it.
-			return adapter, false, fmt.Sprintf("adapters[%d].selector fails on it: %v; %s", i, err, guardHint)
-		}
-		if !matches {
-			continue
-		}
-		if rule.Exclude {
-			return adapter, true, fmt.Sprintf("excluded by adapters[%d] of the DriverConfig", i)
-		}
-		adapter.Exclusive, adapter.MaxHolders, adapter.Multus = rule.Exclusive, rule.MaxHolders, rule.Multus
-		break
+	switch i, err := firstRule(adapter, rules, decidesOffer); {
+	case err != nil:
+		// The rule may have been meant to exclude it.
+		return adapter, false, fmt.Sprintf("adapters[%d].selector fails on it: %v; %s", i, err, guardHint)
+	case i >= 0 && rules[i].Exclude:
+		return adapter, true, fmt.Sprintf("excluded by adapters[%d] of the DriverConfig", i)
+	case i >= 0:
+		adapter.Exclusive, adapter.MaxHolders, adapter.Multus = rules[i].Exclusive, rules[i].MaxHolders, rules[i].Multus
 	}
 	switch {
 	case holds.Exclusive.Has(found.Name):
@@ -192,6 +209,28 @@ func applyRules(found Adapter, rules []config.Rule, holds Holds) (adapter Adapte
 		return adapter, false, waitsForHolders
 	}
 	return adapter, false, ""
+}
+
+// decidesOffer is false for a rule that only names a rate, which must not hide a later one.
+func decidesOffer(r config.Rule) bool {
+	return r.ExpectedMbps == 0 || r.Exclude || r.Exclusive || r.MaxHolders > 1 || r.Multus != ""
+}
+
+// firstRule returns the place of the first wanted rule that matches an adapter or fails on it, or -1.
+func firstRule(a Adapter, rules []config.Rule, wanted func(config.Rule) bool) (int, error) {
+	if len(rules) == 0 {
+		return -1, nil
+	}
+	attributes := a.forSelectors()
+	for i, rule := range rules {
+		if !wanted(rule) {
+			continue
+		}
+		if matches, err := rule.Selector.Matches(attributes); matches || err != nil {
+			return i, err
+		}
+	}
+	return -1, nil
 }
 
 const unshared = "the RDMA namespace mode is exclusive (`rdma system show`)"
@@ -234,12 +273,8 @@ func (o Offer) Resolve(device string) (Target, error) {
 		if g.DeviceName() != device && !g.hasTicket(device) {
 			continue
 		}
-		present := slices.DeleteFunc(slices.Clone(g.Members), func(a inventory.Adapter) bool { return a.Gone })
-		if len(present) < g.MinActive {
-			return Target{}, fmt.Errorf("group %s needs %d adapters, and the node has %d; bring the others back, or delete the Pod",
-				g.Name, g.MinActive, len(present))
-		}
-		return Target{Adapters: present}, nil
+		present, err := g.present()
+		return Target{Adapters: present}, err
 	}
 	return Target{}, fmt.Errorf("the node no longer offers device %s (the driver's log says why); "+
 		"bring it back, or delete the Pod so that it gets another", device)
@@ -273,6 +308,7 @@ func (o Offer) MinActive(device string, held int) int {
 func ParseConfig(data []byte) (config.Driver, error) {
 	complete := Adapter{RailReason: v1alpha1.RailBesideGPU, Adapter: inventory.Adapter{
 		IBDev: "mlx5_0", Netdev: "eth0", Driver: "mlx5_core", VendorID: "15b3", DeviceID: "1021", NodeGUID: "0000:0000:0000:0001",
+		Degraded: []inventory.Degradation{{Cause: v1alpha1.CauseRate, Detail: "slow"}}, Withheld: true,
 		Firmware: "1.0.0", PCIAddress: "0000:00:00.0", PCIeRoot: "pci0000:00", NUMANode: new(int64(0)),
 		Ports: []inventory.Port{{Number: 1, LinkType: "roce", Active: true, WasActive: true, Subnet: inventory.Subnet{Prefix: "fe80::/64", ManagerLID: 1}}},
 	}}

@@ -51,7 +51,7 @@ func groupsOf(o Offer, prefix string) map[string]string {
 			for _, a := range g.Members {
 				members = append(members, a.IBDev)
 			}
-			groups[g.DeviceName()] = strings.TrimSpace(fmt.Sprintf("%s %s %s", strings.Join(members, ","), state(g.Active()), g.role()))
+			groups[g.DeviceName()] = strings.TrimSpace(fmt.Sprintf("%s %s %s", strings.Join(members, ","), state(g.Active(), g.Degraded()), g.role()))
 		}
 	}
 	return groups

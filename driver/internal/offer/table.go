@@ -36,7 +36,7 @@ func (o Offer) Table() string {
 		if a.Exclusive {
 			holders = "exclusive"
 		}
-		row(a.Name, a.IBDev, a.Netdev, string(a.LinkType()), state(a.Active()), FormatGbps(a.RateMbps()),
+		row(a.Name, a.IBDev, a.Netdev, string(a.LinkType()), state(a.Available(), len(a.Degraded) > 0), FormatGbps(a.RateMbps()),
 			numaNodeOf(a.Adapter), a.PCIeRoot, a.Verbs.Name, holders)
 	}
 	if len(o.Groups) > 0 {
@@ -44,8 +44,15 @@ func (o Offer) Table() string {
 		row("GROUP", "SCOPE", "LINK", "STATE", "GBPS", "ROLE", "HOLDERS", "MEMBERS")
 	}
 	for _, g := range o.Groups {
-		row(g.DeviceName(), string(g.Scope), string(g.LinkType()), state(g.Active()), FormatGbps(g.RateMbps()),
+		row(g.DeviceName(), string(g.Scope), string(g.LinkType()), state(g.Active(), g.Degraded()), FormatGbps(g.RateMbps()),
 			g.role(), strconv.Itoa(g.MaxHolders), ibdevsOf(g.Members))
+	}
+	if len(o.Resources) > 0 {
+		fmt.Fprintln(w)
+		row("RESOURCE", "UNIT", "HEALTHY", "MEMBERS")
+	}
+	for _, r := range o.Resources {
+		row(r.Name, string(r.Unit), fmt.Sprintf("%d/%d", r.Healthy(), len(r.Units())), ibdevsOf(r.Group.Members))
 	}
 	if len(o.Adapters) > 0 {
 		fmt.Fprintln(w)
@@ -97,9 +104,13 @@ func (g Group) role() string {
 	return ""
 }
 
-func state(active bool) string {
+func state(active, degraded bool) string {
+	text := "inactive"
 	if active {
-		return "active"
+		text = "active"
 	}
-	return "inactive"
+	if degraded {
+		text += ",degraded"
+	}
+	return text
 }

@@ -78,6 +78,11 @@ func (n *network) takeLike(cards []card, gpus int) {
 		halved = nil
 	}
 	taken := slices.Concat(like, halved)
+	// A link can also train at one lane of four. Only the numbers tell that from a slower network.
+	slower := filter(cards, func(c card) bool { return c[0].kind == n.kind && n.unlikeCard(c) == v1alpha1.NoRailSlower })
+	if !isEven(len(taken)) && len(like) > len(slower) && isEven(len(like)+len(slower)) {
+		taken = slices.Concat(like, slower)
+	}
 	if len(taken) == 1 {
 		taken = append(taken, filter(cards, func(c card) bool {
 			return n.unlikeCard(c) == v1alpha1.NoRailOtherKind && slices.ContainsFunc(c, func(p port) bool { return p.WasLinked() && p.BestMbps() == n.mbps })

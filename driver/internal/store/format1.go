@@ -23,6 +23,19 @@ type recordV1 struct {
 	Name       string      `json:"name"`
 	Allocation string      `json:"allocation"`
 	Requests   []requestV1 `json:"requests"`
+	Units      unitsV1     `json:"units,omitzero"`
+}
+
+type unitsV1 struct {
+	Resource string   `json:"resource"`
+	IDs      []string `json:"ids"`
+	Pod      podV1    `json:"pod,omitzero"`
+}
+
+type podV1 struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
 }
 
 type requestV1 struct {
@@ -69,11 +82,16 @@ type interfaceV1 struct {
 }
 
 func storeRecord(r Record) recordV1 {
-	return recordV1{format, r.UID, r.Namespace, r.Name, r.Allocation, convert(r.Requests, storeRequest)}
+	units := unitsV1{r.Units.Resource, r.Units.IDs, podV1(r.Units.Pod)}
+	return recordV1{format, r.UID, r.Namespace, r.Name, r.Allocation, convert(r.Requests, storeRequest), units}
 }
 
 func (r recordV1) open() Record {
-	return Record{r.UID, r.Namespace, r.Name, grant.Grant{Allocation: r.Allocation, Requests: convert(r.Requests, requestV1.open)}}
+	return Record{
+		UID: r.UID, Namespace: r.Namespace, Name: r.Name,
+		Grant: grant.Grant{Allocation: r.Allocation, Requests: convert(r.Requests, requestV1.open)},
+		Units: Units{r.Units.Resource, r.Units.IDs, Pod(r.Units.Pod)},
+	}
 }
 
 func storeRequest(r grant.Request) requestV1 {
@@ -104,28 +122,35 @@ type historyV1 struct {
 
 // adapterV1 has no device numbers: after a restart they may be another adapter's.
 type adapterV1 struct {
-	Name            string         `json:"name"`
-	IBDev           string         `json:"ibdev"`
-	Netdev          string         `json:"netdev,omitempty"`
-	Driver          string         `json:"driver,omitempty"`
-	VendorID        string         `json:"vendorID,omitempty"`
-	DeviceID        string         `json:"deviceID,omitempty"`
-	Board           string         `json:"board,omitempty"`
-	NodeGUID        string         `json:"nodeGUID,omitempty"`
-	Firmware        string         `json:"firmware,omitempty"`
-	PCIAddress      string         `json:"pciAddress,omitempty"`
-	PCIeRoot        string         `json:"pcieRoot,omitempty"`
-	PCIPath         inventory.Path `json:"pciPath,omitempty"`
-	DirectRoot      string         `json:"directRoot,omitempty"`
-	PCIeMbps        int64          `json:"pcieMbps,omitempty"`
-	NUMANode        *int64         `json:"numaNode,omitempty"`
-	VirtualFunction bool           `json:"virtualFunction,omitempty"`
-	Parent          string         `json:"parent,omitempty"`
-	Software        bool           `json:"software,omitempty"`
-	NoGIDTable      bool           `json:"noGIDTable,omitempty"`
-	Fake            bool           `json:"fake,omitempty"`
-	Rail            bool           `json:"rail,omitempty"`
-	Ports           []portV1       `json:"ports"`
+	Name            string          `json:"name"`
+	IBDev           string          `json:"ibdev"`
+	Netdev          string          `json:"netdev,omitempty"`
+	Driver          string          `json:"driver,omitempty"`
+	VendorID        string          `json:"vendorID,omitempty"`
+	DeviceID        string          `json:"deviceID,omitempty"`
+	Board           string          `json:"board,omitempty"`
+	NodeGUID        string          `json:"nodeGUID,omitempty"`
+	Firmware        string          `json:"firmware,omitempty"`
+	PCIAddress      string          `json:"pciAddress,omitempty"`
+	PCIeRoot        string          `json:"pcieRoot,omitempty"`
+	PCIPath         inventory.Path  `json:"pciPath,omitempty"`
+	DirectRoot      string          `json:"directRoot,omitempty"`
+	PCIeMbps        int64           `json:"pcieMbps,omitempty"`
+	NUMANode        *int64          `json:"numaNode,omitempty"`
+	VirtualFunction bool            `json:"virtualFunction,omitempty"`
+	Parent          string          `json:"parent,omitempty"`
+	Software        bool            `json:"software,omitempty"`
+	NoGIDTable      bool            `json:"noGIDTable,omitempty"`
+	Fake            bool            `json:"fake,omitempty"`
+	Rail            bool            `json:"rail,omitempty"`
+	Ports           []portV1        `json:"ports"`
+	Degraded        []degradationV1 `json:"degraded,omitempty"`
+}
+
+type degradationV1 struct {
+	Cause  v1alpha1.DegradedCause `json:"cause"`
+	Detail string                 `json:"detail"`
+	Since  int64                  `json:"since"`
 }
 
 type portV1 struct {
@@ -135,6 +160,7 @@ type portV1 struct {
 	RateMbps         int64             `json:"rateMbps"`
 	Cabled           bool              `json:"cabled,omitempty"`
 	BestMbps         int64             `json:"bestMbps,omitempty"`
+	AcceptedMbps     int64             `json:"acceptedMbps,omitempty"`
 	SubnetPrefix     string            `json:"subnetPrefix,omitempty"`
 	SubnetManagerLID int64             `json:"subnetManagerLID,omitempty"`
 }
@@ -144,8 +170,9 @@ func storeAdapter(a inventory.Adapter) adapterV1 {
 		Name: a.Name, IBDev: a.IBDev, Netdev: a.Netdev, Driver: a.Driver, VendorID: a.VendorID, DeviceID: a.DeviceID, Board: a.Board, NodeGUID: a.NodeGUID,
 		Firmware: a.Firmware, PCIAddress: a.PCIAddress, PCIeRoot: a.PCIeRoot, PCIPath: a.PCIPath, DirectRoot: a.DirectRoot, NUMANode: a.NUMANode,
 		VirtualFunction: a.VirtualFunction, Parent: a.Parent, PCIeMbps: a.PCIeMbps, Software: a.Software, NoGIDTable: a.NoGIDTable, Fake: a.Fake, Rail: a.Rail,
+		Degraded: convert(a.Degraded, func(d inventory.Degradation) degradationV1 { return degradationV1(d) }),
 		Ports: convert(a.Ports, func(p inventory.Port) portV1 {
-			return portV1{p.Number, p.LinkType, p.WasActive, p.RateMbps, p.Cabled, p.BestMbps, p.Subnet.Prefix, p.Subnet.ManagerLID}
+			return portV1{p.Number, p.LinkType, p.WasActive, p.RateMbps, p.Cabled, p.BestMbps, p.AcceptedMbps, p.Subnet.Prefix, p.Subnet.ManagerLID}
 		}),
 	}
 }
@@ -155,10 +182,11 @@ func (a adapterV1) open() inventory.Adapter {
 		Name: a.Name, IBDev: a.IBDev, Netdev: a.Netdev, Driver: a.Driver, VendorID: a.VendorID, DeviceID: a.DeviceID, Board: a.Board, NodeGUID: a.NodeGUID,
 		Firmware: a.Firmware, PCIAddress: a.PCIAddress, PCIeRoot: a.PCIeRoot, PCIPath: a.PCIPath, DirectRoot: a.DirectRoot, NUMANode: a.NUMANode,
 		VirtualFunction: a.VirtualFunction, Parent: a.Parent, PCIeMbps: a.PCIeMbps, Software: a.Software, NoGIDTable: a.NoGIDTable, Fake: a.Fake, Rail: a.Rail,
+		Degraded: convert(a.Degraded, func(d degradationV1) inventory.Degradation { return inventory.Degradation(d) }),
 		Ports: convert(a.Ports, func(p portV1) inventory.Port {
 			return inventory.Port{
 				Number: p.Number, LinkType: p.LinkType, WasActive: p.WasActive, RateMbps: p.RateMbps, Cabled: p.Cabled, BestMbps: p.BestMbps,
-				Subnet: inventory.Subnet{Prefix: p.SubnetPrefix, ManagerLID: p.SubnetManagerLID},
+				AcceptedMbps: p.AcceptedMbps, Subnet: inventory.Subnet{Prefix: p.SubnetPrefix, ManagerLID: p.SubnetManagerLID},
 			}
 		}),
 	}

@@ -26,12 +26,14 @@ const format = 1
 // ErrDamaged marks a record that no release could have written.
 var ErrDamaged = errors.New("damaged")
 
-// Record is the grant of one prepared claim.
+// Record is the grant of one prepared claim, or of some Units, which have no namespace or name.
 type Record struct {
 	UID             types.UID
 	Namespace, Name string
 
 	grant.Grant
+
+	Units Units
 }
 
 // Shelf is a subfolder of records. Those that hold an adapter exclusively are kept apart, so
@@ -137,7 +139,7 @@ func checkFormat(path string, data []byte) error {
 	return nil
 }
 
-// Put stores the record of a claim that has none, or a damaged one. The caller holds the claim's lock.
+// Put stores a record, in place of any earlier one. The caller holds the claim's lock.
 func (s Store) Put(record Record) error {
 	if err := checkUID(record.UID); err != nil {
 		return err

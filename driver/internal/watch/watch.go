@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/health"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
@@ -31,6 +32,8 @@ type Snapshot struct {
 	Offer     offer.Offer
 	// Shown is what the cluster is told. It differs while the recovery of a flapping link is held back.
 	Shown health.View
+	// KnowsCordons is false until the Node has been read.
+	KnowsCordons bool
 
 	superseded chan struct{}
 }
@@ -44,6 +47,10 @@ type Options struct {
 	// Config returns the same pointer until the config changes.
 	Config func() *config.Driver
 	Store  store.Store
+	// Cordons returns nil while they are not known.
+	Cordons func() map[string]v1alpha1.Cordon
+	// CounterInterval is the shortest time between two readings of the ports' counters, each of which asks the firmware.
+	CounterInterval time.Duration
 }
 
 // Watcher makes snapshots. Its methods may be called concurrently.
@@ -60,6 +67,8 @@ type Watcher struct {
 	history []inventory.Adapter
 	pinned  []string
 	damper  health.Damper
+	monitor health.Monitor
+	counted time.Time
 	last    look
 }
 
@@ -68,7 +77,7 @@ type look struct {
 	// started is zero if there has been none of this tree. confirmed is when its stamp was last seen to hold.
 	started, confirmed time.Time
 	stamp, pulse       string
-	// due is when a recovery that is held back will have lasted.
+	// due is when a recovery that is held back, from a failure or a degradation, will have lasted.
 	due time.Time
 }
 
@@ -128,6 +137,7 @@ func (w *Watcher) Use(sysfsRoot, machine string) {
 	w.scanner.Close()
 	if w.scanner, w.last = inventory.NewScanner(sysfsRoot), (look{}); machine != w.machine {
 		w.machine, w.history, w.damper = machine, w.options.Store.History(w.options.BootID+machine), health.Damper{}
+		w.monitor = health.Monitor{}
 	}
 	w.Wake()
 }
@@ -145,14 +155,20 @@ func (w *Watcher) scan(ctx context.Context) (*Snapshot, error) {
 	cfg := w.options.Config()
 	inv = inv.WithHistory(w.history)
 	inv = rails.Settle(inv, offer.Excluded(inv, *cfg))
+	holds := w.holds(cfg)
+	seen := health.Look{Now: now.started, Config: cfg, Cordons: w.options.Cordons(), Exclusive: holds.Exclusive}
+	if now.started.Sub(w.counted) >= w.options.CounterInterval {
+		seen.Counters, w.counted = w.scanner.Counters(inv, health.CounterNames()), now.started
+	}
+	inv, cleared := w.monitor.Apply(inv, seen)
 	w.remember(ctx, inv.History())
 
-	holds := w.holds(cfg)
-	next := &Snapshot{Config: cfg, Inventory: inv, Offer: offer.Build(inv, *cfg, holds)}
+	next := &Snapshot{Config: cfg, Inventory: inv, Offer: offer.Build(inv, *cfg, holds), KnowsCordons: seen.Cordons != nil}
 	next.Shown = health.View{Node: w.options.Node, Inventory: inv, Offer: next.Offer}
 	if inv, now.due = w.damper.Apply(inv, now.started); !now.due.IsZero() {
 		next.Shown.Inventory, next.Shown.Offer = inv, offer.Build(inv, *cfg, holds)
 	}
+	now.due = health.Sooner(now.due, cleared)
 	w.last = now
 	return w.replace(next), nil
 }

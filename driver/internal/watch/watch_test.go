@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
@@ -22,7 +23,7 @@ func boot(t *testing.T, tree sysfstree.Tree) (start func() *Watcher) {
 	require.NoError(t, err)
 	cfg := config.Default()
 	return func() *Watcher {
-		w := New(Options{BootID: "boot", SysfsRoot: tree.Root, Config: func() *config.Driver { return &cfg }, Store: records})
+		w := New(Options{BootID: "boot", SysfsRoot: tree.Root, Config: func() *config.Driver { return &cfg }, Store: records, Cordons: func() map[string]v1alpha1.Cordon { return nil }})
 		t.Cleanup(w.Close)
 		return w
 	}

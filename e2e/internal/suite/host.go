@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -27,6 +28,16 @@ func (c *Cluster) Lab(t *testing.T, args ...string) string {
 	out, err := tools.Command(context.Background(), os.Getenv("FABRIC_E2E_LAB"), args...).CombinedOutput()
 	require.NoError(t, err, "lab %q: %s", args, out)
 	return strings.TrimSpace(string(out))
+}
+
+// Share puts files where a node of the lab finds them, in /lab.
+func (c *Cluster) Share(t *testing.T, node string, files ...string) {
+	t.Helper()
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(os.Getenv("KUBECONFIG")), node, filepath.Base(file)), content, 0o644))
+	}
 }
 
 // OnHost runs a shell script in a node's own mount and network namespaces, and returns its output.

@@ -42,9 +42,13 @@ func Idle(name, node string, claims ...string) *corev1.Pod {
 
 // ForADevicePlugin returns a Pod that asks for rdma/ib, and knows nothing of claims.
 func ForADevicePlugin(name, node, script string) *corev1.Pod {
-	container := Container("main", script)
-	container.Resources.Limits = corev1.ResourceList{"rdma/ib": resource.MustParse("1")}
-	return Pod(name, node, container)
+	return Asking(Pod(name, node, Container("main", script)), "rdma/ib", 1)
+}
+
+// Asking makes a Pod's first container ask for an extended resource.
+func Asking(pod *corev1.Pod, name corev1.ResourceName, count int64) *corev1.Pod {
+	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{name: *resource.NewQuantity(count, resource.DecimalSI)}
+	return pod
 }
 
 // On keeps one of the operator's workloads on some nodes, within the restricted level.

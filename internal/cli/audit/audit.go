@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -126,12 +127,25 @@ func DeniedMount(pod *corev1.Pod, reaches []Reach) (Reach, bool) {
 	return Reach{}, false
 }
 
+func servedTo(pod *corev1.Pod, handedOut []cluster.Published) (names []string) {
+	for name := range cluster.UnitsOf(pod) {
+		if slices.ContainsFunc(handedOut, func(a cluster.Published) bool { return a.Serves(name) }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Of returns nil for a Pod that has ended, or reaches for nothing. The node may be nil.
-func Of(pod *corev1.Pod, node *corev1.Node, resources []string) *Finding {
-	all, served := Reaches(pod, resources...), pod.Status.ExtendedResourceClaimStatus
-	// A resource that a class serves is a claim.
+// HandedOut are the adapters that the driver serves as extended resources, on the Pod's node or while it has none on any.
+func Of(pod *corev1.Pod, node *corev1.Node, handedOut []cluster.Published, resources []string) *Finding {
+	ours := servedTo(pod, handedOut)
+	all := Reaches(pod, slices.Concat(resources, ours)...)
+	mapped := ptr.Deref(pod.Status.ExtendedResourceClaimStatus, corev1.PodExtendedResourceClaimStatus{}).RequestMappings
+	// A resource that the driver or a class serves is a grant.
 	reaches := slices.DeleteFunc(slices.Clone(all), func(r Reach) bool {
-		return served != nil && slices.ContainsFunc(served.RequestMappings, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == r.What })
+		return slices.Contains(ours, r.What) ||
+			slices.ContainsFunc(mapped, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == r.What })
 	})
 	if len(reaches) == 0 || podstate.HasEnded(pod) {
 		return nil

@@ -96,20 +96,20 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measu
 	for _, p := range matching {
 		linkTypes.Insert(p.Text(v1alpha1.AttributeLinkType))
 	}
-	down, alive := map[string][]string{}, sets.New[string]()
+	down, alive := map[string][]cluster.Published{}, sets.New[string]()
 	for _, p := range all.Published() {
 		switch {
 		case !p.IsAdapter() || len(linkTypes) > 0 && !linkTypes.Has(p.Text(v1alpha1.AttributeLinkType)):
 		case p.Is(v1alpha1.AttributeActive):
 			alive.Insert(p.Node)
 		default:
-			down[p.Node] = append(down[p.Node], p.Text(v1alpha1.AttributeIBDev))
+			down[p.Node] = append(down[p.Node], p)
 		}
 	}
 	dead := map[string]measurement.Rail{}
-	for node, adapters := range down {
-		if !alive.Has(node) {
-			dead[node] = railOf(*diagnose.NoActivePort(node, adapters))
+	for i, node := range all.Nodes {
+		if adapters := down[node.Name]; len(adapters) > 0 && !alive.Has(node.Name) {
+			dead[node.Name] = railOf(*diagnose.Inactive(&all.Nodes[i], adapters))
 		}
 	}
 	for i, pod := range all.DriverPods {

@@ -78,13 +78,14 @@ func (f Facts) Examine() []Result {
 		run  func() Result
 	}{
 		{"version", f.version}, {"feature-gates", f.gates}, {"cdi", f.cdi}, {"driver", f.driver}, {"nri", f.nri}, {"namespace-mode", f.namespaceMode},
-		{"rival-plugin", f.rivals}, {"gpu-plugin", f.gpuPlugin}, {"extended-resources", f.staleResources}, {"groups", f.groups},
+		{"rival-plugin", f.rivals}, {"gpu-plugin", f.gpuPlugin}, {"extended-resources", f.staleResources},
+		{"device-plugin", f.devicePlugin}, {"groups", f.groups},
 	} {
 		r := c.run()
 		r.Check = c.name
 		results = append(results, r)
 	}
-	return append(results, f.adapters()...)
+	return slices.Concat(results, f.adapters(), f.links())
 }
 
 // before is false for a version that cannot be read.

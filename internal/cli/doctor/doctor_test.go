@@ -44,6 +44,14 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 			f.Drivers["node-1"] = ParseDriver(fmt.Sprintf("#\nfabric_dra_adapter_problem{ibdev=\"mlx5_1\",problem=%q,rail=\"%t\"} 1\nfabric_dra_nri_connected 1\n", name, rail))
 		}
 	}
+	set := func(f *Facts, device int, name resourceapi.QualifiedName, value string) {
+		f.Slices[2].Spec.Devices[device].Attributes[name] = resourceapi.DeviceAttribute{StringValue: &value}
+	}
+	oldPlugin := func(f *Facts) {
+		set := appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{CurrentNumberScheduled: 1}}
+		set.Spec.Template.Spec.Containers = []corev1.Container{{Image: "ghcr.io/mellanox/k8s-rdma-shared-dev-plugin"}}
+		f.DaemonSets = append(f.DaemonSets, set)
+	}
 	nvidia := func(tag string, args []string, env ...corev1.EnvVar) func(*Facts) {
 		return func(f *Facts) {
 			set := appsv1.DaemonSet{}
@@ -86,6 +94,25 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		{func(f *Facts) { advertise(f, "example.com/fast", "0") }, "^extended-resources Failed on node-1:"},
 		{func(f *Facts) { advertise(f, "example.com/fast", "0"); f.ServerVersion = "v1.35.0" }, "^$"},
 		{func(f *Facts) { advertise(f, "example.com/fast", "1") }, "^extended-resources Warning on node-1:"},
+		{func(f *Facts) { clustertest.Serve(f.State, 1, "rdma/ib", 8) }, "^$"},
+		{func(f *Facts) { exclusive(f); clustertest.Serve(f.State, 1, "rdma/ib", 8) }, "^$"},
+		{func(f *Facts) { clustertest.Serve(f.State, 1, "rdma/ib", 0) }, "^device-plugin Failed on node-1: the kubelet has no healthy unit"},
+		{func(f *Facts) { clustertest.Serve(f.State, 1, "rdma/ib", 8); oldPlugin(f) }, "^device-plugin Warning .*still runs the RDMA shared"},
+		{oldPlugin, "^$"},
+		{func(f *Facts) {
+			clustertest.Serve(f.State, 1, "rdma/ib", 8)
+			f.Classes[len(f.Classes)-1].Spec.ExtendedResourceName = new("rdma/ib")
+		}, "^device-plugin Failed both"},
+		{func(f *Facts) { clustertest.TakeDown(f.State, 1, 0) }, "^links Failed on node-1: mlx5_0 is down"},
+		{func(f *Facts) { set(f, 0, "degradedBy", "PCIe"); set(f, 0, "degradedDetail", "x4") }, `^links Failed on node-1: mlx5_0 is degraded .* by PCIe \(x4\)`},
+		{func(f *Facts) { set(f, 2, "missing", "mlx5_7") }, "^links Failed on node-1: mlx5_7 is gone"},
+		{func(f *Facts) { set(f, 0, "inactiveReason", "NoLink") }, "^$"},
+		{func(f *Facts) {
+			clustertest.TakeDown(f.State, 1, 0)
+			f.Slices[2].Spec.Devices[0].Attributes["cordoned"] = resourceapi.DeviceAttribute{BoolValue: new(true)}
+			f.Nodes[1].Annotations = map[string]string{"cordon.fabric-dra.io/pci-0": "new cable"}
+		}, `^links Warning on node-1: mlx5_0 is down, and cordoned \(new cable\)`},
+		{func(f *Facts) { delete(f.Slices[2].Spec.Devices[0].Attributes, "degraded") }, "^links Unknown on node-1:"},
 		{func(f *Facts) { f.Slices[0] = clustertest.New(1, 1).Slices[0] }, "^groups Warning on node-0:.*of 1 adapters"},
 		{func(f *Facts) {
 			f.Slices[0], f.Nodes[0].Labels[corev1.LabelInstanceTypeStable] = clustertest.New(1, 1).Slices[0], "small"

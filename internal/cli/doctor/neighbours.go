@@ -2,8 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,9 +38,11 @@ func (f Facts) rivals() Result {
 		// A device plugin does not say which adapters it means.
 		status = Warning
 	}
+	handedOut := f.AdaptersOfResources()
 	for _, node := range f.Nodes {
 		for name, amount := range node.Status.Allocatable {
-			if len(busIDs[node.Name]) > 0 && audit.IsRDMAResource(name) && !amount.IsZero() {
+			isOurs := slices.ContainsFunc(handedOut[node.Name], func(a cluster.Published) bool { return a.Serves(string(name)) })
+			if len(busIDs[node.Name]) > 0 && audit.IsRDMAResource(name) && !amount.IsZero() && !isOurs {
 				nodes, rivals = append(nodes, node.Name), rivals.Insert("the device plugin of "+string(name))
 			}
 		}
@@ -100,50 +100,6 @@ func (f Facts) gpuPlugin() Result {
 				found.Message = "the NVIDIA device plugin's version, variables and flags leave the uverbs nodes alone"
 			}
 		}
-	}
-	return found
-}
-
-func (f Facts) staleResources() Result {
-	// In fake mode, the driver advertises the resource itself.
-	withRealAdapters := sets.New[string]()
-	for _, p := range f.Published() {
-		if p.IsAdapter() && !p.Is(v1alpha1.AttributeFake) {
-			withRealAdapters.Insert(p.Node)
-		}
-	}
-	served := map[corev1.ResourceName]string{}
-	for _, class := range f.Classes {
-		if class.Spec.ExtendedResourceName != nil && cluster.IsOurClass(class) {
-			served[corev1.ResourceName(*class.Spec.ExtendedResourceName)] = class.Name
-		}
-	}
-	if len(served) == 0 {
-		return result(OK, "no class of ours serves an extended resource")
-	}
-	var names []string
-	found := result(OK, "")
-	for _, name := range slices.Sorted(maps.Keys(served)) {
-		names = append(names, string(name))
-		advertising := func(zero bool) []string {
-			return f.nodesWhere(func(n corev1.Node) bool {
-				amount, has := n.Status.Allocatable[name]
-				return has && amount.IsZero() == zero && withRealAdapters.Has(n.Name)
-			})
-		}
-		// From 1.35 the scheduler passes over a 0.
-		if stale := advertising(true); len(stale) > 0 && before(f.ServerVersion, 1, 35) {
-			return result(Failed, "a leftover %s of 0 hides the class %s, and Pods that ask for it stay Pending", name, served[name]).on(stale).
-				fix("kubectl patch node %s --subresource=status --type=merge --patch '%s'", stale[0],
-					fmt.Sprintf(`{"status": {"capacity": {%q: null}, "allocatable": {%[1]q: null}}}`, name))
-		}
-		if live := advertising(false); len(live) > 0 {
-			found = result(Warning, "the Node advertises %s, so Pods that ask for it get no grant from %s", name, served[name]).on(live).
-				fix("remove the old device plugin from these nodes, and then the resource from their status")
-		}
-	}
-	if found.Status == OK {
-		return result(OK, "no node hides %s", strings.Join(names, ", "))
 	}
 	return found
 }

@@ -3,8 +3,8 @@
 package why
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -20,39 +20,35 @@ import (
 )
 
 // Judge follows a grant's way from the Pod's spec to the kernel, and stops at the first fault.
-func Judge(p diagnose.Pod) diagnose.Verdict {
-	v := *judge(p)
+// Suppliers are the nodes and our slices, where NeedsSuppliers says so and they could be read.
+func Judge(p diagnose.Pod, suppliers cluster.State) diagnose.Verdict {
+	v := *judge(p, suppliers)
 	v.Object, v.Reason = "Pod "+p.Namespace+"/"+p.Name, v.Reason.InWhy()
 	return v
 }
 
-func judge(p diagnose.Pod) *diagnose.Verdict {
-	if v := wrongSpec(p); v != nil {
+func judge(p diagnose.Pod, suppliers cluster.State) *diagnose.Verdict {
+	served := servedTo(p.Pod, suppliers)
+	var names []string
+	for _, r := range served {
+		names = append(names, r.Name)
+	}
+	reaches := audit.Reaches(p.Pod, names...)
+	if v := cmp.Or(wrongSpec(p, reaches), unserved(p, reaches, suppliers)); v != nil {
 		return v
 	}
 	hasClaims := len(p.Spec.ResourceClaims) > 0 || p.Status.ExtendedResourceClaimStatus != nil
-	reaches := audit.Reaches(p.Pod)
 	switch fault := p.Fault(); {
 	case fault != nil && (hasClaims || len(reaches) > 0 || fault.Cause == diagnose.Fabric):
-		return blameResource(fault, reaches)
+		return blameResource(p, fault, reaches, served)
 	case hasClaims && podstate.HasEnded(p.Pod):
 		return p.End()
 	case p.HoldsFabric():
 		return p.Use()
+	case len(served) > 0:
+		return ofUnits(p, served)
 	}
 	return ungranted(reaches)
-}
-
-// blameResource is for a resource such as rdma/ib that no class serves, which to the scheduler is like any other.
-func blameResource(v *diagnose.Verdict, reaches []audit.Reach) *diagnose.Verdict {
-	for _, reach := range reaches {
-		isNamed := reach.Way == audit.ExtendedResource && strings.Contains(v.Message, reach.What)
-		if isNamed && v.Reason == diagnose.Unschedulable {
-			v = v.Advise("`kubectl fabric doctor` says whether the nodes can offer %s", reach.What)
-			v.Cause = diagnose.Fabric
-		}
-	}
-	return v
 }
 
 // mayGrant is false only for a claim, or a request of it, that turned out to hold other drivers' devices alone.
@@ -66,7 +62,7 @@ func mayGrant(p diagnose.Pod, named corev1.ResourceClaim) bool {
 const claimIt = "give the Pod a ResourceClaimTemplate for the class " + deviceclass.NodeRDMA + " (on AWS, " + deviceclass.NodeEFA +
 	"), and name the claim in the container's resources.claims"
 
-func wrongSpec(p diagnose.Pod) *diagnose.Verdict {
+func wrongSpec(p diagnose.Pod, reaches []audit.Reach) *diagnose.Verdict {
 	for _, claim := range p.Spec.ResourceClaims {
 		names := func(c corev1.Container) bool {
 			return slices.ContainsFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool { return r.Name == claim.Name && mayGrant(p, r) })
@@ -97,7 +93,7 @@ func wrongSpec(p diagnose.Pod) *diagnose.Verdict {
 			*claims = slices.DeleteFunc(*claims, func(c corev1.ResourceClaim) bool { return !mayGrant(p, c) })
 		}
 	}
-	if mount, denied := audit.DeniedMount(fabricOnly, audit.Reaches(p.Pod)); denied && p.Status.ExtendedResourceClaimStatus == nil {
+	if mount, denied := audit.DeniedMount(fabricOnly, reaches); denied && p.Status.ExtendedResourceClaimStatus == nil {
 		return diagnose.New(diagnose.MountedNotClaimed, diagnose.Fabric,
 			"container %s mounts %s but claims no adapter; the device cgroup refuses the open, "+
 				"and most programs then fall back to TCP", mount.Container, mount.What).

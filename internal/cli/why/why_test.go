@@ -68,11 +68,11 @@ func TestVerdictsOnAScheduledPod(t *testing.T) {
 			cluster.Results(&claim)[0].Driver = clustertest.GPUs
 		}
 		p := diagnose.Pod{Pod: parse[corev1.Pod](t, "{spec: {nodeName: node-0, "+c.spec+"}, status: {"+c.status+"}}"), Claims: map[string]*resourceapi.ResourceClaim{"c": &claim}}
-		v := Judge(p)
+		v := Judge(p, cluster.State{})
 		assert.Equal(t, c.want, v.Reason, "%+v: %+v", c, v)
 		if c.want == diagnose.AllWell {
 			claim.Status.ReservedFor = append(claim.Status.ReservedFor, claim.Status.ReservedFor[0])
-			assert.Equal(t, diagnose.Unproven, Judge(p).Reason, "the objects may be another Pod's")
+			assert.Equal(t, diagnose.Unproven, Judge(p, cluster.State{}).Reason, "the objects may be another Pod's")
 		}
 	}
 }
@@ -110,7 +110,7 @@ func TestAnOwnersAsidesAreToldAndNeverTheCause(t *testing.T) {
 func TestAResourceThatNoNodeOffersIsTheFabricsFault(t *testing.T) {
 	for lacking, want := range map[string]diagnose.Cause{"rdma/ib": diagnose.Fabric, "cpu": diagnose.Other} {
 		v := Judge(diagnose.Pod{Pod: parse[corev1.Pod](t, fmt.Sprintf(`{spec: {containers: [{resources: {limits: {rdma/ib: 1}}}]},
-			status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: 1 Insufficient %s}]}}`, lacking))})
+			status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: 1 Insufficient %s}]}}`, lacking))}, cluster.State{})
 		assert.Equal(t, diagnose.Unschedulable, v.Reason)
 		assert.Equal(t, want, v.Cause)
 	}
@@ -127,4 +127,43 @@ func TestAnOwnerThatIsNotReadyIsNeverWell(t *testing.T) {
 	assert.Equal(t, diagnose.Waiting, judge("Proven", "Waiting"))
 	assert.Equal(t, diagnose.PodsRefused, judge("NotRequested", "PodsRefused"))
 	assert.Equal(t, diagnose.NoClaim, judge("NotRequested", "Waiting"))
+}
+
+func TestVerdictsOnAPodWithAnExtendedResource(t *testing.T) {
+	const (
+		running = "phase: Running"
+		waiting = "conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: 1 Insufficient example.com/x}]"
+		refused = "phase: Failed, reason: UnexpectedAdmissionError, message: no healthy devices present for example.com/x"
+	)
+	has := func(id string) string {
+		return running + ", containerStatuses: [{name: main, allocatedResourcesStatus: [{name: example.com/x, resources: [{resourceID: " + id + "}]}]}]"
+	}
+	for name, c := range map[string]struct {
+		status  string
+		healthy int64
+		want    diagnose.Reason
+		said    string
+	}{
+		"all up":               {running, 8, diagnose.Unproven, "holds example.com/x, which the driver serves"},
+		"all units down":       {running, 0, diagnose.PortDown, "mlx5_1 is down"},
+		"some unit down":       {running, 7, diagnose.Unproven, "mlx5_1 is down, and the Pod may have it"},
+		"its own unit down":    {has("mlx5_1"), 7, diagnose.PortDown, "mlx5_1 is down"},
+		"another's unit down":  {has("mlx5_0"), 7, diagnose.Unproven, "holds example.com/x"},
+		"waiting for a link":   {waiting, 0, diagnose.PortDown, "no port is active on mlx5_1"},
+		"waiting for a holder": {waiting, 8, diagnose.Unschedulable, "shows who holds example.com/x"},
+		"refused":              {refused, 8, diagnose.NotRunning, "make a new one"},
+	} {
+		state := clustertest.New(1, 2)
+		if clustertest.Serve(state, 0, "example.com/x", c.healthy); c.healthy < 8 {
+			clustertest.TakeDown(state, 0, 1)
+		}
+		pod := parse[corev1.Pod](t, "{spec: {containers: [{name: main, resources: {limits: {example.com/x: 2}}}]}, status: {"+c.status+"}}")
+		if c.status != waiting {
+			pod.Spec.NodeName = "node-0"
+		}
+		v := Judge(diagnose.Pod{Pod: pod}, state)
+		assert.Equal(t, c.want, v.Reason, name)
+		assert.Contains(t, fmt.Sprint(v), c.said, name)
+		assert.Equal(t, c.want.Faulty(), v.Cause == diagnose.Fabric, name)
+	}
 }

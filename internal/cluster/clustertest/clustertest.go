@@ -49,6 +49,7 @@ func New(nodes, adapters int) (s cluster.State) {
 		for i := range adapters {
 			ours = append(ours, resourceapi.Device{Name: fmt.Sprint("pci-", i), Attributes: attributes{
 				"type": text("adapter"), "linkType": text("infiniband"), "active": flag(true), "rateGbps": number(400), "ibdev": text(fmt.Sprint("mlx5_", i)),
+				"degraded": flag(false), "cordoned": flag(false),
 				standard.NUMANode: number(i), standard.PCIeRoot: text(fmt.Sprintf("pci0000:%02d", i)), standard.PCIBusID: text(fmt.Sprintf("0000:%02d:00.0", i)),
 			}})
 		}
@@ -77,6 +78,17 @@ func TakeDown(s cluster.State, node, adapter int) {
 	for _, i := range []int{adapter, len(devices) - 2, len(devices) - 1} {
 		devices[i].Attributes["active"] = flag(false)
 	}
+	devices[adapter].Attributes["inactiveReason"] = text("PortDown")
+}
+
+// Serve has a node's driver hand all its adapters out as an extended resource, of which the Node has some healthy units of 8.
+func Serve(s cluster.State, node int, name corev1.ResourceName, healthy int64) {
+	devices, status := s.Slices[2*node].Spec.Devices, &s.Nodes[node].Status
+	for i := range len(devices) - 2 {
+		devices[i].Attributes["extendedResources"] = text(string(name))
+	}
+	status.Capacity = corev1.ResourceList{name: resource.MustParse("8")}
+	status.Allocatable[name] = *resource.NewQuantity(healthy, resource.DecimalSI)
 }
 
 // Held returns a claim, of the name of its one Pod, that holds one of our devices.

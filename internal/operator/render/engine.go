@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	labelRoleType = v1alpha1.DriverName + "/role-type"
+	// LabelRoleType is that by which the Service and the routers find the engines.
+	LabelRoleType = v1alpha1.DriverName + "/role-type"
 	weightsPath   = "/models/weights"
 )
 
@@ -80,8 +81,11 @@ func strategy(given appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
 	return given
 }
 
+// RoleTypeLabel returns the value of LabelRoleType.
+func RoleTypeLabel(t v1alpha1.RoleType) string { return strings.ToLower(string(t)) }
+
 func ofType(t v1alpha1.RoleType) map[string]string {
-	return map[string]string{labelRoleType: strings.ToLower(string(t))}
+	return map[string]string{LabelRoleType: RoleTypeLabel(t)}
 }
 
 // devices gives the Pod its GPUs and its fabric, and returns what of that is claimed.

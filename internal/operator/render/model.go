@@ -59,7 +59,7 @@ func URL(md *v1alpha1.ModelDeployment) string {
 // that of its backendRef, or nil if it has none.
 func Model(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Options) ([]Object, error) {
 	m := newModel(md, binding, options)
-	entry := m.selector(Engine)
+	entry := m.selector(Engine, ofType(v1alpha1.RoleBoth))
 	var objects []Object
 	var mistakes []error
 	for i, role := range m.Roles {

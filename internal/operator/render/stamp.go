@@ -55,7 +55,7 @@ type engineInputs struct {
 // engineInputs takes the spec as its owner wrote it, since the defaults are ours.
 func (m model) engineInputs(role v1alpha1.Role) engineInputs {
 	spec := m.given
-	role.Replicas, role.Strategy = nil, nil
+	role.Replicas, role.Strategy, role.Fabric.OnFailure = nil, nil, ""
 	spec.Roles, spec.Router = []v1alpha1.Role{role}, v1alpha1.Router{}
 	return engineInputs{spec, m.store}
 }

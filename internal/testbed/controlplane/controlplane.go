@@ -19,9 +19,9 @@ func Start(t *testing.T, gates string) apiserver.Server {
 	t.Helper()
 	server := apiserver.Start(t, gates)
 	run(t, server, "kube-scheduler", "--feature-gates="+gates)
-	// Nodes here send no heartbeats, and Pods have no address that a Service could use.
+	// Nodes here send no heartbeats, and nothing reads Endpoints.
 	run(t, server, "kube-controller-manager", "--feature-gates="+gates, "--kube-api-qps=500", "--kube-api-burst=500",
-		"--controllers=*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller")
+		"--controllers=*,-node-lifecycle-controller,-endpoints-controller")
 	return server
 }
 

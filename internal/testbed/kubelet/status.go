@@ -2,7 +2,9 @@ package kubelet
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,7 +27,10 @@ func (w *worker) report(ctx context.Context, state corev1.ContainerState, ready 
 // status gives every container of the Pod one state. Init containers have ended well and said nothing,
 // so no probe is ever taken to have proved a grant.
 func (w *worker) status(state corev1.ContainerState, ready bool) corev1.PodStatus {
-	status := corev1.PodStatus{Phase: corev1.PodRunning}
+	// Nothing listens there. A Pod without an address is in no Service.
+	digest := sha256.Sum256([]byte(w.pod.UID))
+	address := netip.AddrFrom4([4]byte{198, 18, digest[0], digest[1]}).String()
+	status := corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address, PodIPs: []corev1.PodIP{{IP: address}}}
 	if end := state.Terminated; end != nil && w.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 		if status.Phase = corev1.PodFailed; end.ExitCode == 0 {
 			status.Phase = corev1.PodSucceeded

@@ -18,6 +18,12 @@ func (c *Cache) Containerd(ctx context.Context) (string, error) {
 	return c.buildTools(ctx, "containerd", "-tags=no_btrfs,no_devmapper,no_zfs")
 }
 
+// SharedPlugin returns the path of the RDMA shared device plugin, built from hack/tools/sharedplugin.
+func (c *Cache) SharedPlugin(ctx context.Context) (string, error) {
+	dir, err := c.buildTools(ctx, "sharedplugin")
+	return filepath.Join(dir, "k8s-rdma-shared-dp"), err
+}
+
 func (c *Cache) toolModule(name string) string {
 	return filepath.Join(c.Checkout, "hack", "tools", name)
 }

@@ -2,11 +2,23 @@ groups:
   - name: fabric-dra
     rules:
       - alert: FabricAdapterDown
-        expr: fabric_dra_adapter_active == 0
+        expr: fabric_dra_adapter_active == 0 unless fabric_dra_adapter_cordoned
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "Adapter {{ $labels.ibdev }} of {{ $labels.node }} is down or gone, and its groups take no new claims."
+      - alert: FabricAdapterDegraded
+        expr: fabric_dra_adapter_degraded unless ignoring (cause) fabric_dra_adapter_cordoned
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Adapter {{ $labels.ibdev }} of {{ $labels.node }} is degraded by {{ $labels.cause }}; `kubectl fabric doctor` says what to do."
+      - alert: FabricAdapterLeftCordoned
+        expr: fabric_dra_adapter_cordoned
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "Adapter {{ $labels.ibdev }} of {{ $labels.node }} has been cordoned for a day, and its groups take no new claims."
       - alert: FabricLinkFlapping
         expr: increase(fabric_dra_port_link_downs_total[30m]) > 3
         labels: {severity: warning}

@@ -30,6 +30,20 @@ app.kubernetes.io/component: driver
 {{ merge (dict "apiVersion" "fabric-dra.io/v1alpha1" "kind" "DriverConfig") (.Values.driver.config | default dict) | toYaml }}
 {{- end }}
 
+{{/* The extended resources that the driver serves as a device plugin, as JSON: a map from the name to its entry. */}}
+{{- define "fabric-dra.resources" -}}
+{{- $resources := dict }}
+{{- range $i, $entry := (.Values.driver.config | default dict).extendedResources }}
+  {{- if hasKey $resources .name }}
+    {{- fail (printf "driver.config.extendedResources[%d]: an earlier entry is also named %s; remove or rename one" $i .name) }}
+  {{- else if contains "kubernetes.io/" .name }}
+    {{- fail (printf "driver.config.extendedResources[%d]: %s is under kubernetes.io, which Kubernetes keeps for itself; choose another prefix" $i .name) }}
+  {{- end }}
+  {{- $_ := set $resources .name $entry }}
+{{- end }}
+{{- toJson $resources }}
+{{- end }}
+
 {{/* The enabled classes as JSON: a map from the full name to {selectors, config, resource}. */}}
 {{- define "fabric-dra.classes" -}}
 {{- $generated := .Files.Get "generated/selectors.yaml" | fromYaml }}
@@ -40,6 +54,7 @@ app.kubernetes.io/component: driver
   {{- end }}
 {{- end }}
 {{- $values := .Values.classes | default dict }}
+{{- $served := include "fabric-dra.resources" . | fromJson }}
 {{- $classes := dict }}
 {{- range $name := keys $known $values | uniq }}
   {{- $class := get $values $name | default dict }}
@@ -51,7 +66,13 @@ app.kubernetes.io/component: driver
     {{- if not $base }}
       {{- fail (printf "classes.%s: set \"like\" to a built-in class or a group of driver.config: %s" $name (keys $known | sortAlpha | join ", ")) }}
     {{- end }}
-    {{- $_ := set $classes (printf "%s.fabric-dra.io" $name) (dict "selectors" (prepend ($class.selectors | default list) $base) "config" ($class.config | default dict) "resource" ($class.extendedResourceName | default "")) }}
+    {{- $resource := $class.extendedResourceName | default "" }}
+    {{- if and (hasKey $served $resource) (eq $name "node-rdma") (eq $resource "rdma/ib") }}
+      {{- $resource = "" }}
+    {{- else if hasKey $served $resource }}
+      {{- fail (printf "classes.%s.extendedResourceName and driver.config.extendedResources both serve %s; remove one" $name $resource) }}
+    {{- end }}
+    {{- $_ := set $classes (printf "%s.fabric-dra.io" $name) (dict "selectors" (prepend ($class.selectors | default list) $base) "config" ($class.config | default dict) "resource" $resource) }}
   {{- end }}
 {{- end }}
 {{- toJson $classes }}

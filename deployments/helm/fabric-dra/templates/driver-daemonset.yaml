@@ -6,6 +6,7 @@
 {{- $profiles := include "fabric-dra.profiles" . | fromJson }}
 {{- $network := include "fabric-dra.hasNetwork" . }}
 {{- $nri := .Values.paths.nri }}
+{{- $resources := include "fabric-dra.resources" . | fromJson }}
 {{- if and $network (not (and $nri .Values.paths.hook)) }}
   {{- fail "network.enabled and classes with a network need the NRI plugin; set paths.nri and paths.hook, or do without them" }}
 {{- end }}
@@ -126,6 +127,10 @@ spec:
             # The kubelet is told these paths, so they are the host's.
             - {name: plugin, mountPath: {{ toJson $pluginDir }}}
             - {name: registry, mountPath: {{ toJson $registryDir }}}
+            {{- if $resources }}
+            - {name: device-plugins, mountPath: {{ print $kubelet "/device-plugins" | toJson }}}
+            - {name: pod-resources, mountPath: {{ print $kubelet "/pod-resources" | toJson }}, readOnly: true}
+            {{- end }}
             {{- if $nri }}
             - {name: nri, mountPath: /host/nri, readOnly: true}
             {{- end }}
@@ -157,6 +162,12 @@ spec:
         # Never created: if it is missing, paths.kubelet is wrong, and the Pod's events say so.
         - name: registry
           hostPath: {path: {{ toJson $registryDir }}, type: Directory}
+        {{- if $resources }}
+        - name: device-plugins
+          hostPath: {path: {{ .Values.paths.devicePlugins | default "/var/lib/kubelet/device-plugins" | toJson }}, type: Directory}
+        - name: pod-resources
+          hostPath: {path: {{ print $kubelet "/pod-resources" | toJson }}, type: Directory}
+        {{- end }}
         {{- if $nri }}
         # The folder, since a runtime that restarts makes its socket anew.
         - name: nri

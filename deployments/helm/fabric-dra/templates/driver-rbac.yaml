@@ -22,7 +22,7 @@ rules:
   # The policy fabric-dra-own-claims confines this to the devices of one node, as 1.36 does by the second rule.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/driver], resourceNames: [fabric-dra.io], verbs: ["associated-node:patch", "associated-node:update"]}
-  # The Node owns the slices; a namespace's labels open the guarded classes; a Pod tells which containers are init containers.
+  # The Node owns the slices; a namespace's labels open the guarded classes; a Pod tells its init containers, and when it has ended.
   - {apiGroups: [""], resources: [nodes, namespaces, pods], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.fake.profile }}

@@ -31,9 +31,12 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: *manage}
   # What the conditions are made of.
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [get, list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, deviceclasses], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
-  - {apiGroups: [""], resources: [events, nodes], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, deviceclasses, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  # For FabricHealthy and fabric.onFailure. The policy fabric-dra-operator-writes confines the patches.
+  - {apiGroups: [""], resources: [nodes/status, pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

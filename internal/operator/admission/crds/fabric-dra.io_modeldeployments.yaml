@@ -548,6 +548,15 @@ spec:
                           - PCIeRoot
                           - NUMANode
                           type: string
+                        onFailure:
+                          description: |-
+                            What becomes of an engine whose adapter has failed. With Unready, the default, it gets no requests until the link
+                            is back; with Restart it is also replaced; with Ignore it is only reported. A change restarts no Pod.
+                          enum:
+                          - Unready
+                          - Restart
+                          - Ignore
+                          type: string
                       type: object
                     gpus:
                       description: GPUs are those of each of a role's Pods.
@@ -1056,6 +1065,11 @@ spec:
                       type: string
                     name:
                       type: string
+                    outOfService:
+                      description: How many of the replicas get no requests, since
+                        an adapter has failed.
+                      format: int32
+                      type: integer
                     readyReplicas:
                       format: int32
                       type: integer

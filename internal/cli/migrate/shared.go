@@ -1,0 +1,159 @@
+package migrate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+)
+
+// sharedConfig is the config.json of the RDMA shared device plugin.
+type sharedConfig struct {
+	// The driver follows the hardware by itself.
+	PeriodicUpdateInterval int           `json:"periodicUpdateInterval"`
+	ConfigList             []sharedEntry `json:"configList"`
+}
+
+type sharedEntry struct {
+	ResourceName   string   `json:"resourceName"`
+	ResourcePrefix string   `json:"resourcePrefix"`
+	RDMAHCAMax     int      `json:"rdmaHcaMax"`
+	Devices        []string `json:"devices"`
+	Selectors      struct {
+		Vendors   []string `json:"vendors"`
+		DeviceIDs []string `json:"deviceIDs"`
+		Drivers   []string `json:"drivers"`
+		IfNames   []string `json:"ifNames"`
+		LinkTypes []string `json:"linkTypes"`
+	} `json:"selectors"`
+}
+
+// AddFile takes configs of the shared plugin, each by itself or in its ConfigMap. Other objects beside them are passed over.
+func (p *Plan) AddFile(source string, data []byte) error {
+	documents, err := strictyaml.Split(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	before := p.configs
+	for _, document := range documents {
+		for _, d := range append(document.Items(), document) {
+			switch d.Text("kind") {
+			case "":
+				p.addConfig(source, d)
+			case "ConfigMap":
+				var stored struct {
+					Data map[string]string `json:"data"`
+				}
+				d.Decode(&stored) // Its other fields are no mistakes.
+				err = errors.Join(err, p.AddConfigMap(source, &corev1.ConfigMap{Data: stored.Data}))
+			}
+		}
+	}
+	if err == nil && p.configs == before {
+		err = fmt.Errorf("%s has no configList; give the shared plugin's config.json, or its ConfigMap", source)
+	}
+	return err
+}
+
+// AddConfigMap takes the keys that hold a config of the shared plugin.
+func (p *Plan) AddConfigMap(source string, stored *corev1.ConfigMap) (err error) {
+	for _, key := range slices.Sorted(maps.Keys(stored.Data)) {
+		if strings.Contains(strings.ToLower(stored.Data[key]), `"configlist"`) {
+			err = errors.Join(err, p.AddFile(source+", key "+key, []byte(stored.Data[key])))
+		}
+	}
+	return err
+}
+
+func (p *Plan) addConfig(source string, document strictyaml.Document) {
+	var config sharedConfig
+	mistakes := document.Decode(&config)
+	if len(config.ConfigList) == 0 {
+		return
+	}
+	p.configs++
+	for _, mistake := range mistakes {
+		p.leaveOut("%s: %v", source, mistake)
+	}
+	for i, entry := range config.ConfigList {
+		place := fmt.Sprintf("configList[%d]", i)
+		// Without a selector of the wrong type, the others would match more.
+		isMisread := func(mistake error) bool {
+			return strings.HasPrefix(mistake.Error(), place) && !errors.Is(mistake, strictyaml.ErrUnknownField)
+		}
+		if slices.ContainsFunc(mistakes, isMisread) {
+			p.leaveOut("%s: %s (%s): the whole entry, since a field has the wrong type", source, place, entry.name())
+		} else {
+			p.addEntry(fmt.Sprintf("%s: %s (%s)", source, place, entry.name()), entry)
+		}
+	}
+}
+
+func (e sharedEntry) name() string { return cmp.Or(e.ResourcePrefix, "rdma") + "/" + e.ResourceName }
+
+const maxUnits = 10000
+
+func (p *Plan) addEntry(place string, e sharedEntry) {
+	linkTypes, unknown := linkTypesOf(e.Selectors.LinkTypes)
+	tests := slices.Concat(
+		oneOf(v1alpha1.AttributeVendorID, e.Selectors.Vendors), oneOf(v1alpha1.AttributeDeviceID, e.Selectors.DeviceIDs),
+		oneOf(v1alpha1.AttributeDriver, e.Selectors.Drivers), oneOf(v1alpha1.AttributeNetdev, e.Selectors.IfNames),
+		oneOf(v1alpha1.AttributeLinkType, linkTypes))
+	for _, name := range unknown {
+		p.leaveOut("%s: the link type %q, which is neither ether nor infiniband", place, name)
+	}
+	switch name := e.name(); {
+	case len(validation.IsQualifiedName("requests."+name)) > 0 || strings.Contains(name, "kubernetes.io/") || strings.HasPrefix(name, "requests."):
+		p.leaveOut("%s: that is not a name that a device plugin can have", place)
+	case e.RDMAHCAMax < 1:
+		p.leaveOut("%s: its rdmaHcaMax is %d, so it has no units", place, e.RDMAHCAMax)
+	case len(unknown) > 0 && len(linkTypes) == 0:
+		p.leaveOut("%s: no adapter has any of its link types", place)
+	case len(tests) > 0 == (len(e.Devices) > 0):
+		p.leaveOut("%s: it needs either selectors or devices, and the plugin refuses it too", place)
+	default:
+		if e.RDMAHCAMax > maxUnits {
+			p.leaveOut("%s: the units of rdmaHcaMax past the limit of %d", place, maxUnits)
+		}
+		p.add(place, v1alpha1.ExtendedResource{
+			Name: name, Unit: v1alpha1.UnitGroup, Count: new(min(e.RDMAHCAMax, maxUnits)),
+			Selector: strings.Join(append(tests, oneOf(v1alpha1.AttributeNetdev, e.Devices)...), " &&\n"),
+		})
+	}
+}
+
+// linkTypesOf takes the names that netlink has for a netdev's type.
+func linkTypesOf(names []string) (ours, unknown []string) {
+	for _, name := range names {
+		switch name {
+		case "ether":
+			ours = append(ours, string(v1alpha1.LinkRoCE), string(v1alpha1.LinkIWARP))
+		case "infiniband":
+			ours = append(ours, string(v1alpha1.LinkInfiniBand))
+		default:
+			unknown = append(unknown, name)
+		}
+	}
+	return ours, unknown
+}
+
+// oneOf returns no test for no values: the plugin then takes any.
+func oneOf(attribute string, values []string) []string {
+	if len(values) == 0 {
+		return nil
+	}
+	var quoted []string
+	for _, value := range values {
+		quoted = append(quoted, strconv.Quote(value))
+	}
+	return []string{fmt.Sprintf(`device.attributes[%q].?%s.orValue("") in [%s]`, v1alpha1.DriverName, attribute, strings.Join(quoted, ", "))}
+}
