@@ -35,7 +35,7 @@ linters:
             - {pkg: github.com/fabric-dra/fabric-dra/internal/operator, desc: "imports point one way"}
             - {pkg: github.com/fabric-dra/fabric-dra/internal/probe, desc: "imports point one way"}
         pure:
-          files: ["**/deviceclass/*.go", "**/internal/{grant,offer}/*.go", "**/operator/{render,condition,failover}/*.go", "**/internal/{cluster,diagnose}/*.go", "**/cli/{why,audit,doctor,migrate}/*.go", "!**/e2e/**", "!$test"]
+          files: ["**/deviceclass/*.go", "**/internal/{grant,offer}/*.go", "**/operator/{render,condition,failover,rollout,cacheuse}/*.go", "**/internal/{cluster,diagnose}/*.go", "**/cli/{why,audit,doctor,migrate}/*.go", "!**/e2e/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: "values in, values out"}
             - {pkg: os, desc: "values in, values out"}

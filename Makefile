@@ -25,7 +25,7 @@ BENCH_FLAGS ?=
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-all lint verify unit integration e2e e2e-cluster build image generate lab-up lab-down bin/lab bin/e2e.test
-.PHONY: bench bench-lab e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
+.PHONY: addons bench bench-lab e2e-long soak demo-kind e2e-kind bin/toolpath vuln dist e2e-dist go-install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,8 +39,8 @@ demo-kind: bin/e2e.test bin/toolpath ## Print the readings of fake adapters on k
 test: verify lint vuln integration e2e ## Run what CI runs: the checks, tiers 1 and 2, and the core of tier 3
 
 test-all: ## Run every test, on the oldest and the newest Kubernetes
-	$(MAKE) KUBERNETES=1.34 test e2e-long
-	$(MAKE) KUBERNETES=1.37 integration e2e e2e-long
+	$(MAKE) KUBERNETES=1.34 test addons e2e-long
+	$(MAKE) KUBERNETES=1.37 integration addons e2e e2e-long
 
 lint: bin/toolpath ## Run go vet, golangci-lint and shellcheck
 	go vet ./...
@@ -61,6 +61,9 @@ unit: ## Run tier 1: the tests that need no API server
 integration: ## Run tiers 1 and 2, with a real control plane, under the race detector
 	@hack/apt-install.sh gcc libc6-dev
 	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout=30m ./...
+
+addons: ## Run tier 2 with the real LeaderWorkerSet and Kueue
+	FABRIC_ADDONS=1 go test -count=1 -timeout=60m -run=TestWithAddons ./e2e/controlplane
 
 e2e: bin/lab bin/e2e.test ## Run the core of tier 3 in a fresh lab
 	bin/lab run $(LAB_FLAGS) -- bin/e2e.test -test.v -test.timeout=60m -test.run=TestCore

@@ -3,6 +3,7 @@ package driver_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,13 +21,13 @@ func (m *machine) awaitState(want map[string]string) {
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) {
 		for name, flags := range want {
 			require.Contains(t, devices, name)
-			got := ""
+			var got strings.Builder
 			for _, flag := range []resourceapi.QualifiedName{v1alpha1.AttributeActive, v1alpha1.AttributeDegraded, v1alpha1.AttributeCordoned} {
 				if *devices[name].Attributes[flag].BoolValue {
-					got += "+" + string(flag)
+					got.WriteString("+" + string(flag))
 				}
 			}
-			assert.Equal(t, flags, got, name)
+			assert.Equal(t, flags, got.String(), name)
 		}
 	})
 }

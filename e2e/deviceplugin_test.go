@@ -84,7 +84,9 @@ func (m *migration) theDriverTakesOver(w *world, t *testing.T) {
 	require.NoError(t, os.WriteFile(config, []byte(sharedConfig), 0o644))
 	w.Share(t, node, program, config)
 	w.OnHost(t, node, sharedPlugin)
-	stopPlugin := func() { t.Log(w.OnHost(t, node, "kill $(cat /run/shared-dp.pid) || true; tail /var/log/lab/shared-dp.log")) }
+	stopPlugin := func() {
+		t.Log(w.OnHost(t, node, "kill $(cat /run/shared-dp.pid) || true; tail /var/log/lab/shared-dp.log"))
+	}
 	t.Cleanup(stopPlugin)
 	w.AwaitAllocatable(t, node, "rdma/ib", 10)
 	ns.Start(suite.Restarting(suite.Asking(suite.Pod("old", node, suite.Container("main", suite.LookAndStay)), "rdma/ib", 2)))

@@ -18,6 +18,8 @@ import (
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Fabric,type=string,JSONPath=`.status.conditions[?(@.type=="FabricReady")].reason`
 // +kubebuilder:printcolumn:name=InUse,type=string,JSONPath=`.status.conditions[?(@.type=="FabricInUse")].status`
+// +kubebuilder:printcolumn:name=Used,type=string,JSONPath=`.status.used`
+// +kubebuilder:printcolumn:name=Cache,type=string,JSONPath=`.status.conditions[?(@.type=="CacheInUse")].reason`
 // +kubebuilder:printcolumn:name=Leader,type=string,JSONPath=`.status.leaderAddress`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type KVCacheBackend struct {
@@ -138,6 +140,10 @@ type KVCacheBackendStatus struct {
 	WantedMembers int32 `json:"wantedMembers"`
 	// The sum over the ready members.
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
+	// What the leader has allocated of it, rounded up by at most a hundredth of the capacity. It is unset while the leader does not answer.
+	Used *resource.Quantity `json:"used,omitempty"`
+	// How many ModelDeployments are bound.
+	Deployments int32 `json:"deployments,omitempty"`
 	// The first 32 chosen nodes whose member cannot run.
 	// +listType=atomic
 	UnservedNodes []UnservedNode `json:"unservedNodes,omitempty"`

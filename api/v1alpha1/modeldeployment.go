@@ -20,6 +20,7 @@ const AnnotationBackendGeneration = DriverName + "/backend-generation"
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Fabric,type=string,JSONPath=`.status.conditions[?(@.type=="FabricReady")].reason`
 // +kubebuilder:printcolumn:name=InUse,type=string,JSONPath=`.status.conditions[?(@.type=="FabricInUse")].status`
+// +kubebuilder:printcolumn:name=Cache,type=string,JSONPath=`.status.conditions[?(@.type=="CacheInUse")].status`,priority=1
 // +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.status.url`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type ModelDeployment struct {
@@ -177,10 +178,16 @@ type Role struct {
 	Name string `json:"name"`
 	// Both by default.
 	Type RoleType `json:"type,omitempty"`
-	// If unset, the role starts with one, and an autoscaler may scale its Deployment.
+	// If unset, the role starts with one, and an autoscaler may scale its Deployment or LeaderWorkerSet.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
+	// The Pods of one replica, 1 by default. With more, the role is a LeaderWorkerSet, and the model is split over all their GPUs.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=256
+	Size int32 `json:"size,omitempty"`
+	// +optional
+	Topology RoleTopology `json:"topology,omitzero"`
 	// As in a Deployment. By default a quarter of the Pods are replaced at a time, and none is added, so no spare GPU is needed.
 	// +kubebuilder:validation:XValidation:rule=`!self.?rollingUpdate.?maxSurge.hasValue() || (type(self.rollingUpdate.maxSurge) == int ? self.rollingUpdate.maxSurge >= 0 && self.rollingUpdate.maxSurge < 1000000 : self.rollingUpdate.maxSurge.endsWith("%"))`,message="it must be a number of Pods or a percentage",fieldPath=".rollingUpdate.maxSurge"
 	// +kubebuilder:validation:XValidation:rule=`!self.?rollingUpdate.?maxUnavailable.hasValue() || (type(self.rollingUpdate.maxUnavailable) == int ? self.rollingUpdate.maxUnavailable >= 0 && self.rollingUpdate.maxUnavailable < 1000000 : self.rollingUpdate.maxUnavailable.endsWith("%"))`,message="it must be a number of Pods or a percentage",fieldPath=".rollingUpdate.maxUnavailable"
@@ -191,6 +198,14 @@ type Role struct {
 	HostNetwork bool       `json:"hostNetwork,omitempty"`
 
 	Workload `json:",inline"`
+}
+
+// RoleTopology says where the Pods of one replica run.
+type RoleTopology struct {
+	// A node label, such as topology.k8s.aws/network-node-layer-3. All Pods of a replica run on nodes with one value of it.
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`
+	RequiredLevel string `json:"requiredLevel,omitempty"`
 }
 
 // GPUs are those of each of a role's Pods.
@@ -272,6 +287,9 @@ type Transfer struct {
 	Zone Zone `json:"zone,omitempty"`
 	// Where engines find each other; by default 5600 for vLLM and 8998 for SGLang.
 	Port Port `json:"port,omitempty"`
+	// Your word that each RDMA adapter can reach every other, and not only those of its own rail. Without it, alignWith
+	// has no effect on the role that takes transfers, or on one whose size is above 1.
+	CrossRail bool `json:"crossRail,omitempty"`
 }
 
 // Router pairs Prefill and Decode engines.
@@ -313,13 +331,15 @@ type Binding struct {
 	ObservedGeneration int64 `json:"observedGeneration"`
 }
 
-// RoleStatus is the state of a role's Deployment.
+// RoleStatus is the state of a role.
 type RoleStatus struct {
 	Name string `json:"name"`
-	// What an autoscaler names.
-	Deployment    string `json:"deployment"`
-	Replicas      int32  `json:"replicas"`
-	ReadyReplicas int32  `json:"readyReplicas"`
+	// What an autoscaler names, for a role of size 1.
+	Deployment string `json:"deployment,omitempty"`
+	// What an autoscaler names, for a larger one.
+	LeaderWorkerSet string `json:"leaderWorkerSet,omitempty"`
+	Replicas        int32  `json:"replicas"`
+	ReadyReplicas   int32  `json:"readyReplicas"`
 	// How many of the replicas get no requests, since an adapter has failed.
 	OutOfService int32 `json:"outOfService,omitempty"`
 }

@@ -95,7 +95,10 @@ const (
 	ConditionFabricReady = "FabricReady"
 	// ConditionFabricInUse is False when a member or engine has been Ready for a while, and holds no verbs object.
 	ConditionFabricInUse = "FabricInUse"
-	// ConditionUpToDate is False when the operator would now render other Pods, and waits for AnnotationUpdateTo.
+	// ConditionCacheInUse is what the store's leader has counted of writes.
+	ConditionCacheInUse = "CacheInUse"
+	// ConditionUpToDate is False when the operator would now render other Pods and waits for AnnotationUpdateTo, and
+	// while Prefill and Decode engines go to a new revision.
 	ConditionUpToDate = "UpToDate"
 	// ConditionNetworkPolicyReady is on a backend, and False where its NetworkPolicy leaves a port open to every Pod.
 	ConditionNetworkPolicyReady = "NetworkPolicyReady"

@@ -203,6 +203,11 @@ func (in *KVCacheBackendStatus) DeepCopyInto(out *KVCacheBackendStatus) {
 		x := (*in).DeepCopy()
 		*out = &x
 	}
+	if in.Used != nil {
+		in, out := &in.Used, &out.Used
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	if in.UnservedNodes != nil {
 		in, out := &in.UnservedNodes, &out.UnservedNodes
 		*out = make([]UnservedNode, len(*in))
@@ -469,6 +474,7 @@ func (in *Role) DeepCopyInto(out *Role) {
 		*out = new(int32)
 		**out = **in
 	}
+	out.Topology = in.Topology
 	if in.Strategy != nil {
 		in, out := &in.Strategy, &out.Strategy
 		*out = new(appsv1.DeploymentStrategy)

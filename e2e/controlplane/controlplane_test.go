@@ -29,12 +29,12 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
-// The stand-in has no NRI, and only labelled nodes are fake.
+// The stand-in has no NRI, nothing listens at its Pods' addresses, and only labelled nodes are fake.
 const values = `
 paths: {nri: ""}
 fake: {profile: none, schedulingOnly: true}
 admission: {requireNamespaceLabel: true}
-operator: {nodeSelector: {kubernetes.io/hostname: system}}
+operator: {nodeSelector: {kubernetes.io/hostname: system}, cacheInterval: 0s}
 classes:
   small: {like: node-rdma, config: {memlock: 64Mi}}
   managed: {like: node-rdma, config: {management: [umad]}}
@@ -69,14 +69,17 @@ func TestWithDefaultGates(t *testing.T) {
 	c := start(t, func(tools.Kubernetes) []string { return nil })
 	isOld := !c.Version.AtLeast("1.36")
 	c.sideBySide(t, map[string]func(*cluster, *testing.T){
-		"one holder":       (*cluster).adaptersAreNotShared,
-		"a slow rail":      (*cluster).aClaimAvoidsASlowRail,
-		"a drain":          (*cluster).anAdapterIsDrained,
-		"a failed engine":  (*cluster).aFailedEngineLeavesItsService,
-		"a failed decode":  (*cluster).aFailedDecodeIsReplaced,
-		"no spare GPU":     (*cluster).enginesRollAndDrainWithNoSpareGPU,
-		"a shared group":   func(c *cluster, t *testing.T) { c.twoPodsHoldTheGroup(t, isOld) },
-		"a port goes down": (*cluster).aClaimWaitsForBrokenHardware,
+		"one holder":                (*cluster).adaptersAreNotShared,
+		"a slow rail":               (*cluster).aClaimAvoidsASlowRail,
+		"a drain":                   (*cluster).anAdapterIsDrained,
+		"a failed engine":           (*cluster).aFailedEngineLeavesItsService,
+		"a failed decode":           (*cluster).aFailedDecodeIsReplaced,
+		"no spare GPU":              (*cluster).enginesRollAndDrainWithNoSpareGPU,
+		"a new revision":            func(c *cluster, t *testing.T) { c.aPairServesThroughout(t, 1) },
+		"no room for two":           (*cluster).aLonePairRollsWithNoSpareGPU,
+		"a lone pair under a quota": (*cluster).aLonePairRollsWithinItsQuota,
+		"a shared group":            func(c *cluster, t *testing.T) { c.twoPodsHoldTheGroup(t, isOld) },
+		"a port goes down":          (*cluster).aClaimWaitsForBrokenHardware,
 		"extended resource": func(c *cluster, t *testing.T) {
 			if isOld {
 				c.anUnchangedPodGetsOnlyCapacity(t)

@@ -20,11 +20,7 @@ import (
 
 func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
 	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
-	setGPUs := func(count int) {
-		c.MustKubectl(t, "patch", "node", n.Name, "--subresource=status", "--patch",
-			fmt.Sprintf(`{"status": {"capacity": {"example.com/gpu": "%d"}, "allocatable": {"example.com/gpu": "%[1]d"}}}`, count))
-	}
-	setGPUs(2)
+	c.setGPUs(t, n, 2)
 	ns.DeleteLater("mdep/chat")
 	for _, arg := range []string{"--first", "--second"} {
 		ns.MustApply(suite.Model("chat", "vLLM", "",
@@ -51,23 +47,41 @@ func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
 		}
 	}
 	// These Pods would tolerate a cordon.
-	setGPUs(1)
+	c.setGPUs(t, n, 1)
 	suite.Await(t, "the first engine to be evicted", evict(0))
-	var waiting string
-	suite.Await(t, "its replacement to find no node", func(context.Context) error {
+	waiting := c.awaitUnscheduled(t, ns, 1)
+	assert.ErrorContains(t, evict(1)(t.Context()), "disruption budget")
+	c.backdate(t, ns, waiting)
+	suite.Await(t, "the second engine to be evicted", evict(1))
+}
+
+func (c *cluster) setGPUs(t *testing.T, n node, count int) {
+	c.MustKubectl(t, "patch", "node", n.Name, "--subresource=status", "--patch",
+		fmt.Sprintf(`{"status": {"capacity": {"example.com/gpu": "%d"}, "allocatable": {"example.com/gpu": "%[1]d"}}}`, count))
+}
+
+func (c *cluster) awaitUnscheduled(t *testing.T, ns *suite.Namespace, count int) (waiting []string) {
+	suite.Await(t, fmt.Sprint(count, " Pods to find no node"), func(context.Context) error {
+		waiting = nil
 		for _, pod := range c.Pods(t, ns.Name, "") {
 			if pod.Spec.NodeName == "" && len(pod.Status.Conditions) > 0 {
-				waiting = pod.Name
-				return nil
+				waiting = append(waiting, pod.Name)
 			}
 		}
-		return errors.New("no Pod waits")
+		if len(waiting) != count {
+			return fmt.Errorf("these wait: %v", waiting)
+		}
+		return nil
 	})
-	assert.ErrorContains(t, evict(1)(t.Context()), "disruption budget")
+	return waiting
+}
 
+// backdate makes Pods seem to have waited for a node for an hour.
+func (c *cluster) backdate(t *testing.T, ns *suite.Namespace, pods []string) {
 	longAgo := time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)
-	_, err := pods.Patch(t.Context(), waiting, types.StrategicMergePatchType,
-		fmt.Appendf(nil, `{"status": {"conditions": [{"type": "PodScheduled", "lastTransitionTime": %q}]}}`, longAgo), metav1.PatchOptions{}, "status")
-	require.NoError(t, err)
-	suite.Await(t, "the second engine to be evicted", evict(1))
+	for _, name := range pods {
+		_, err := c.Client.CoreV1().Pods(ns.Name).Patch(t.Context(), name, types.StrategicMergePatchType,
+			fmt.Appendf(nil, `{"status": {"conditions": [{"type": "PodScheduled", "lastTransitionTime": %q}]}}`, longAgo), metav1.PatchOptions{}, "status")
+		require.NoError(t, err)
+	}
 }

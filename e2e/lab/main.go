@@ -75,6 +75,9 @@ func run() error {
 		ValidArgs: []string{"on", "off"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(_ *cobra.Command, args []string) error { return lab.SetGates(ctx, args[0] == "on") },
 	}, &cobra.Command{
+		Use: "beside -- CONTROLLER ARGS...", Short: "Run a controller beside the API server; it is given --kubeconfig", Args: cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return lab.Beside(ctx, args) },
+	}, &cobra.Command{
 		Use: "exec NODE SCRIPT", Short: "Run a shell script as root on node-1 or node-2", Args: cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, args []string) error {
 			out, err := lab.Exec(ctx, args[0], args[1])

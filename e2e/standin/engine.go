@@ -21,38 +21,54 @@ import (
 type engine struct {
 	model
 
-	store *store
+	replica replica
+	store   *store
 	// direct is the leg from prefill to decode, and address where this side takes transfers.
 	direct  *transport
 	address string
 }
 
+// decoder is where a decode takes transfers, and what it would answer with.
+type decoder struct{ Address, Weights string }
+
 type completion struct {
 	// Decode is set by the router, in its request to prefill.
-	Decode string `json:"decode"`
-	Prompt string `json:"prompt"`
+	Decode decoder `json:"decode"`
+	Prompt string  `json:"prompt"`
 	// Seconds is how long the answer takes.
 	Seconds float64 `json:"seconds"`
 }
 
 // serve gives the requests that run at SIGTERM some time to finish.
 func (e *engine) serve(f flags, drain time.Duration) error {
+	if e.replica.rank > 0 {
+		return e.replica.work()
+	}
+	collect, err := e.replica.gather()
+	if err != nil {
+		return err
+	}
 	drainTime.Store(int64(drain))
 	mux := http.NewServeMux()
-	mux.Handle("POST /address", handle(func(context.Context, struct{}) (string, error) { return e.address, nil }))
-	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) (made []transfer, _ error) {
+	mux.Handle("POST /address", handle(func(context.Context, struct{}) (decoder, error) { return decoder{e.address, e.weights}, nil }))
+	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) ([]transfer, error) {
 		log.Print("a request has begun")
 		time.Sleep(time.Duration(c.Seconds * float64(time.Second)))
+		made, err := collect(ctx)
+		if err != nil {
+			return nil, err
+		}
 		if e.store != nil {
 			done, err := e.throughStore(ctx, c.Prompt)
 			if made = append(made, done); err != nil {
 				return nil, err
 			}
 		}
-		if c.Decode == "" || e.direct == nil {
+		if c.Decode.Address == "" || e.direct == nil {
 			return made, nil
 		}
-		done, err := e.direct.send(ctx, "direct", c.Decode, block{})
+		// Like NIXL, it does not compare the weights.
+		done, err := e.direct.send(ctx, "direct", c.Decode.Address, block{Value: e.weights + " to " + c.Decode.Weights})
 		return append(made, done), err
 	}))
 	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "8000")), mux)
@@ -84,14 +100,15 @@ type kvTransferConfig struct {
 }
 
 func decodeStrictly[T any](data []byte) (value T, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return value, decoder.Decode(&value)
+	strict := json.NewDecoder(bytes.NewReader(data))
+	strict.DisallowUnknownFields()
+	return value, strict.Decode(&value)
 }
 
 func vllm(location string, args []string) error {
 	f, err := parseFlags(args, "served-model-name", "host", "port", "revision", "kv-cache-dtype", "kv-transfer-config",
-		"tensor-parallel-size", "shutdown-timeout")
+		"tensor-parallel-size", "pipeline-parallel-size", "shutdown-timeout", "api-server-count",
+		"nnodes", "node-rank", "master-addr", "master-port", "distributed-executor-backend", "headless")
 	if err != nil {
 		return err
 	}
@@ -101,6 +118,9 @@ func vllm(location string, args []string) error {
 		return err
 	}
 	e := new(engine)
+	if e.replica, err = vllmReplica(f); err != nil {
+		return err
+	}
 	if e.model, err = loadModel(location, f); err != nil {
 		return err
 	}
@@ -163,13 +183,16 @@ func storeFromFile(path string) (*store, error) {
 
 func sglang(args []string) error {
 	f, err := parseFlags(args, "model-path", "served-model-name", "host", "port", "revision", "kv-cache-dtype", "page-size",
-		"tensor-parallel-size", "hicache-size",
+		"tensor-parallel-size", "pipeline-parallel-size", "hicache-size", "nnodes", "node-rank", "dist-init-addr",
 		"enable-hierarchical-cache", "hicache-storage-backend", "hicache-storage-backend-extra-config",
 		"disaggregation-mode", "disaggregation-transfer-backend", "disaggregation-bootstrap-port")
 	if err != nil {
 		return err
 	}
 	e := new(engine)
+	if e.replica, err = sglangReplica(f); err != nil {
+		return err
+	}
 	if e.model, err = loadModel(f.or("model-path", ""), f); err != nil {
 		return err
 	}

@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +24,7 @@ func leader(args []string) error {
 	}
 	var mu sync.Mutex
 	var keys table
+	var ended, revoked atomic.Int64
 	seen := map[string]time.Time{}
 	rpc, admin := http.NewServeMux(), http.NewServeMux()
 	// A member names itself; everybody learns who is there.
@@ -39,8 +42,14 @@ func leader(args []string) error {
 	}))
 	rpc.Handle("POST /place", handle(func(_ context.Context, p placement) (struct{}, error) {
 		keys.set(p.Key, p.Member)
+		ended.Add(1)
 		return struct{}{}, nil
 	}))
+	rpc.Handle("POST /revoke", handle(func(context.Context, struct{}) (int64, error) { return revoked.Add(1), nil }))
+	admin.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "master_allocated_bytes %d\nmaster_put_end_requests_total %d\nmaster_put_revoke_requests_total %d\n",
+			ended.Load()*messageBytes, ended.Load(), revoked.Load())
+	})
 	rpc.Handle("POST /find", handle(keys.get))
 	admin.HandleFunc("GET /get_all_segments", func(http.ResponseWriter, *http.Request) {})
 	go func() { log.Fatal(serve(":"+f.or("rpc_port", "50051"), rpc)) }()

@@ -36,18 +36,18 @@ func router(args []string, mode string) error {
 			return nil, err
 		}
 		port := f.or("service-discovery-port", "80")
-		address, err := post[string](ctx, net.JoinHostPort(decode, port), "/address", struct{}{})
+		to, err := post[decoder](ctx, net.JoinHostPort(decode, port), "/address", struct{}{})
 		if err != nil {
 			return nil, err
 		}
 		switch {
 		// Like the real one, it then serves without transferring.
 		case f.or("kv-connector", "nixl") != "nixl":
-			address = ""
-		case strings.HasPrefix(address, ":"):
-			address = decode + address
+			to.Address = ""
+		case strings.HasPrefix(to.Address, ":"):
+			to.Address = decode + to.Address
 		}
-		return post[[]transfer](ctx, net.JoinHostPort(prefill, port), "/v1/completions", completion{Decode: address, Prompt: c.Prompt})
+		return post[[]transfer](ctx, net.JoinHostPort(prefill, port), "/v1/completions", completion{Decode: to, Prompt: c.Prompt})
 	}))
 	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "30000")), mux)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -47,11 +48,16 @@ type process struct {
 	log     *bufio.Scanner
 }
 
-func startProcess(t *testing.T, port int, line []string, env ...string) process {
+func command(t *testing.T, line []string, env ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), self)
 	cmd.Args, cmd.Env = line, append([]string{"STANDIN_MAIN=1"}, env...)
+	return cmd
+}
+
+func startProcess(t *testing.T, port int, line []string, env ...string) process {
+	cmd := command(t, line, env...)
 	said, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -166,4 +172,42 @@ func TestAnEngineFinishesItsRequestsBeforeItLeaves(t *testing.T) {
 	}()
 	assert.Equal(t, "store", engine.complete(t, completion{Seconds: 1}).Leg)
 	assert.NoError(t, engine.Wait())
+}
+
+func TestThePodsOfAReplicaMeet(t *testing.T) {
+	for _, engine := range []v1alpha1.EngineType{v1alpha1.EngineVLLM, v1alpha1.EngineSGLang} {
+		port, rendezvous := freePort(t), fmt.Sprint(freePort(t))
+		md := new(v1alpha1.ModelDeployment)
+		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil,
+			`{metadata: {name: a}, spec: {model: {name: m}, engine: {type: %s, image: e, port: %d}, roles: [{name: a, size: 2}]}}`, engine, port), md))
+		objects, err := render.Model(md, nil, render.Options{})
+		require.NoError(t, err)
+		pods := objects[0].(*lws.LeaderWorkerSet).Spec.LeaderWorkerTemplate
+		lineOf := func(pod *corev1.PodTemplateSpec, index string) []string {
+			line, _ := onHost(pod.Spec.Containers[0], "")
+			filled := strings.NewReplacer("$(LWS_WORKER_INDEX)", index, "$(LWS_LEADER_ADDRESS)", "127.0.0.1", "29501", rendezvous, ":20000", ":"+rendezvous)
+			for i := range line {
+				line[i] = filled.Replace(line[i])
+			}
+			return line
+		}
+		refused := func(want string, line []string, env ...string) {
+			said, err := command(t, line, env...).CombinedOutput()
+			require.Error(t, err)
+			assert.Contains(t, string(said), want)
+		}
+		refused("invalid int value", lineOf(&pods.WorkerTemplate, "$(LWS_WORKER_INDEX)"))
+		refused("no rank 2", lineOf(&pods.WorkerTemplate, "2"))
+		refused("does not divide", append(lineOf(&pods.WorkerTemplate, "1"), "--tensor-parallel-size", "3"))
+		refused("network IB not found", lineOf(&pods.WorkerTemplate, "1"), "NCCL_NET=IB", "NCCL_IB_HCA==none")
+		if engine == v1alpha1.EngineVLLM {
+			refused("headless", lineOf(pods.LeaderTemplate, "1"))
+		}
+
+		worker := command(t, lineOf(&pods.WorkerTemplate, "1"), "NCCL_IB_HCA==none")
+		require.NoError(t, worker.Start())
+		t.Cleanup(func() { _ = worker.Wait() })
+		made := startProcess(t, port, lineOf(pods.LeaderTemplate, "0"), "NCCL_IB_HCA==none").complete(t, completion{})
+		assert.Equal(t, "collective over tcp", made.Leg+" over "+made.Transport)
+	}
 }

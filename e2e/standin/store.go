@@ -57,6 +57,8 @@ func (s *store) put(ctx context.Context, b block) (transfer, error) {
 		done, err := s.send(ctx, "store", member, b)
 		if err == nil {
 			_, err = post[struct{}](ctx, s.leader, "/place", placement{b.Key, member})
+		} else {
+			_, _ = post[int](ctx, s.leader, "/revoke", struct{}{})
 		}
 		return done, err
 	}

@@ -3,8 +3,8 @@ package checkdocs
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,22 +64,24 @@ func startCluster(t *testing.T) cluster {
 	return c
 }
 
-// foreignCRDs downloads the modules that hack/tools/crds pins, and returns the files of their CRDs.
+// foreignCRDs downloads the modules that hack/tools/addons pins, and returns the files of their CRDs.
 func foreignCRDs(t *testing.T) (paths []string) {
+	cache, err := tools.Open(io.Discard)
+	require.NoError(t, err)
 	for module, files := range map[string][]string{
 		"github.com/kubeflow/mpi-operator": {"manifests/base/kubeflow.org_mpijobs.yaml"},
 		"sigs.k8s.io/lws":                  {"config/crd/bases/leaderworkerset.x-k8s.io_leaderworkersets.yaml"},
 		"sigs.k8s.io/kueue": {
 			"config/components/crd/bases/kueue.x-k8s.io_clusterqueues.yaml",
+			"config/components/crd/bases/kueue.x-k8s.io_localqueues.yaml",
 			"config/components/crd/bases/kueue.x-k8s.io_resourceflavors.yaml",
+			"config/components/crd/bases/kueue.x-k8s.io_topologies.yaml",
 		},
 	} {
-		out, err := tools.Command(t.Context(), "go", "-C", filepath.Join(checkout, "hack/tools/crds"), "mod", "download", "-json", module).Output()
-		require.NoError(t, err, "download %s: %s", module, out)
-		var download struct{ Dir string }
-		require.NoError(t, json.Unmarshal(out, &download))
+		dir, err := cache.Source(t.Context(), "addons", module)
+		require.NoError(t, err)
 		for _, file := range files {
-			paths = append(paths, filepath.Join(download.Dir, file))
+			paths = append(paths, filepath.Join(dir, file))
 		}
 	}
 	return paths

@@ -50,11 +50,14 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 		if d.IsPart() && len(d.Holders) == 0 && !c.wide() {
 			continue
 		}
-		adapters, numa := d.IBDev, ""
-		if d.Type == v1alpha1.TypeGroup {
+		var adapters, numa string
+		switch d.Type {
+		case v1alpha1.TypeGroup:
 			adapters = fmt.Sprint("group of ", d.Adapters)
-		} else if d.Type == cluster.TypeExtendedResource {
+		case cluster.TypeExtendedResource:
 			adapters = fmt.Sprint("units of ", d.Adapters)
+		case v1alpha1.TypeAdapter:
+			adapters = d.IBDev
 		}
 		if d.NUMANode != nil {
 			numa = fmt.Sprint(*d.NUMANode)

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
@@ -97,7 +99,33 @@ func (c *Client) verdict(ctx context.Context, resource, name string) (diagnose.V
 	if err != nil {
 		return diagnose.Verdict{}, fmt.Errorf("in namespace %s: %w", c.namespace, err)
 	}
-	return c.podVerdict(ctx, pod, c.scheduler(ctx))
+	scheduler := c.scheduler(ctx)
+	v, err := c.podVerdict(ctx, pod, scheduler)
+	if err != nil || v.Reason.Faulty() || pod.Labels[lws.GroupIndexLabelKey] == "" {
+		return v, err
+	}
+	// A Pod that seems well may be waiting for another of its replica.
+	replica := labels.Set{lws.SetNameLabelKey: pod.Labels[lws.SetNameLabelKey], lws.GroupIndexLabelKey: pod.Labels[lws.GroupIndexLabelKey]}
+	others, err := c.podVerdicts(ctx, pod.Namespace, replica.String(), scheduler)
+	return why.WithReplica(v, others), err
+}
+
+// podVerdicts leaves out the Pods that are terminating or have ended.
+func (c *Client) podVerdicts(
+	ctx context.Context, namespace, selector string, scheduler func() (*diagnose.Scheduler, error),
+) (verdicts []diagnose.Verdict, err error) {
+	pods, err := all[corev1.Pod](ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: selector})
+	for i := range pods {
+		if pods[i].DeletionTimestamp != nil || podstate.HasEnded(&pods[i]) {
+			continue
+		}
+		v, err := c.podVerdict(ctx, &pods[i], scheduler)
+		if err != nil {
+			return nil, err
+		}
+		verdicts = append(verdicts, v)
+	}
+	return verdicts, err
 }
 
 // scheduler reads the whole cluster when it is first called.
@@ -171,20 +199,7 @@ func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v dia
 		label, component = v1alpha1.LabelBackend, render.Member
 	}
 	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", label, render.Name(name), render.LabelComponent, component, render.LabelManagedBy, render.Manager)
-	workers, err := all[corev1.Pod](ctx, c.api.CoreV1().Pods(object.Namespace).List, metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
-		return v, err
-	}
 	owner := why.Owner{Object: object.Kind + " " + strings.TrimPrefix(object.Namespace+"/"+name, "/"), Generation: object.Generation, Conditions: object.Status.Conditions}
-	scheduler := c.scheduler(ctx)
-	for i, pod := range workers {
-		if pod.DeletionTimestamp != nil || podstate.HasEnded(&workers[i]) {
-			continue
-		}
-		if v, err = c.podVerdict(ctx, &workers[i], scheduler); err != nil {
-			return v, err
-		}
-		owner.Pods = append(owner.Pods, v)
-	}
-	return owner.Judge(), nil
+	owner.Pods, err = c.podVerdicts(ctx, object.Namespace, selector, c.scheduler(ctx))
+	return owner.Judge(), err
 }

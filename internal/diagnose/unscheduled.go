@@ -49,6 +49,9 @@ func (p Pod) unscheduled() *Verdict {
 			Advise("replace spec.nodeName with a nodeSelector on %s", corev1.LabelHostname)
 	case p.Spec.NodeName != "":
 		return nil
+	case slices.Contains(gates, "kueue.x-k8s.io/admission"):
+		return New(WaitingForQuota, Other, "Kueue has not admitted its replica from the queue %q", p.Labels[render.LabelQueue]).
+			Advise("wait, or see what is lacking with `kubectl describe workloads --namespace %s`", p.Namespace)
 	case len(gates) > 0:
 		return New(Waiting, Other, "the Pod is held at the scheduling gate %s", strings.Join(gates, ", ")).
 			Advise("look at whatever set the gate, such as a queue")

@@ -22,6 +22,7 @@ const (
 	PodsRefused       Reason = "PodsRefused"
 	ClaimMissing      Reason = "ClaimMissing"
 	NoSuchClass       Reason = "NoSuchClass"
+	WaitingForQuota   Reason = "WaitingForQuota"
 	// NoDeviceFree is all that the scheduler tells. A search makes it one of the next seven.
 	NoDeviceFree    Reason = "NoDeviceFree"
 	NoDeviceMatches Reason = "NoDeviceMatches"

@@ -75,6 +75,13 @@ func (o *operator) apply(ctx context.Context, owner client.Object, objects []ren
 
 func (o *operator) send(ctx context.Context, desired *unstructured.Unstructured, options ...client.ApplyOption) error {
 	err := o.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(desired.DeepCopy()), append(options, client.FieldOwner(render.Manager), client.ForceOwnership)...)
+	// Its CRD has been removed.
+	if desired.GetKind() == "LeaderWorkerSet" && apierrors.IsNotFound(err) {
+		return noLeaderWorkerSet()
+	}
+	if err != nil && strings.Contains(err.Error(), "kb.io") && strings.Contains(err.Error(), "field is immutable") {
+		err = fmt.Errorf("%w; Kueue lets no running replica change its queue or what it asks for; delete this object, and it is made anew", err)
+	}
 	// Fields that do not fit an object's schema, such as two ports of one number, come back as an internal error.
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || err != nil && strings.Contains(err.Error(), "typed patch object") {
 		return &admission.Refusal{Reason: reasonApplyFailed, Message: fmt.Sprintf("%s %s: %v", desired.GetKind(), desired.GetName(), err)}

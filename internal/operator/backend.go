@@ -60,7 +60,9 @@ func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBacken
 
 	before := backend.DeepCopy()
 	r.describe(backend, &seen, refusal)
-	now := append(conditions(seen, refusal), waiting.condition(backend, backend.Status.Conditions, seen, refusal), networkPolicyReady(backend.Spec, clients, refusal))
+	backend.Status.Deployments = int32(len(bound))
+	now := append(conditions(seen, refusal), r.leaders.describe(backend),
+		waiting.condition(backend, backend.Status.Conditions, seen, refusal), networkPolicyReady(backend.Spec, clients, refusal))
 	if deleting {
 		now = append(now, falseCondition(conditionDeletable, &admission.Refusal{Reason: "StillBound", Message: fmt.Sprintf(
 			"the deletion waits for %d ModelDeployments; delete them, or bind them elsewhere: %s", len(bound), listed(bound))}))
@@ -121,7 +123,10 @@ func rollPastUnservedNodes(rendered []render.Object, seen observed) {
 }
 
 func (r backends) describe(backend *v1alpha1.KVCacheBackend, seen *observed, refusal *admission.Refusal) {
-	status := v1alpha1.KVCacheBackendStatus{LeaderAddress: backend.Status.LeaderAddress, Transport: backend.Status.Transport, Conditions: backend.Status.Conditions}
+	status := v1alpha1.KVCacheBackendStatus{
+		LeaderAddress: backend.Status.LeaderAddress, Transport: backend.Status.Transport,
+		Used: backend.Status.Used, Conditions: backend.Status.Conditions,
+	}
 	if refusal == nil {
 		store := render.Store(backend, r.options)
 		status.LeaderAddress, status.Transport = store.Address, store.Transport

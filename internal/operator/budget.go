@@ -37,7 +37,7 @@ func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered
 	for _, object := range rendered {
 		if budget, ok := object.(*policyv1.PodDisruptionBudget); ok {
 			// Kubernetes never evicts a Pod that has two budgets.
-			if hasBudget(others, budget.Name, podLabels(rendered, budget.Name)) {
+			if hasBudget(others, budget.Name, render.Template(workloadNamed(rendered, budget.Name)).Labels) {
 				continue
 			}
 			stuck, wait := stuckPods(budget, seen)
@@ -52,9 +52,7 @@ func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered
 func (r models) keepBudgets(ctx context.Context, owner client.Object, seen observed) (time.Duration, error) {
 	var running []render.Object
 	for _, w := range seen.workloads {
-		if deployment, ok := w.Object.(*appsv1.Deployment); ok {
-			running = append(running, deployment, render.DisruptionBudget(deployment))
-		}
+		running = append(running, w.Object, render.DisruptionBudget(w.Object))
 	}
 	adjusted, recheck, err := r.adjustBudgets(ctx, owner, running, seen)
 	if err != nil {
@@ -63,15 +61,6 @@ func (r models) keepBudgets(ctx context.Context, owner client.Object, seen obser
 	budgets := slices.DeleteFunc(adjusted, func(object render.Object) bool { return render.Template(object) != nil })
 	_, err = r.converge(ctx, owner, []client.Object{&policyv1.PodDisruptionBudget{}}, budgets, seen)
 	return recheck, err
-}
-
-func podLabels(rendered []render.Object, workload string) labels.Set {
-	for _, object := range rendered {
-		if template := render.Template(object); template != nil && object.GetName() == workload {
-			return template.Labels
-		}
-	}
-	return nil
 }
 
 func hasBudget(budgets []policyv1.PodDisruptionBudget, name string, pod labels.Set) bool {
@@ -97,9 +86,9 @@ func stuckPods(budget *policyv1.PodDisruptionBudget, seen observed) (stuck int, 
 		}
 		existing++
 		if e.Spec.NodeName == "" {
-			count(1, since(e.Pod, corev1.PodScheduled), schedulingPatience)
+			count(1, podstate.Since(e.Pod, corev1.PodScheduled), schedulingPatience)
 		} else if !podstate.IsReady(e.Pod) {
-			count(1, since(e.Pod, corev1.PodReady), startPatience)
+			count(1, podstate.Since(e.Pod, corev1.PodReady), startPatience)
 		}
 	}
 	// Pods that cannot even be made, as under a quota.
@@ -115,20 +104,12 @@ func stuckPods(budget *policyv1.PodDisruptionBudget, seen observed) (stuck int, 
 	return stuck, recheck
 }
 
-// since is when a condition last changed, or when the Pod was made.
-func since(pod *corev1.Pod, condition corev1.PodConditionType) metav1.Time {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == condition && !c.LastTransitionTime.IsZero() {
-			return c.LastTransitionTime
+// sooner takes 0 for never.
+func sooner(pauses ...time.Duration) (soonest time.Duration) {
+	for _, pause := range pauses {
+		if soonest == 0 || pause > 0 && pause < soonest {
+			soonest = pause
 		}
 	}
-	return pod.CreationTimestamp
-}
-
-// sooner takes 0 for never.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return max(a, b)
-	}
-	return min(a, b)
+	return soonest
 }

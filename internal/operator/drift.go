@@ -82,7 +82,8 @@ func intruders(live client.Object) sets.Set[string] {
 // hasEditedTemplate tells whether an intruder has set something in a workload's Pod spec.
 func hasEditedTemplate(live client.Object) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager != render.Manager && fieldsOf(entry)["f:spec"]["f:template"]["f:spec"] != nil
+		spec := fieldsOf(entry)["f:spec"]
+		return entry.Manager != render.Manager && (spec["f:template"]["f:spec"] != nil || spec["f:leaderWorkerTemplate"] != nil)
 	})
 }
 

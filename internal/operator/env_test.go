@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -53,7 +54,8 @@ type env struct {
 	// writes counts the operator's requests that are not reads, its Lease and Events aside.
 	writes *atomic.Int64
 	// probe is the image that the next operator is given.
-	probe string
+	probe         string
+	cacheInterval time.Duration
 }
 
 func TestOperator(t *testing.T) {
@@ -79,6 +81,7 @@ func TestOperator(t *testing.T) {
 		"fabric conditions":  e.fabricReadyNamesTheCause,
 		"network policy":     e.theStoreIsClosedByDefault,
 		"budgets":            e.aBudgetNeverBlocksForEver,
+		"several Pods":       e.aLeaderWorkerSetIsTakenUpLate,
 		"allowed namespaces": e.selectorsMatchAsInKubernetes,
 	} {
 		t.Run(name, test)
@@ -110,9 +113,10 @@ func start(t *testing.T) env {
 	kinds := runtime.NewScheme()
 	require.NoError(t, scheme.AddToScheme(kinds))
 	require.NoError(t, v1alpha1.AddToScheme(kinds))
+	require.NoError(t, lws.AddToScheme(kinds))
 	c, err := client.New(server.Config, client.Options{Scheme: kinds})
 	require.NoError(t, err)
-	e := env{c, server, new(atomic.Int64), options().ProbeImage}
+	e := env{Client: c, server: server, writes: new(atomic.Int64), probe: options().ProbeImage}
 	for _, backend := range []string{"TCP", "RDMA", "EFA"} {
 		require.EventuallyWithT(t, func(collect *assert.CollectT) {
 			assert.NoError(collect, e.apply(t, "", backendDoc(strings.ToLower(backend), backend, "allowedNamespaces: {}")))
@@ -140,7 +144,7 @@ func (e env) runOperator(t *testing.T) (stop func()) {
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
-	settings := operator.Options{Options: options(), LeaderElection: true}
+	settings := operator.Options{Options: options(), LeaderElection: true, CacheInterval: e.cacheInterval}
 	settings.ProbeImage = e.probe
 	go func() { ended <- operator.Run(ctx, config, settings) }()
 	stop = sync.OnceFunc(func() {

@@ -2,7 +2,9 @@ package operator
 
 import (
 	"context"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,8 +12,11 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
@@ -24,9 +29,9 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 		return err
 	}
 	warnings := map[types.UID][]corev1.Event{}
-	seen.poll = slices.ContainsFunc(seen.Pods, diagnose.Pod.NeedsEvents) || slices.ContainsFunc(seen.workloads, lacksMembers)
+	seen.poll = slices.ContainsFunc(seen.Pods, diagnose.Pod.NeedsEvents) || slices.ContainsFunc(seen.workloads, seen.lacksPods)
+	var events corev1.EventList
 	if seen.poll {
-		var events corev1.EventList
 		err := o.live.List(ctx, &events, client.InNamespace(namespace), client.MatchingFields{"type": corev1.EventTypeWarning})
 		if err != nil {
 			return err
@@ -43,9 +48,12 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 		}
 	}
 	for _, w := range seen.workloads {
-		if refusal := whyNoPod(w, warnings[w.GetUID()]); refusal != "" {
+		if refusal := seen.whyNoPod(w, events.Items); refusal != "" {
 			v := diagnose.New(diagnose.PodsRefused, diagnose.Other, "%s cannot make its Pods: %s", w.GetName(), refusal)
 			seen.Faults = append(seen.Faults, v.Advise("lift the quota, or meet the policy, that is named"))
+			if strings.Contains(refusal, "exceeded quota") {
+				seen.overQuota = append(seen.overQuota, w.GetLabels()[v1alpha1.LabelRole])
+			}
 		}
 	}
 	return nil
@@ -99,15 +107,35 @@ func (o *operator) missingClasses(ctx context.Context, rendered []render.Object)
 	return faults, nil
 }
 
-func lacksMembers(w workload) bool {
-	set, ok := w.Object.(*appsv1.DaemonSet)
-	return ok && set.Status.CurrentNumberScheduled < set.Status.DesiredNumberScheduled
+// lacksPods is for the workloads that tell only by an Event why they do.
+func (seen observed) lacksPods(w workload) bool {
+	switch set := w.Object.(type) {
+	case *appsv1.DaemonSet:
+		return set.Status.CurrentNumberScheduled < set.Status.DesiredNumberScheduled
+	case *lws.LeaderWorkerSet:
+		missing := w.wanted * ptr.Deref(set.Spec.LeaderWorkerTemplate.Size, 1)
+		for _, p := range seen.Pods {
+			if p.Labels[lws.SetNameLabelKey] == set.Name {
+				missing--
+			}
+		}
+		return missing > 0 && len(seen.terminating) == 0
+	}
+	return false
 }
 
-// whyNoPod quotes a refusal of the Pods themselves, as by Pod Security or a quota. A DaemonSet has only an Event.
-func whyNoPod(w workload, events []corev1.Event) string {
-	if lacksMembers(w) {
-		return podstate.LatestEvent(events, diagnose.EventNoPod).Message
+// The StatefulSets of a LeaderWorkerSet have its name, the workers' with their replica's number.
+var replicaNumber = regexp.MustCompile(`^(-[0-9]+)?$`)
+
+// whyNoPod quotes a refusal of the Pods themselves, as by Pod Security or a quota.
+func (seen observed) whyNoPod(w workload, events []corev1.Event) string {
+	if seen.lacksPods(w) {
+		own := slices.DeleteFunc(slices.Clone(events), func(e corev1.Event) bool {
+			rest, found := strings.CutPrefix(e.InvolvedObject.Name, w.GetName())
+			isOfSet := e.InvolvedObject.Kind == "StatefulSet" && found && replicaNumber.MatchString(rest)
+			return e.InvolvedObject.UID != w.GetUID() && !isOfSet
+		})
+		return podstate.LatestEvent(own, diagnose.EventNoPod).Message
 	}
 	if deployment, ok := w.Object.(*appsv1.Deployment); ok {
 		for _, c := range deployment.Status.Conditions {

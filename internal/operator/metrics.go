@@ -45,7 +45,13 @@ func backendMetrics(backends []v1alpha1.KVCacheBackend) []prometheus.Collector {
 	capacity := prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: metricPrefix + "backend_capacity_bytes", Help: "The memory that the ready members give to the store.",
 	}, []string{"backend"})
+	used := prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: metricPrefix + "backend_used_bytes", Help: "What the leader has allocated of that, to within a hundredth.",
+	}, []string{"backend"})
 	for _, b := range backends {
+		if b.Status.Used != nil {
+			used.WithLabelValues(b.Name).Set(b.Status.Used.AsApproximateFloat64())
+		}
 		for _, c := range b.Status.Conditions {
 			condition.WithLabelValues(b.Name, c.Type, string(c.Status), c.Reason).Set(1)
 		}
@@ -55,7 +61,7 @@ func backendMetrics(backends []v1alpha1.KVCacheBackend) []prometheus.Collector {
 			capacity.WithLabelValues(b.Name).Set(b.Status.Capacity.AsApproximateFloat64())
 		}
 	}
-	return []prometheus.Collector{condition, ready, wanted, capacity}
+	return []prometheus.Collector{condition, ready, wanted, capacity, used}
 }
 
 func deploymentCounts(deployments []v1alpha1.ModelDeployment) []prometheus.Collector {

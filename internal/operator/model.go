@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
@@ -21,7 +23,12 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
-type models struct{ *operator }
+type models struct {
+	*operator
+
+	// sets is the watch on LeaderWorkerSets.
+	sets *lateWatch
+}
 
 func backendRef(md *v1alpha1.ModelDeployment) string {
 	if md.Spec.KVCache == nil || md.Spec.KVCache.BackendRef == nil {
@@ -38,11 +45,19 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	rendered, refusal := admission.RenderModel(md, binding, r.options)
-	if binding == nil && mismatch != nil {
-		rendered, refusal = nil, admission.Join(refusal, mismatch)
+	options, lack, err := r.findAddons(ctx, md)
+	if err != nil {
+		return reconcile.Result{}, err
 	}
-	seen, err := r.observe(ctx, md, modelKinds(), rendered)
+	rendered, refusal := admission.RenderModel(md, binding, options)
+	if binding == nil {
+		refusal = admission.Join(refusal, mismatch)
+	}
+	if refusal = admission.Join(refusal, lack); refusal != nil {
+		rendered = nil
+	}
+	kinds := r.kinds()
+	seen, err := r.observe(ctx, md, kinds, rendered)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -52,12 +67,14 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	var pairRecheck time.Duration
+	waiting.progress, pairRecheck = keepAPair(md, rendered, seen)
 	rendered, recheck, err := r.adjustBudgets(ctx, md, rendered, seen)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	if refusal == nil {
-		if refusal, err = r.converge(ctx, md, modelKinds(), rendered, seen); err != nil {
+		if refusal, err = r.converge(ctx, md, kinds, rendered, seen); err != nil {
 			return reconcile.Result{}, err
 		}
 	}
@@ -69,25 +86,32 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 
 	// The status is written even if this fails.
 	failoverRecheck, failoverErr := r.failOver(ctx, md, seen)
-
 	before := md.DeepCopy()
 	if refusal == nil {
 		md.Status.URL, md.Status.Binding = render.URL(md), binding
 	}
+	now := r.describe(ctx, md, seen, waiting, refusal, mismatch)
+	if err := errors.Join(failoverErr, r.report(ctx, before, md, &md.Status.Conditions, now)); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: sooner(next(seen, refusal).RequeueAfter, recheck, failoverRecheck, pairRecheck)}, nil
+}
+
+// describe fills the status in, and returns its conditions.
+func (r models) describe(
+	ctx context.Context, md *v1alpha1.ModelDeployment, seen observed, waiting update, refusal, mismatch *admission.Refusal,
+) []metav1.Condition {
 	md.Status.Roles, md.Status.HostNetwork = roleStatuses(md, seen), false
 	for _, e := range seen.Pods {
 		md.Status.HostNetwork = md.Status.HostNetwork || e.Spec.HostNetwork
 	}
 	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Fabric.Access == v1alpha1.AccessRequired })
-	now := append(conditions(seen, refusal), waiting.condition(md, md.Status.Conditions, seen, refusal))
+	now := append(conditions(seen, refusal), r.cacheInUse(ctx, md), waiting.condition(md, md.Status.Conditions, seen, refusal))
 	if mismatch != nil {
 		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionFabricReady }),
 			falseCondition(v1alpha1.ConditionFabricReady, mismatch))
 	}
-	if err := errors.Join(failoverErr, r.report(ctx, before, md, &md.Status.Conditions, now)); err != nil {
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: sooner(next(seen, refusal).RequeueAfter, sooner(recheck, failoverRecheck))}, nil
+	return now
 }
 
 // bind returns the binding to render, and what is wrong with the backend as it is now. Only the
@@ -148,16 +172,26 @@ func appliedOf(backend *v1alpha1.KVCacheBackend) applied {
 
 func roleStatuses(md *v1alpha1.ModelDeployment, seen observed) (statuses []v1alpha1.RoleStatus) {
 	for _, role := range md.Spec.Roles {
+		status := v1alpha1.RoleStatus{Name: role.Name}
 		for _, w := range seen.workloads {
-			if w.GetName() == render.Name(md.Name, role.Name) {
-				status := v1alpha1.RoleStatus{Name: role.Name, Deployment: w.GetName(), Replicas: w.wanted, ReadyReplicas: w.ready}
-				for _, p := range seen.Pods {
-					if p.Labels[v1alpha1.LabelRole] == role.Name && failover.IsOut(p.Pod) {
-						status.OutOfService++
-					}
-				}
-				statuses = append(statuses, status)
+			if w.GetLabels()[v1alpha1.LabelRole] != role.Name {
+				continue
 			}
+			// While its size changes, a role has one of each kind.
+			if _, isSet := w.Object.(*lws.LeaderWorkerSet); isSet {
+				status.LeaderWorkerSet = w.GetName()
+			} else {
+				status.Deployment = w.GetName()
+			}
+			status.Replicas, status.ReadyReplicas = max(status.Replicas, w.wanted), status.ReadyReplicas+w.ready
+		}
+		for _, p := range seen.Pods {
+			if p.Labels[v1alpha1.LabelRole] == role.Name && failover.IsOut(p.Pod) {
+				status.OutOfService++
+			}
+		}
+		if status.Deployment+status.LeaderWorkerSet != "" {
+			statuses = append(statuses, status)
 		}
 	}
 	return statuses

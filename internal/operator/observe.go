@@ -14,6 +14,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/operator/condition"
@@ -26,13 +27,17 @@ type observed struct {
 	condition.Workloads
 
 	workloads []workload
+	// terminating Pods are not among Pods.
+	terminating []*corev1.Pod
 	// templates are those that a Pod names, terminating or not.
 	templates []string
+	// overQuota are the roles of which a ResourceQuota refuses Pods.
+	overQuota []string
 	// poll means that a Pod may be held up by something that no watch tells of.
 	poll bool
 }
 
-// workload is a Deployment or a DaemonSet.
+// workload is a Deployment, a DaemonSet or a LeaderWorkerSet, whose counts are of replicas.
 type workload struct {
 	client.Object
 
@@ -54,7 +59,11 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 		for _, claim := range pod.Spec.ResourceClaims {
 			seen.templates = append(seen.templates, ptr.Deref(claim.ResourceClaimTemplateName, ""))
 		}
-		if pod.DeletionTimestamp == nil && !podstate.HasEnded(pod) {
+		switch {
+		case podstate.HasEnded(pod):
+		case pod.DeletionTimestamp != nil:
+			seen.terminating = append(seen.terminating, pod)
+		default:
 			seen.Pods = append(seen.Pods, diagnose.Pod{Pod: pod})
 		}
 	}
@@ -87,6 +96,9 @@ func asWorkload(object client.Object) (workload, bool) {
 	case *appsv1.DaemonSet:
 		s := w.Status
 		return workload{w, s.DesiredNumberScheduled, s.NumberReady, s.ObservedGeneration == w.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled}, true
+	case *lws.LeaderWorkerSet:
+		s, wanted := w.Status, ptr.Deref(w.Spec.Replicas, 1)
+		return workload{w, wanted, s.ReadyReplicas, s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted}, true
 	}
 	return workload{}, false
 }
@@ -99,7 +111,11 @@ func behind(workloads []workload, rendered []render.Object) (reasons []string) {
 	}
 	for _, w := range workloads {
 		if w.ready < w.wanted {
-			reasons = append(reasons, fmt.Sprintf("%s has %d of %d Pods ready", w.GetName(), w.ready, w.wanted))
+			unit := "Pods"
+			if _, isSet := w.Object.(*lws.LeaderWorkerSet); isSet {
+				unit = "replicas"
+			}
+			reasons = append(reasons, fmt.Sprintf("%s has %d of %d %s ready", w.GetName(), w.ready, w.wanted, unit))
 		} else if !w.rolledOut {
 			reasons = append(reasons, w.GetName()+" is rolling out")
 		}
@@ -118,12 +134,5 @@ func (seen observed) inUse(object client.Object) bool {
 
 // namesTemplate covers the moment when the cache still has the workload as it was before the apply.
 func namesTemplate(object client.Object, template string) bool {
-	var claims []corev1.PodResourceClaim
-	switch w := object.(type) {
-	case *appsv1.Deployment:
-		claims = w.Spec.Template.Spec.ResourceClaims
-	case *appsv1.DaemonSet:
-		claims = w.Spec.Template.Spec.ResourceClaims
-	}
-	return slices.ContainsFunc(claims, func(c corev1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimTemplateName, "") == template })
+	return slices.ContainsFunc(podSpecOf(object).ResourceClaims, func(c corev1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimTemplateName, "") == template })
 }

@@ -23,9 +23,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
@@ -42,6 +44,8 @@ type Options struct {
 	LeaderElection bool
 	// InUseGrace is how long a Pod may be Ready and hold no verbs object before FabricInUse is False.
 	InUseGrace time.Duration
+	// CacheInterval is how often each leader's counters are read; never if 0.
+	CacheInterval time.Duration
 }
 
 // operator is what the reconcilers share.
@@ -52,6 +56,7 @@ type operator struct {
 	events   events.EventRecorder
 	options  render.Options
 	searches *searches
+	leaders  *leaders
 	grace    time.Duration
 }
 
@@ -64,7 +69,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 		return errors.New("set --probe-image to the image that has fabric-probe")
 	}
 	kinds := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds), lws.AddToScheme(kinds)); err != nil {
 		return err
 	}
 	mgr, err := manager.New(restConfig, manager.Options{
@@ -84,8 +89,12 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	o := &operator{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(render.Manager), options.Options, new(searches), options.InUseGrace}
-	err = errors.Join(index(ctx, mgr), o.watchModels(mgr), o.watchBackends(mgr), o.watchNodes(ctx, mgr),
+	o := &operator{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(render.Manager),
+		options: options.Options, searches: new(searches), grace: options.InUseGrace,
+		leaders: &leaders{cache: mgr.GetClient(), namespace: options.BackendNamespace, interval: options.CacheInterval, changed: make(chan event.GenericEvent)},
+	}
+	err = errors.Join(index(ctx, mgr), mgr.Add(o.leaders), o.watchModels(ctx, mgr), o.watchBackends(mgr), o.watchNodes(ctx, mgr),
 		mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
+	"github.com/fabric-dra/fabric-dra/internal/operator/cacheuse"
 	"github.com/fabric-dra/fabric-dra/internal/operator/condition"
 )
 
@@ -48,7 +49,8 @@ func (o *operator) report(ctx context.Context, before, after client.Object, stor
 		c.ObservedGeneration = after.GetGeneration()
 		was := ptr.Deref(meta.FindStatusCondition(*stored, c.Type), metav1.Condition{})
 		repeats := slices.ContainsFunc(news, func(n metav1.Condition) bool { return n.Message == c.Message })
-		if was.Reason != c.Reason && c.Reason != condition.ReasonWaiting && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
+		isQuiet := slices.Contains([]string{condition.ReasonWaiting, reasonRollingOut, cacheuse.NoWrites, cacheuse.SharedStore}, c.Reason)
+		if was.Reason != c.Reason && !isQuiet && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
 			news = append(news, c)
 		}
 		meta.SetStatusCondition(stored, c)
@@ -74,7 +76,8 @@ func (o *operator) report(ctx context.Context, before, after client.Object, stor
 
 // next polls for what no watch tells of: Events, and the end of what made the API server refuse.
 func next(seen observed, refusal *admission.Refusal) reconcile.Result {
-	if seen.poll || refusal != nil && (refusal.Reason == reasonApplyFailed || refusal.Reason == reasonNameTaken) {
+	passing := []string{reasonApplyFailed, reasonNameTaken, reasonNoLeaderWorkerSet, reasonNoSuchQueue}
+	if seen.poll || refusal != nil && slices.Contains(passing, refusal.Reason) {
 		return reconcile.Result{RequeueAfter: 10 * time.Second}
 	}
 	return reconcile.Result{RequeueAfter: seen.GraceLeft()}

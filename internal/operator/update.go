@@ -17,8 +17,11 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
-// reasonUnsafeSharing is UpToDate's while engines may be reading the blocks of other weights or layouts.
-const reasonUnsafeSharing = "UnsafeSharing"
+const (
+	// reasonUnsafeSharing is UpToDate's while engines may be reading the blocks of other weights or layouts.
+	reasonUnsafeSharing = "UnsafeSharing"
+	reasonRollingOut    = "RollingOut"
+)
 
 // update is what would change if the owner's Pods were rendered anew.
 type update struct {
@@ -28,6 +31,8 @@ type update struct {
 	changes []string
 	// sharesByName means that one of those is an engine whose prefix is too coarse.
 	sharesByName bool
+	// progress is how far the engines have come to a new revision, or "".
+	progress string
 }
 
 // hasSeen tells whether an operator has already acted on the owner's present spec.
@@ -66,11 +71,24 @@ func (o *operator) holdBack(ctx context.Context, owner client.Object, rendered [
 		}
 		u.changes = append(u.changes, fmt.Sprintf("%s would get %s", wanted.GetName(), difference(running.Spec, template.Spec)))
 		u.sharesByName = u.sharesByName || render.SharesByName(running.Spec)
-		*template, stamps[render.AnnotationTemplate] = *running, live.GetAnnotations()[render.AnnotationTemplate]
+		stamps[render.AnnotationTemplate] = live.GetAnnotations()[render.AnnotationTemplate]
+		keepPods(wanted, live)
 		// A cache that is behind must not bring back a template that has since been replaced.
 		wanted.SetResourceVersion(live.GetResourceVersion())
 	}
 	return u, nil
+}
+
+func keepPods(wanted, live client.Object) {
+	for i, template := range render.Templates(wanted) {
+		*template = *render.Templates(live)[i]
+	}
+	// Kueue would make new Pods for a queue.
+	if live.GetLabels()[render.LabelQueue] == "" {
+		for key := range render.QueueLabels(wanted) {
+			delete(wanted.GetLabels(), key)
+		}
+	}
 }
 
 func isOutOfDate(live, wanted client.Object, seen bool) bool {
@@ -125,12 +143,15 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 		target = fmt.Sprintf("-n %s modeldeployment %s", owner.GetNamespace(), owner.GetName())
 	}
 	c := metav1.Condition{Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionTrue, Reason: "UpToDate", Message: "the operator has no update waiting"}
-	if refusal != nil {
+	switch {
+	case refusal != nil:
 		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, "NotApplied", "the spec is not applied; see the condition Accepted"
-	} else if len(u.changes) > 0 {
+	case len(u.changes) > 0:
 		c.Status, c.Reason = metav1.ConditionFalse, "UpdateAvailable"
 		c.Message = fmt.Sprintf("%.1500s; to replace these Pods, run: kubectl annotate --overwrite %s %s=%s",
 			strings.Join(u.changes, ", "), target, v1alpha1.AnnotationUpdateTo, u.version)
+	case u.progress != "":
+		c.Status, c.Reason, c.Message = metav1.ConditionFalse, reasonRollingOut, u.progress
 	}
 
 	// Such Pods only ever remain from an upgrade. Anybody can make one that looks like them, and this reason opens a port.
@@ -142,8 +163,11 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 		}
 	}
 	if u.sharesByName || podsShare {
-		if c.Status == metav1.ConditionTrue {
+		switch c.Reason {
+		case "UpToDate":
 			c.Message = "they are being replaced"
+		case reasonRollingOut:
+			c.Message = "they are being replaced: " + c.Message
 		}
 		c.Status, c.Reason = metav1.ConditionFalse, reasonUnsafeSharing
 		c.Message = "some engines share KV blocks with any engine of the same model name, and may answer wrongly if its weights or layout differ; " + c.Message

@@ -19,8 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/operator/cacheuse"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
@@ -47,6 +50,8 @@ func labelKey(object client.Object) string {
 	return labels[v1alpha1.LabelBackend]
 }
 
+func labelKeys(object client.Object) []string { return []string{labelKey(object)} }
+
 func backendsOf(object client.Object) (names []string) {
 	md := object.(*v1alpha1.ModelDeployment)
 	if name := backendRef(md); name != "" {
@@ -65,7 +70,7 @@ func index(ctx context.Context, mgr manager.Manager) error {
 	for _, kind := range slices.Concat(backendKinds(), modelKinds(), []client.Object{&corev1.Pod{}, &v1alpha1.ModelDeployment{}, &v1alpha1.KVCacheBackend{}}) {
 		if !indexed[reflect.TypeOf(kind)] {
 			indexed[reflect.TypeOf(kind)] = true
-			err = errors.Join(err, indexer.IndexField(ctx, kind, byLabel, func(object client.Object) []string { return []string{labelKey(object)} }))
+			err = errors.Join(err, indexer.IndexField(ctx, kind, byLabel, labelKeys))
 		}
 	}
 	return err
@@ -86,20 +91,21 @@ func (o *operator) enqueue(empty client.ObjectList, selects func(client.Object) 
 	})
 }
 
+func withLabel(changed client.Object) client.ListOption {
+	return client.MatchingFields{byLabel: labelKey(changed)}
+}
+
 // controller watches what both kinds depend on.
 func (o *operator) controller(mgr manager.Manager, kind client.Object, list client.ObjectList, owned []client.Object) *builder.Builder {
-	withLabel := o.enqueue(list, func(changed client.Object) client.ListOption {
-		return client.MatchingFields{byLabel: labelKey(changed)}
-	})
 	all := o.enqueue(list, func(client.Object) client.ListOption { return &client.ListOptions{} })
 	b := builder.ControllerManagedBy(mgr).For(kind).Watches(&resourceapi.DeviceClass{}, all)
 	for _, child := range append(owned, &corev1.Pod{}, &resourceapi.ResourceClaim{}) {
-		b = b.Watches(child, withLabel)
+		b = b.Watches(child, o.enqueue(list, withLabel))
 	}
 	return b
 }
 
-func (o *operator) watchModels(mgr manager.Manager) error {
+func (o *operator) watchModels(ctx context.Context, mgr manager.Manager) error {
 	list := &v1alpha1.ModelDeploymentList{}
 	naming := o.enqueue(list, func(backend client.Object) client.ListOption {
 		return client.MatchingFields{byBackend: backend.GetName()}
@@ -108,13 +114,26 @@ func (o *operator) watchModels(mgr manager.Manager) error {
 	beside := o.enqueue(list, func(budget client.Object) client.ListOption { return client.InNamespace(budget.GetNamespace()) })
 	foreign := predicate.NewPredicateFuncs(func(budget client.Object) bool { return budget.GetLabels()[render.LabelManagedBy] != render.Manager })
 	reapplied := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return appliedOf(e.ObjectOld.(*v1alpha1.KVCacheBackend)) != appliedOf(e.ObjectNew.(*v1alpha1.KVCacheBackend))
+		was, is := e.ObjectOld.(*v1alpha1.KVCacheBackend), e.ObjectNew.(*v1alpha1.KVCacheBackend)
+		return appliedOf(was) != appliedOf(is) || cacheuse.OfDeployment(was) != cacheuse.OfDeployment(is)
 	}}
-	return o.controller(mgr, &v1alpha1.ModelDeployment{}, list, modelKinds()).
+	r := models{o, new(lateWatch)}
+	c, err := o.controller(mgr, &v1alpha1.ModelDeployment{}, list, modelKinds()).
 		Watches(&v1alpha1.KVCacheBackend{}, naming, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, reapplied))).
 		Watches(&corev1.Namespace{}, inside, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&policyv1.PodDisruptionBudget{}, beside, builder.WithPredicates(foreign, predicate.GenerationChangedPredicate{})).
-		Complete(reconcile.AsReconciler(o.client, models{o}))
+		Build(reconcile.AsReconciler(o.client, r))
+	if err != nil {
+		return err
+	}
+	r.sets.start = func(ctx context.Context) error {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, &lws.LeaderWorkerSet{}, byLabel, labelKeys); err != nil {
+			return err
+		}
+		return c.Watch(source.Kind[client.Object](mgr.GetCache(), &lws.LeaderWorkerSet{}, o.enqueue(list, withLabel)))
+	}
+	_, err = r.sets.try(ctx)
+	return err
 }
 
 func (o *operator) watchBackends(mgr manager.Manager) error {
@@ -128,6 +147,7 @@ func (o *operator) watchBackends(mgr manager.Manager) error {
 		return needsOf(e.ObjectOld.(*v1alpha1.ModelDeployment)) != needsOf(e.ObjectNew.(*v1alpha1.ModelDeployment))
 	}}
 	return o.controller(mgr, &v1alpha1.KVCacheBackend{}, &v1alpha1.KVCacheBackendList{}, backendKinds()).
+		WatchesRawSource(source.Channel(o.leaders.changed, &handler.EnqueueRequestForObject{})).
 		Watches(&v1alpha1.ModelDeployment{}, served, builder.WithPredicates(otherNeeds)).
 		Complete(reconcile.AsReconciler(o.client, backends{o}))
 }

@@ -61,3 +61,13 @@ func LatestEvent(events []corev1.Event, reasons ...string) (newest corev1.Event)
 	}
 	return newest
 }
+
+// Since is when a condition last changed, or else when the Pod was made.
+func Since(pod *corev1.Pod, condition corev1.PodConditionType) metav1.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == condition && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime
+		}
+	}
+	return pod.CreationTimestamp
+}

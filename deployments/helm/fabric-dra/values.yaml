@@ -42,6 +42,8 @@ operator:
   probeImage: ""
   # How long a member or engine may be Ready and hold no verbs object before FabricInUse is False.
   inUseGrace: 2m
+  # How often each leader's counters are read, for CacheInUse; 0s for never.
+  cacheInterval: 15s
   # Higher numbers log more.
   logVerbosity: 0
   priorityClassName: ""

@@ -40,7 +40,7 @@ func (o *Offer) addResources(configured []config.Resource, groupable []Adapter, 
 		}
 		for i, a := range o.Adapters {
 			if r.Group.has(a.Name) {
-				o.Adapters[i].Resources = append(a.Resources, r.Name)
+				o.Adapters[i].Resources = append(o.Adapters[i].Resources, r.Name)
 			}
 		}
 		o.Resources = append(o.Resources, r)

@@ -102,3 +102,15 @@ func (o Owner) ofPods(wanted func(diagnose.Reason) bool) *diagnose.Verdict {
 	v.Evidence = append([]string{fmt.Sprintf("%d of %d Pods have this verdict", len(alike), len(o.Pods))}, v.Evidence...)
 	return &v
 }
+
+// WithReplica gives a Pod that has no fault the first of another in its replica, without which it cannot work.
+func WithReplica(own diagnose.Verdict, replica []diagnose.Verdict) diagnose.Verdict {
+	for _, v := range replica {
+		// A leader need not use the fabric itself.
+		if v.Reason.Faulty() && v.Reason != diagnose.NoClaim {
+			v.Object, v.Message = own.Object, v.Object+" of the same replica: "+v.Message
+			return *v.Because("by itself, this Pod is %s: %s", own.Reason, own.Message)
+		}
+	}
+	return own
+}

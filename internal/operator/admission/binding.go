@@ -124,7 +124,8 @@ func (f fit) checkRole(role v1alpha1.Role, at string) error {
 		return fmt.Errorf(notAsking, f.storeName, f.fabric, role.Name, at, "bind a TCP store")
 	case !asks && f.fabric != "":
 		return fmt.Errorf(notAsking, "spec.transfer", f.fabric, role.Name, at, "spec.transfer.protocol to TCP")
-	case asks && f.fabric == "":
+	// The Pods of one replica need it among themselves.
+	case asks && f.fabric == "" && role.Size <= 1:
 		return fmt.Errorf("role %q asks for the fabric, but neither a store nor spec.transfer declares one; "+
 			"set spec.transfer.protocol to RDMA or EFA, or %s.fabric.access to None", role.Name, at)
 	case asks && role.Fabric.AlignWith != "" && f.class != f.usualClass:

@@ -34,4 +34,16 @@ func TestUnusedNeedsTheKernelsWordAndTheGrace(t *testing.T) {
 	assert.Equal(t, "Waiting", after(time.Hour, "False", "Unknown").FabricInUse().Reason)
 	assert.Equal(t, "Waiting", after(time.Hour).FabricInUse().Reason)
 	assert.Equal(t, "InUse", after(time.Hour, "False", "True").FabricInUse().Reason)
+
+	replica := after(time.Hour, "False")
+	worker := replica.Pods[0]
+	worker.Labels[render.LabelRoleType] = "worker"
+	worker.Annotations = map[string]string{"leaderworkerset.sigs.k8s.io/leader-name": "leader"}
+	leader := after(time.Hour, "True").Pods[0]
+	leader.Name, replica.Pods = "leader", append(replica.Pods, leader)
+	assert.Equal(t, "Unused", replica.FabricInUse().Reason)
+	leader.Status.Conditions[0].LastTransitionTime = metav1.NewTime(replica.Now)
+	assert.Equal(t, "Waiting", replica.FabricInUse().Reason, "a worker's time starts when its leader is ready")
+	leader.Status.Conditions = nil
+	assert.Equal(t, "Waiting", replica.FabricInUse().Reason)
 }

@@ -2,12 +2,16 @@ package condition
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // FabricInUse is False only on the kernel's word.
@@ -18,7 +22,7 @@ func (w Workloads) FabricInUse() metav1.Condition {
 	}
 	var unused []Finding
 	for _, p := range w.Pods {
-		if v, since := p.Idle(); v != nil && w.Now.Sub(since) >= w.Grace {
+		if v, since := w.idle(p); v != nil && w.Now.Sub(since) >= w.Grace {
 			unused = append(unused, findingOf(p.Pod, v))
 		}
 	}
@@ -33,10 +37,26 @@ func (w Workloads) FabricInUse() metav1.Condition {
 	}
 }
 
+// idle counts a worker's time from when its leader is ready. A worker has no probe, and opens nothing before that.
+func (w Workloads) idle(p diagnose.Pod) (*diagnose.Verdict, time.Time) {
+	v, since := p.Idle()
+	if v == nil || !render.IsWorker(p.Pod) {
+		return v, since
+	}
+	i := slices.IndexFunc(w.Pods, func(leader diagnose.Pod) bool { return leader.Name == render.ReplicaOf(p.Pod) })
+	if i < 0 || !podstate.IsReady(w.Pods[i].Pod) {
+		return nil, since
+	}
+	if ready := podstate.Since(w.Pods[i].Pod, corev1.PodReady); ready.After(since) {
+		since = ready.Time
+	}
+	return v, since
+}
+
 // GraceLeft is the time until the next idle Pod's grace ends; 0 if there is none.
 func (w Workloads) GraceLeft() (soonest time.Duration) {
 	for _, p := range w.Pods {
-		v, since := p.Idle()
+		v, since := w.idle(p)
 		if left := w.Grace - w.Now.Sub(since); v != nil && left > 0 && (soonest == 0 || left < soonest) {
 			soonest = left
 		}

@@ -81,11 +81,19 @@ func Decide(roles []v1alpha1.Role, wanted map[string]int, pods []diagnose.Pod, n
 }
 
 func enginesOf(roles []v1alpha1.Role, pods []diagnose.Pod) (engines []engine) {
+	// A replica of several Pods has failed once one of them has, and its leader stands for it.
+	failed := map[string]time.Time{}
 	for _, p := range pods {
-		if p.Labels[render.LabelComponent] != render.Engine {
+		replica, since := render.ReplicaOf(p.Pod), p.FailedSince()
+		if !since.IsZero() && (failed[replica].IsZero() || since.Before(failed[replica])) {
+			failed[replica] = since
+		}
+	}
+	for _, p := range pods {
+		if p.Labels[render.LabelComponent] != render.Engine || render.IsWorker(p.Pod) {
 			continue
 		}
-		e := engine{Pod: p, policy: v1alpha1.OnFailureUnready, failed: p.FailedSince()}
+		e := engine{Pod: p, policy: v1alpha1.OnFailureUnready, failed: failed[p.Name]}
 		if i := slices.IndexFunc(roles, func(r v1alpha1.Role) bool { return r.Name == p.Labels[v1alpha1.LabelRole] }); i >= 0 {
 			e.policy = cmp.Or(roles[i].Fabric.OnFailure, e.policy)
 		}

@@ -26,7 +26,7 @@ func newBackend(b *v1alpha1.KVCacheBackend, options Options) backend {
 		KVCacheBackendSpec: b.Spec,
 		name:               "kvcache-" + b.Name,
 		leaderPort:         portOr(ports.Leader, DefaultLeaderPort),
-		adminPort:          portOr(ports.Admin, DefaultAdminPort),
+		adminPort:          AdminPort(b),
 		transferMin:        portOr(ports.TransferMin, DefaultTransferMin),
 		transferMax:        portOr(ports.TransferMax, DefaultTransferMax),
 	}
@@ -55,6 +55,9 @@ func Backend(given *v1alpha1.KVCacheBackend, options Options) ([]Object, error) 
 	}
 	return objects, nil
 }
+
+// AdminPort is where a backend's leader serves its counters.
+func AdminPort(b *v1alpha1.KVCacheBackend) int32 { return portOr(b.Spec.Ports.Admin, DefaultAdminPort) }
 
 // Store returns how engines reach a backend, with the class spelt out.
 func Store(given *v1alpha1.KVCacheBackend, options Options) v1alpha1.RemoteStore {

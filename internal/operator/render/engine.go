@@ -2,7 +2,9 @@ package render
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,17 +19,34 @@ import (
 )
 
 const (
-	// LabelRoleType is that by which the Service and the routers find the engines.
+	// LabelRoleType is that by which the Service and the routers find the engines. On Prefill and Decode it ends in their revision.
 	LabelRoleType = v1alpha1.DriverName + "/role-type"
 	weightsPath   = "/models/weights"
 )
 
-func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
-	name, inputs := Name(m.name, role.Name), m.engineInputs(role)
+// engine is a role's Pod, and what that needs.
+type engine struct {
+	role     v1alpha1.Role
+	inputs   engineInputs
+	template corev1.PodTemplateSpec
+	// claim is nil for none.
+	claim *resourceapi.ResourceClaimTemplate
+	// zonePeers is the term of its affinity that holds it in a zone, or nil.
+	zonePeers *corev1.PodAffinityTerm
+	// identity is all that its peer in a transfer relies on.
+	identity string
+}
+
+// roleSelector lacks the role's type, which can change as a selector cannot.
+func (m model) roleSelector(role v1alpha1.Role) map[string]string {
+	return m.selector(Engine, map[string]string{v1alpha1.LabelRole: role.Name})
+}
+
+func (m model) engine(role v1alpha1.Role, path string) (e engine, err error) {
+	e.inputs = m.engineInputs(role)
 	role.Type = cmp.Or(role.Type, v1alpha1.RoleBoth)
-	// A selector cannot change, and a role's type can.
-	selector := m.selector(Engine, map[string]string{v1alpha1.LabelRole: role.Name})
-	p := m.newPod(Engine, m.Engine.Image, union(selector, ofType(role.Type)))
+	e.role = role
+	p := m.newPod(Engine, m.Engine.Image, union(m.roleSelector(role), ofType(role.Type)))
 	p.useHostNetwork(role.HostNetwork)
 	p.addPort("http", m.port)
 	// Loading weights can take half an hour. There is no liveness probe: a busy engine answers late.
@@ -40,18 +59,18 @@ func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
 		p.mount(corev1.Volume{Name: "weights", VolumeSource: source}, corev1.VolumeMount{MountPath: weightsPath, SubPath: v.SubPath, ReadOnly: true})
 	}
 	pinned := m.program.configure(m, p, role)
-
-	var objects []Object
+	misfit := m.span(p, role, path)
 	if devices := m.devices(p, role); len(devices.Requests) > 0 {
-		objects = append(objects, m.claim(p, name, devices))
+		e.claim = m.claim(p, WorkloadName(m.name, role), devices)
 	}
-	template, err := p.finish(role.Workload, path)
-	if err != nil {
-		return nil, err
+	e.template, err = p.finish(role.Workload, path)
+	if err = errors.Join(err, misfit); err != nil {
+		return e, err
 	}
 	// Before the defaults, none of which touches a block.
-	m.setCachePrefix(&template, role)
-	spec := &template.Spec
+	e.identity, e.zonePeers = m.transferIdentity(&e.template, role), p.together
+	m.setCachePrefix(&e.template, role)
+	spec := &e.template.Spec
 	requestPinned(spec, role, pinned)
 	leaveGracefully(spec, flagNumber(role.Args, "shutdown-timeout", drainTimeout))
 	letRootRead(spec)
@@ -59,10 +78,23 @@ func (m model) engines(role v1alpha1.Role, path string) ([]Object, error) {
 	if m.store != nil {
 		outliveTheLeader(spec)
 	}
+	return e, nil
+}
 
-	engines := deployment(stamped(m.meta(name, selector), inputs, template), selector, role.Replicas, template)
-	engines.Spec.Strategy = strategy(ptr.Deref(role.Strategy, appsv1.DeploymentStrategy{}))
-	return append(objects, engines, DisruptionBudget(engines)), nil
+// run returns the objects of a role.
+func (m model) run(e engine) (objects []Object) {
+	if e.claim != nil {
+		objects = append(objects, e.claim)
+	}
+	selector := m.roleSelector(e.role)
+	meta := m.meta(WorkloadName(m.name, e.role), union(selector, m.queue))
+	if e.role.Size > 1 {
+		set := m.leaderWorkerSet(meta, e)
+		return append(objects, set, DisruptionBudget(set))
+	}
+	engines := deployment(stamped(meta, e.inputs, e.template), selector, e.role.Replicas, e.template)
+	engines.Spec.Strategy = strategy(ptr.Deref(e.role.Strategy, appsv1.DeploymentStrategy{}))
+	return append(objects, engines, DisruptionBudget(engines))
 }
 
 // strategy spells out the defaults. Those of the API server would belong to nobody, stay in the way of a
@@ -103,7 +135,7 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 	}
 
 	transport := m.fabric()
-	if role.Fabric.AlignWith == "" {
+	if role.Fabric.AlignWith == "" || m.needsAllRails(role) {
 		devices.Requests = append(devices.Requests, deviceclass.Request("fabric", classOf(transport)))
 	} else {
 		devices = deviceclass.AlignedClaim(string(role.GPUs.DeviceClassName), int(role.GPUs.Count), transport.Protocol, role.Fabric.AlignWith)
@@ -117,6 +149,11 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 	if m.Transfer.Connector == v1alpha1.ConnectorNIXL && onFabric(m.Transfer.Protocol) {
 		libraries = append(libraries, fabricOf(transport.Protocol).nixlLibrary)
 	}
+	if role.Size > 1 {
+		f := fabricOf(transport.Protocol)
+		libraries = slices.Compact(append(libraries, f.collectives...))
+		p.setEnv(ncclNetwork, f.ncclNetwork)
+	}
 	m.grantFabric(p, &devices, transport, libraries)
 	if storeOnFabric && m.backend != "" {
 		p.keepInZone(transport, m.BackendNamespace, membersOn(transport.Protocol, BackendLabel(m.backend)))
@@ -124,6 +161,13 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 		p.keepInZone(transport, m.namespace, m.selector(Engine))
 	}
 	return devices
+}
+
+// needsAllRails is true where a Pod's peers may have been aligned to other adapters, which on many fabrics cannot reach its own.
+// The side that starts a transfer takes the rail beside its GPU, so the other must have every rail.
+func (m model) needsAllRails(role v1alpha1.Role) bool {
+	isTarget := role.Type == m.program.target && onFabric(m.Transfer.Protocol)
+	return m.fabric().Protocol == v1alpha1.ProtocolRDMA && !m.Transfer.CrossRail && (isTarget || role.Size > 1)
 }
 
 // weights is what the engine loads.

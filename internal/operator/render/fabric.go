@@ -31,24 +31,36 @@ const (
 	railMap  = "MC_ENABLE_HCA_PEER_AFFINITY"
 )
 
+// ncclNetwork makes NCCL fail where it would otherwise take sockets.
+const ncclNetwork = "NCCL_NET"
+
 // fabric is all that differs between RDMA and EFA.
 type fabric struct {
 	// nixlBackend is NIXL's plugin, and nixlLibrary the library below it.
 	nixlBackend string
 	nixlLibrary v1alpha1.Library
+	// collectives are the libraries between the Pods of a replica, and ncclNetwork is NCCL's name for this fabric.
+	collectives []v1alpha1.Library
+	ncclNetwork string
 	env         [][2]string
 	zonal       bool
 }
 
 func fabricOf(protocol v1alpha1.Protocol) fabric {
 	if protocol != v1alpha1.ProtocolEFA {
-		return fabric{nixlBackend: "UCX", nixlLibrary: v1alpha1.LibraryUCX, env: [][2]string{{sameRail, "1"}}}
+		return fabric{
+			nixlBackend: "UCX", nixlLibrary: v1alpha1.LibraryUCX, env: [][2]string{{sameRail, "1"}},
+			collectives: []v1alpha1.Library{v1alpha1.LibraryNCCL, v1alpha1.LibraryNVSHMEM}, ncclNetwork: "IB",
+		}
 	}
-	return fabric{nixlBackend: "LIBFABRIC", nixlLibrary: v1alpha1.LibraryLibfabric, zonal: true, env: [][2]string{
+	return fabric{
+		nixlBackend: "LIBFABRIC", nixlLibrary: v1alpha1.LibraryLibfabric, zonal: true,
+		// Every release of aws-ofi-nccl answers to this name, and only the later ones to "Libfabric".
+		collectives: []v1alpha1.Library{v1alpha1.LibraryLibfabric}, ncclNetwork: "AWS Libfabric",
 		// The Pod has no huge pages for libfabric's own buffers, and its path between processes
 		// of one host crashes on GPU memory.
-		{"FI_EFA_USE_HUGE_PAGE", "0"}, {"FI_EFA_ENABLE_SHM_TRANSFER", "0"},
-	}}
+		env: [][2]string{{"FI_EFA_USE_HUGE_PAGE", "0"}, {"FI_EFA_ENABLE_SHM_TRANSFER", "0"}},
+	}
 }
 
 func onFabric(protocol v1alpha1.Protocol) bool {

@@ -31,12 +31,17 @@ type model struct {
 	cache   v1alpha1.KVCache
 	// split means Prefill and Decode roles. Only then is there a connector.
 	split bool
+	// queue has the labels that Kueue reads.
+	queue map[string]string
 }
 
 // program is what differs between engines.
 type program struct {
 	connector    v1alpha1.Connector
 	transferPort int32
+	// target is the role whose memory the other reads or writes in a transfer.
+	target   v1alpha1.RoleType
+	spanning spanning
 	// configure returns the host memory that each rank pins.
 	configure func(m model, p *pod, role v1alpha1.Role) (pinned int64)
 
@@ -60,20 +65,26 @@ func URL(md *v1alpha1.ModelDeployment) string {
 func Model(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Options) ([]Object, error) {
 	m := newModel(md, binding, options)
 	entry := m.selector(Engine, ofType(v1alpha1.RoleBoth))
-	var objects []Object
+	var engines []engine
 	var mistakes []error
 	for i, role := range m.Roles {
-		engines, err := m.engines(role, fmt.Sprintf("spec.roles[%d]", i))
-		objects, mistakes = append(objects, engines...), append(mistakes, err)
+		e, err := m.engine(role, fmt.Sprintf("spec.roles[%d]", i))
+		engines, mistakes = append(engines, e), append(mistakes, err)
 	}
+	var router []Object
 	if m.split {
-		router, err := m.router()
-		entry, objects, mistakes = m.selector(Router), append(objects, router...), append(mistakes, err)
+		var err error
+		router, err = m.router(markRevisions(engines))
+		entry, mistakes = m.selector(Router), append(mistakes, err)
 	}
 	if err := errors.Join(mistakes...); err != nil {
 		return nil, err
 	}
-	return append(objects, service(m.meta(Name(m.name), nil), entry, corev1.ServicePort{Name: "http", Port: servicePort})), nil
+	var objects []Object
+	for _, e := range engines {
+		objects = append(objects, m.run(e)...)
+	}
+	return append(append(objects, router...), service(m.meta(Name(m.name), nil), entry, corev1.ServicePort{Name: "http", Port: servicePort})), nil
 }
 
 func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Options) model {
@@ -82,6 +93,7 @@ func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options O
 		ModelDeploymentSpec: md.Spec,
 		given:               md.Spec,
 		name:                md.Name,
+		queue:               QueueLabels(md),
 		cache:               ptr.Deref(md.Spec.KVCache, v1alpha1.KVCache{}),
 		program:             vLLM(),
 		port:                portOr(md.Spec.Engine.Port, DefaultEnginePort),
@@ -111,6 +123,10 @@ func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options O
 func (m model) fabric() v1alpha1.Transport {
 	if m.store != nil && onFabric(m.store.Protocol) {
 		return m.store.Transport
+	}
+	// Then only a replica's collectives need one.
+	if !onFabric(m.Transfer.Protocol) {
+		return v1alpha1.Transport{Protocol: v1alpha1.ProtocolRDMA}
 	}
 	return v1alpha1.Transport{Protocol: m.Transfer.Protocol, DeviceClassName: m.Transfer.DeviceClassName, Zone: m.Transfer.Zone}
 }

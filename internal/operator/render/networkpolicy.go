@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +56,14 @@ func NetworkPolicy(given *v1alpha1.KVCacheBackend, clients Clients, options Opti
 	} else if b.AllowedNamespaces != nil {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: data, From: []networkingv1.NetworkPolicyPeer{{NamespaceSelector: b.AllowedNamespaces}}})
 	}
+	// The operator reads the leader's counters.
+	rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+		Ports: []networkingv1.NetworkPolicyPort{tcpPort(b.adminPort)},
+		From: []networkingv1.NetworkPolicyPeer{{
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: cmp.Or(b.OperatorNamespace, b.namespace)}},
+			PodSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": "fabric-dra", LabelComponent: "operator"}},
+		}},
+	})
 	for _, md := range clients.PollAdmin {
 		rule := networkingv1.NetworkPolicyIngressRule{Ports: []networkingv1.NetworkPolicyPort{tcpPort(b.adminPort)}}
 		if !slices.Contains(clients.OnHostNetwork, md) || given.Spec.NetworkPolicy != nil {

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
 // Manifest returns an object as it is applied: without the zeros of its status.
@@ -26,11 +28,11 @@ func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *in
 }
 
 // DisruptionBudget lets a drain take one ready Pod at a time, and any that is not ready.
-func DisruptionBudget(of *appsv1.Deployment) *policyv1.PodDisruptionBudget {
-	selector := of.Spec.Selector.MatchLabels
+func DisruptionBudget(of Object) *policyv1.PodDisruptionBudget {
+	selector := entriesOf(of.GetLabels(), v1alpha1.LabelModelDeployment, v1alpha1.LabelRole, LabelComponent)
 	return &policyv1.PodDisruptionBudget{
 		TypeMeta:   kind(policyv1.SchemeGroupVersion, "PodDisruptionBudget"),
-		ObjectMeta: metav1.ObjectMeta{Name: of.Name, Namespace: of.Namespace, Labels: union(selector, map[string]string{LabelManagedBy: Manager})},
+		ObjectMeta: metav1.ObjectMeta{Name: of.GetName(), Namespace: of.GetNamespace(), Labels: union(selector, map[string]string{LabelManagedBy: Manager})},
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:                   &metav1.LabelSelector{MatchLabels: selector},
 			MaxUnavailable:             new(intstr.FromInt32(1)),

@@ -72,6 +72,9 @@ func reservedFlags(program string, ours map[string][]string) []string {
 		// It replaces vLLM's connector.
 		reserved = append(reserved, "kv-offloading-backend")
 	}
+	if ours["nnodes"] != nil {
+		reserved = slices.Concat(reserved, vLLMSpanning().reserved, sgLangSpanning().reserved, []string{"nnodes", "node-rank"})
+	}
 	if isSGLang := ours["model-path"] != nil; isSGLang {
 		reserved = append(reserved, "disaggregation-mode")
 	}

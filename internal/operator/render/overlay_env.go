@@ -67,6 +67,8 @@ func (a *adjustment) checkEnv() {
 func (a *adjustment) harmOf(e corev1.EnvVar) string {
 	onFabric, ours := a.operatorSets("MC_FORCE_HCA"), variableNamed(a.ours.Spec.Containers[0].Env, e.Name)
 	switch {
+	case a.operatorSets(ncclNetwork) && harmToNCCL(e) != "":
+		return harmToNCCL(e)
 	case ours != nil && (!isPinned(e.Name) || a.meansTheSame(e, *ours)):
 		return ""
 	case onFabric && e.Name == "MOONCAKE_PROTOCOL" && hasValue(e, "tcp"):
@@ -83,6 +85,18 @@ func (a *adjustment) harmOf(e corev1.EnvVar) string {
 		return harm
 	}
 	return a.harmOnFabric(e)
+}
+
+// harmToNCCL is for a replica of several Pods on the fabric. A plugin's own name for it, such as gIB, does none.
+func harmToNCCL(e corev1.EnvVar) string {
+	_, isVisible := visibleValue(e)
+	switch {
+	case e.Name == ncclNetwork && (!isVisible || hasValue(e, "", "socket")), e.Name == "NCCL_IB_DISABLE" && !hasValue(e, "0"):
+		return "could keep NCCL off the fabric; remove it, or set the role's fabric.access to None"
+	case e.Name == "NCCL_IB_HCA":
+		return setByClaim
+	}
+	return ""
 }
 
 func (a *adjustment) meansTheSame(e, ours corev1.EnvVar) bool {

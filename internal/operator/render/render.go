@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,10 +20,14 @@ import (
 type Options struct {
 	// BackendNamespace holds the objects of every backend.
 	BackendNamespace string
+	// OperatorNamespace is where the operator runs, if that is elsewhere.
+	OperatorNamespace string
 	// ProbeImage has fabric-probe.
 	ProbeImage string
 	// ProbePullSecrets are added to the Pods that run ProbeImage.
 	ProbePullSecrets []string
+	// QueueHasTopology means that the deployment's Kueue queue places Pods by their nodes' labels.
+	QueueHasTopology bool
 }
 
 // Object is a rendered object, with its kind set.
@@ -76,18 +81,29 @@ func union(sets ...map[string]string) map[string]string {
 	return all
 }
 
+func entriesOf(labels map[string]string, keys ...string) map[string]string {
+	entries := maps.Clone(labels)
+	maps.DeleteFunc(entries, func(key, _ string) bool { return !slices.Contains(keys, key) })
+	return entries
+}
+
 // Name joins an object's name and suffixes into a name that fits a Service and a label. It adds a
 // hash where the result would be too long or could be another's: "a-b" with "c", and "a" with "b-c".
 func Name(base string, suffixes ...string) string {
+	return nameWithin(validation.DNS1035LabelMaxLength, base, suffixes...)
+}
+
+func nameWithin(limit int, base string, suffixes ...string) string {
 	parts := append([]string{base}, suffixes...)
 	name := strings.Join(parts, "-")
-	if len(validation.IsDNS1035Label(name)) == 0 && !strings.Contains(strings.Join(suffixes, ""), "-") {
+	if len(name) <= limit && len(validation.IsDNS1035Label(name)) == 0 && !strings.Contains(strings.Join(suffixes, ""), "-") {
 		return name
 	}
 	if name = strings.ReplaceAll(name, ".", "-"); name[0] < 'a' {
 		name = "x" + name
 	}
-	return fmt.Sprintf("%.54s-%s", name, digest(strings.Join(parts, "/")))
+	hash := digest(strings.Join(parts, "/"))
+	return fmt.Sprintf("%.*s-%s", limit-len(hash)-1, name, hash)
 }
 
 func digest(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }

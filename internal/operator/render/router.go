@@ -13,7 +13,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
-func (m model) router() ([]Object, error) {
+func (m model) router(pair Pair) ([]Object, error) {
 	const port, metricsPort = 30000, 29000
 	name, selector := Name(m.name, Router), m.selector(Router)
 	p := m.newPod(Router, cmp.Or(m.Router.Image, m.program.routerImage), selector)
@@ -41,6 +41,8 @@ func (m model) router() ([]Object, error) {
 	}
 	leaveGracefully(&template.Spec, drainTimeout)
 	routers := deployment(stamped(m.meta(name, selector), m.routerInputs(), template), selector, m.Router.Replicas, template)
+	// After the stamp: which engines they pair is no update of the routers.
+	pair.Route(&routers.Spec.Template.Spec)
 
 	return []Object{
 		&corev1.ServiceAccount{TypeMeta: kind(corev1.SchemeGroupVersion, "ServiceAccount"), ObjectMeta: m.meta(name, selector)},

@@ -12,7 +12,9 @@ func sgLang() program {
 	return program{
 		connector:    v1alpha1.ConnectorMooncake,
 		transferPort: DefaultSGLangTransferPort,
+		target:       v1alpha1.RoleDecode,
 		configure:    configureSGLang,
+		spanning:     sgLangSpanning(),
 		// Its entrypoint is the router.
 		routerImage: "lmsysorg/sgl-model-gateway:v0.3.2",
 		routerArgs:  []string{"--pd-disaggregation"},

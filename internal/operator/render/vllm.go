@@ -15,7 +15,9 @@ func vLLM() program {
 	return program{
 		connector:     v1alpha1.ConnectorNIXL,
 		transferPort:  DefaultVLLMTransferPort,
+		target:        v1alpha1.RolePrefill,
 		configure:     configureVLLM,
+		spanning:      vLLMSpanning(),
 		routerImage:   "vllm/vllm-router:v0.1.17",
 		routerCommand: []string{"vllm-router"},
 		routerArgs:    []string{"--vllm-pd-disaggregation", "--kv-connector", "nixl"},

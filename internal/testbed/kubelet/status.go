@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,9 +78,16 @@ func (w *worker) warn(ctx context.Context, reason string, cause error) error {
 
 // remove ends a Pod's deletion.
 func (k *Kubelet) remove(ctx context.Context, pod *corev1.Pod) error {
-	err := k.server.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name,
-		metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+	// A Pod that is deleted in the foreground waits for its claim, which waits for the Pod's last phase.
+	pods := k.server.Client.CoreV1().Pods(pod.Namespace)
+	ended := fmt.Appendf(nil, `{"metadata": {"uid": %q}, "status": {"phase": "Failed"}}`, pod.UID)
+	_, err := pods.Patch(ctx, pod.Name, types.MergePatchType, ended, metav1.PatchOptions{}, "status")
+	if err == nil {
+		err = pods.Delete(ctx, pod.Name,
+			metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	}
+	// The last two mean that another Pod has its name now.
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
 		return nil
 	}
 	return err

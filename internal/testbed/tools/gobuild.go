@@ -2,6 +2,8 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -22,6 +24,24 @@ func (c *Cache) Containerd(ctx context.Context) (string, error) {
 func (c *Cache) SharedPlugin(ctx context.Context) (string, error) {
 	dir, err := c.buildTools(ctx, "sharedplugin")
 	return filepath.Join(dir, "k8s-rdma-shared-dp"), err
+}
+
+// Addons returns the paths of the controllers of LeaderWorkerSet and Kueue, built from hack/tools/addons.
+func (c *Cache) Addons(ctx context.Context) (lws, kueue string, err error) {
+	dir, err := c.buildTools(ctx, "addons")
+	// Go names the first after its folder.
+	return filepath.Join(dir, "cmd"), filepath.Join(dir, "kueue"), err
+}
+
+// Source downloads a module at the version that a folder of hack/tools pins, and returns where it is.
+func (c *Cache) Source(ctx context.Context, pinnedIn, module string) (string, error) {
+	out, err := Command(ctx, "go", "-C", c.toolModule(pinnedIn), "mod", "download", "-json", module).Output()
+	if err != nil {
+		return "", fmt.Errorf("download %s: %w: %s", module, err, out)
+	}
+	var download struct{ Dir string }
+	err = json.Unmarshal(out, &download)
+	return download.Dir, err
 }
 
 func (c *Cache) toolModule(name string) string {

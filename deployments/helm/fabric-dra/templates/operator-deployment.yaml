@@ -37,6 +37,8 @@ spec:
             - {{ include "fabric-dra.arg" (print "--probe-pull-secret=" .name) }}
             {{- end }}
             - --in-use-grace={{ .Values.operator.inUseGrace | default "2m" }}
+            - --own-namespace={{ .Release.Namespace }}
+            - --cache-interval={{ .Values.operator.cacheInterval | default "15s" }}
             - --health-address=:8081
             - --metrics-address=:8080
             {{- if .Values.monitoring.tenantNames }}

@@ -25,10 +25,13 @@ rules:
     verbs: [update]
   # What a deployment is made of. The router's Role can give no more than the operator has.
   - {apiGroups: [apps], resources: [deployments], verbs: &manage [get, list, watch, create, patch, delete]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: *manage}
   - {apiGroups: [""], resources: [services, serviceaccounts], verbs: *manage}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: *manage}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *manage}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: *manage}
+  # Whether a queue exists, and places Pods by topology.
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues, resourceflavors], verbs: [get]}
   # What the conditions are made of.
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, deviceclasses, resourceslices], verbs: [list, watch]}

@@ -84,7 +84,7 @@ spec:
               ', but role "' + r.name + '" does not ask for the fabric; set spec.roles[' + string(i) +
               "].fabric.access to Required, or " +
               (variables.storeOnFabric ? "bind a TCP store\n" : "spec.transfer.protocol to TCP\n"))
-          : variables.fabric == ""
+          : variables.fabric == "" && r.?size.orValue(1) == 1
             ? 'role "' + r.name + '" asks for the fabric, but neither a store nor spec.transfer declares one; ' +
               "set spec.transfer.protocol to RDMA or EFA, or spec.roles[" + string(i) + "].fabric.access to None\n"
           : has(r.fabric.alignWith) && variables.class != variables.usualClass

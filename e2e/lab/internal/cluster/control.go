@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"path/filepath"
 	"time"
 )
 
@@ -26,7 +28,19 @@ func (s *supervisor) serveControl(ctx context.Context) error {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
+	// It ends when the caller hangs up.
+	mux.HandleFunc("POST /beside", func(w http.ResponseWriter, r *http.Request) {
+		line := r.URL.Query()["arg"]
+		if err := s.run(r.Context(), process{filepath.Base(line[0]), append(line, "--kubeconfig", s.dir.path("inside.kubeconfig"))}); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	})
 	return (&http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}).Serve(listener)
+}
+
+// Beside runs a controller beside the control plane, where the API server can call its webhooks, until ctx ends.
+func (l *Lab) Beside(ctx context.Context, line []string) error {
+	return l.tell(ctx, "/beside?"+url.Values{"arg": line}.Encode())
 }
 
 func (l *Lab) tell(ctx context.Context, order string) error {

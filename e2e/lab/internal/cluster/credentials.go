@@ -31,6 +31,7 @@ func writeCredentials(dir stateDir, outsideURL string) error {
 	const insideURL = "https://" + apiAddress
 	identities := []identity{
 		{"kubeconfig", "admin", "system:masters", outsideURL},
+		{"inside.kubeconfig", "admin", "system:masters", insideURL},
 		{"kube-scheduler.kubeconfig", "system:kube-scheduler", "lab", insideURL},
 		{"kube-controller-manager.kubeconfig", "system:kube-controller-manager", "lab", insideURL},
 	}

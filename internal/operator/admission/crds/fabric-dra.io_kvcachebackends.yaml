@@ -38,6 +38,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="FabricInUse")].status
       name: InUse
       type: string
+    - jsonPath: .status.used
+      name: Used
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="CacheInUse")].reason
+      name: Cache
+      type: string
     - jsonPath: .status.leaderAddress
       name: Leader
       priority: 1
@@ -931,6 +937,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deployments:
+                description: How many ModelDeployments are bound.
+                format: int32
+                type: integer
               leaderAddress:
                 description: This and the transport are those of the last spec that
                   was applied, and what deployments bind to.
@@ -985,6 +995,15 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              used:
+                anyOf:
+                - type: integer
+                - type: string
+                description: What the leader has allocated of it, rounded up by at
+                  most a hundredth of the capacity. It is unset while the leader does
+                  not answer.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
               wantedMembers:
                 format: int32
                 type: integer

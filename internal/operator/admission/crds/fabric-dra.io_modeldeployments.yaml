@@ -32,6 +32,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="FabricInUse")].status
       name: InUse
       type: string
+    - jsonPath: .status.conditions[?(@.type=="CacheInUse")].status
+      name: Cache
+      priority: 1
+      type: string
     - jsonPath: .status.url
       name: URL
       priority: 1
@@ -603,10 +607,18 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     replicas:
                       description: If unset, the role starts with one, and an autoscaler
-                        may scale its Deployment.
+                        may scale its Deployment or LeaderWorkerSet.
                       format: int32
                       maximum: 100000
                       minimum: 0
+                      type: integer
+                    size:
+                      description: The Pods of one replica, 1 by default. With more,
+                        the role is a LeaderWorkerSet, and the model is split over
+                        all their GPUs.
+                      format: int32
+                      maximum: 256
+                      minimum: 1
                       type: integer
                     strategy:
                       description: As in a Deployment. By default a quarter of the
@@ -668,6 +680,17 @@ spec:
                         rule: '!self.?rollingUpdate.?maxUnavailable.hasValue() ||
                           (type(self.rollingUpdate.maxUnavailable) == int ? self.rollingUpdate.maxUnavailable
                           >= 0 && self.rollingUpdate.maxUnavailable < 1000000 : self.rollingUpdate.maxUnavailable.endsWith("%"))'
+                    topology:
+                      description: RoleTopology says where the Pods of one replica
+                        run.
+                      properties:
+                        requiredLevel:
+                          description: A node label, such as topology.k8s.aws/network-node-layer-3.
+                            All Pods of a replica run on nodes with one value of it.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                      type: object
                     type:
                       description: Both by default.
                       enum:
@@ -907,6 +930,11 @@ spec:
                     - Mooncake
                     - NIXL
                     type: string
+                  crossRail:
+                    description: |-
+                      Your word that each RDMA adapter can reach every other, and not only those of its own rail. Without it, alignWith
+                      has no effect on the role that takes transfers, or on one whose size is above 1.
+                    type: boolean
                   deviceClassName:
                     description: The store's class by default, else that of the protocol.
                     maxLength: 253
@@ -1058,10 +1086,13 @@ spec:
                 type: boolean
               roles:
                 items:
-                  description: RoleStatus is the state of a role's Deployment.
+                  description: RoleStatus is the state of a role.
                   properties:
                     deployment:
-                      description: What an autoscaler names.
+                      description: What an autoscaler names, for a role of size 1.
+                      type: string
+                    leaderWorkerSet:
+                      description: What an autoscaler names, for a larger one.
                       type: string
                     name:
                       type: string
@@ -1077,7 +1108,6 @@ spec:
                       format: int32
                       type: integer
                   required:
-                  - deployment
                   - name
                   - readyReplicas
                   - replicas

@@ -23,6 +23,17 @@ spec:
     - endPort: 17000
       port: 15000
       protocol: TCP
+  - from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: fabric
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/component: operator
+          app.kubernetes.io/name: fabric-dra
+    ports:
+    - port: 9003
+      protocol: TCP
   podSelector:
     matchLabels:
       fabric-dra.io/backend: pool
@@ -284,7 +295,7 @@ metadata:
   labels:
     app.kubernetes.io/managed-by: fabric-operator
     fabric-dra.io/model-deployment: chat
-  name: chat-prefill-506becdf
+  name: chat-prefill-b748342e
   namespace: inference
 spec:
   metadata:
@@ -302,43 +313,24 @@ spec:
             - mooncake
             - ucx
             kind: GrantConfig
-      constraints:
-      - matchAttribute: resource.kubernetes.io/pcieRoot
-        requests:
-        - gpu-0
-        - fabric-0
-      - matchAttribute: resource.kubernetes.io/pcieRoot
-        requests:
-        - gpu-1
-        - fabric-1
       requests:
       - exactly:
           allocationMode: ExactCount
-          count: 1
+          count: 2
           deviceClassName: gpu.nvidia.com
-        name: gpu-0
+        name: gpus
       - exactly:
           allocationMode: ExactCount
           count: 1
-          deviceClassName: gpu.nvidia.com
-        name: gpu-1
-      - exactly:
-          allocationMode: ExactCount
-          count: 1
-          deviceClassName: pcie-rdma.fabric-dra.io
-        name: fabric-0
-      - exactly:
-          allocationMode: ExactCount
-          count: 1
-          deviceClassName: pcie-rdma.fabric-dra.io
-        name: fabric-1
+          deviceClassName: node-rdma.fabric-dra.io
+        name: fabric
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   annotations:
     fabric-dra.io/inputs: 790a2704e602418a
-    fabric-dra.io/template: a0ef2c0a9909a005
+    fabric-dra.io/template: 201d82b8f416489a
   labels:
     app.kubernetes.io/component: engine
     app.kubernetes.io/managed-by: fabric-operator
@@ -368,7 +360,7 @@ spec:
         fabric-dra.io/cache-prefix: bbaf60dc61fab889275a2e814889195c7
         fabric-dra.io/model-deployment: chat
         fabric-dra.io/role: prefill
-        fabric-dra.io/role-type: prefill
+        fabric-dra.io/role-type: prefill-a153d37c
     spec:
       automountServiceAccountToken: false
       containers:
@@ -483,7 +475,7 @@ spec:
           runAsUser: 65532
       resourceClaims:
       - name: fabric
-        resourceClaimTemplateName: chat-prefill-506becdf
+        resourceClaimTemplateName: chat-prefill-b748342e
       securityContext:
         seccompProfile:
           type: RuntimeDefault
@@ -556,7 +548,7 @@ kind: Deployment
 metadata:
   annotations:
     fabric-dra.io/inputs: c4e4c805ddbb2cb1
-    fabric-dra.io/template: 3f956b168837c951
+    fabric-dra.io/template: 2e0c7bb140906f9e
   labels:
     app.kubernetes.io/component: engine
     app.kubernetes.io/managed-by: fabric-operator
@@ -585,7 +577,7 @@ spec:
         fabric-dra.io/cache-prefix: bd13f23b73c8513e2f3eed23cdb60245b
         fabric-dra.io/model-deployment: chat
         fabric-dra.io/role: decode
-        fabric-dra.io/role-type: decode
+        fabric-dra.io/role-type: decode-b4b5fe8e
     spec:
       automountServiceAccountToken: false
       containers:
@@ -840,10 +832,10 @@ spec:
         - "8000"
         - --prefill-selector
         - fabric-dra.io/model-deployment=chat
-        - fabric-dra.io/role-type=prefill
+        - fabric-dra.io/role-type=prefill-a153d37c
         - --decode-selector
         - fabric-dra.io/model-deployment=chat
-        - fabric-dra.io/role-type=decode
+        - fabric-dra.io/role-type=decode-b4b5fe8e
         - --health-check-interval-secs
         - "5"
         command:

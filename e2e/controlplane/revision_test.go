@@ -1,0 +1,155 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
+	"github.com/fabric-dra/fabric-dra/internal/testbed/kubelet"
+)
+
+func applyPair(ns *suite.Namespace, n node, revision, prefill, decode string) {
+	ns.MustApply(pairOf(n, revision, prefill, decode))
+}
+
+func pairOf(n node, revision, prefill, decode string) string {
+	manifest := suite.Model("chat", "vLLM", "transfer: {protocol: TCP}\n  router: {"+suite.On(n.Name)+"}",
+		suite.Role("Prefill", "None", n.Name, prefill), suite.Role("Decode", "None", n.Name, decode))
+	if revision == "broken" {
+		manifest = strings.Replace(manifest, "podTemplate: {", "podTemplate: {metadata: {annotations: {"+kubelet.FaultAnnotation+"engine: NoImage}}, ", 1)
+	}
+	return strings.Replace(manifest, "example/model", "example/model, revision: "+revision, 1)
+}
+
+func awaitRevision(ns *suite.Namespace) {
+	ns.AwaitModel("chat", v1alpha1.ConditionUpToDate, "UpToDate")
+	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
+}
+
+// followPairs looks at the routers after each change of a Pod. It returns what they could have paired, in order, with
+// "none" for a router that gets requests and has no pair.
+func (c *cluster) followPairs(t *testing.T, ns *suite.Namespace) (history func() []string) {
+	list, err := c.Client.CoreV1().Pods(ns.Name).List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	changes, err := c.Client.CoreV1().Pods(ns.Name).Watch(t.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	require.NoError(t, err)
+	pods, result := map[types.UID]*corev1.Pod{}, make(chan []string, 1)
+	for i, pod := range list.Items {
+		pods[pod.UID] = &list.Items[i]
+	}
+	go func() {
+		var states []string
+		for change := range changes.ResultChan() {
+			if pod, isPod := change.Object.(*corev1.Pod); isPod {
+				if pods[pod.UID] = pod; change.Type == watch.Deleted {
+					delete(pods, pod.UID)
+				}
+				states = append(states, pairsOf(pods))
+			}
+		}
+		result <- slices.Compact(states)
+	}()
+	return func() []string {
+		changes.Stop()
+		return <-result
+	}
+}
+
+func pairsOf(pods map[types.UID]*corev1.Pod) string {
+	pairs := sets.New[string]()
+	for _, router := range pods {
+		if router.Labels[render.LabelComponent] != render.Router || !podstate.IsReady(router) {
+			continue
+		}
+		var found [2]sets.Set[string]
+		for side, label := range render.PairOf(&router.Spec) {
+			found[side] = sets.New[string]()
+			for _, pod := range pods {
+				if args := pod.Spec.Containers[0].Args; pod.Labels[render.LabelRoleType] == label && podstate.IsReady(pod) && pod.DeletionTimestamp == nil {
+					found[side].Insert(args[slices.Index(args, "--revision")+1])
+				}
+			}
+		}
+		if found[0].Len() == 0 || found[1].Len() == 0 {
+			pairs.Insert("none")
+		} else {
+			pairs.Insert(strings.Join(sets.List(found[0].Union(found[1])), " with "))
+		}
+	}
+	return strings.Join(sets.List(pairs), ", ")
+}
+
+func (c *cluster) aPairServesThroughout(t *testing.T, size int) {
+	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	ns.DeleteLater("mdep/chat")
+	prefill, decode := fmt.Sprint("replicas: 1, size: ", size), fmt.Sprint("replicas: 4, size: ", size)
+	applyPair(ns, n, "a", prefill, decode)
+	awaitRevision(ns)
+	history := c.followPairs(t, ns)
+
+	// Its prefill never starts, and its decodes do.
+	applyPair(ns, n, "broken", prefill, decode)
+	suite.Await(t, "the rollout to stop halfway", func(context.Context) error {
+		const want = "prefill has 0 of 1 new replicas ready, and 1 old; decode has 2 of 4 new replicas ready, and 2 old; the routers pair the old"
+		if said := ns.AwaitModel("chat", v1alpha1.ConditionUpToDate, "RollingOut").Message; !strings.HasPrefix(said, want) {
+			return fmt.Errorf("it says %s", said)
+		}
+		return nil
+	})
+	applyPair(ns, n, "b", prefill, decode)
+	awaitRevision(ns)
+	assert.Equal(t, []string{"a", "a, b", "b"}, history())
+
+	prefills := uidsOf(c.Pods(t, ns.Name, v1alpha1.LabelRole+"=prefill"))
+	history = c.followPairs(t, ns)
+	applyPair(ns, n, "b", prefill, decode+", args: [--block-size=32]")
+	awaitRevision(ns)
+	assert.Equal(t, []string{"b"}, history())
+	assert.Equal(t, prefills, uidsOf(c.Pods(t, ns.Name, v1alpha1.LabelRole+"=prefill")), "the other side is left alone")
+}
+
+func (c *cluster) aLonePairRollsWithNoSpareGPU(t *testing.T) {
+	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	c.setGPUs(t, n, 2)
+	ns.DeleteLater("mdep/chat")
+	const gpu = "gpus: {count: 1, resourceName: example.com/gpu}"
+	applyPair(ns, n, "a", gpu, gpu)
+	awaitRevision(ns)
+	history := c.followPairs(t, ns)
+	applyPair(ns, n, "b", gpu, gpu)
+	c.backdate(t, ns, c.awaitUnscheduled(t, ns, 2))
+	awaitRevision(ns)
+	states := history()
+	assert.Equal(t, []string{"a", "b"}, []string{states[0], states[len(states)-1]})
+	assert.NotContains(t, fmt.Sprint(states), "with")
+}
+
+func (c *cluster) aLonePairRollsWithinItsQuota(t *testing.T) {
+	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	c.setGPUs(t, n, 4)
+	c.MustKubectl(t, "create", "quota", "two", "--hard=requests.example.com/gpu=2", "--namespace", ns.Name)
+	ns.DeleteLater("mdep/chat")
+	const gpu = "gpus: {count: 1, resourceName: example.com/gpu}"
+	applyPair(ns, n, "a", gpu, gpu)
+	awaitRevision(ns)
+	history := c.followPairs(t, ns)
+	applyPair(ns, n, "b", gpu, gpu)
+	awaitRevision(ns)
+	states := history()
+	assert.Equal(t, "b", states[len(states)-1])
+	assert.NotContains(t, fmt.Sprint(states), "with")
+}
