@@ -77,7 +77,7 @@ func scanOnce(options Options) (inventory.Inventory, map[inventory.Counter]uint6
 	if profile == nil {
 		scanner := inventory.NewScanner(options.SysfsRoot)
 		inv, err := scanner.Scan()
-		return inv, scanner.Counters(inv, health.CounterNames()), err
+		return inv, scanner.Counters(inv, health.CounterNames), err
 	}
 	tree, err := fake.NewTree(*profile, fake.Faults{})
 	if err != nil {

@@ -55,3 +55,9 @@ func ListsResource(list, name string) bool {
 }
 
 func digestOf(name string) string { return fmt.Sprintf("%.3x", sha256.Sum256([]byte(name))) }
+
+// The limits of a DriverConfig's extended resources: how many there may be, and the count of one.
+const (
+	MaxExtendedResources = 32
+	MaxUnits             = 10000
+)

@@ -123,33 +123,31 @@ func (c *cluster) aPairServesThroughout(t *testing.T, size int) {
 }
 
 func (c *cluster) aLonePairRollsWithNoSpareGPU(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
-	c.setGPUs(t, n, 2)
-	ns.DeleteLater("mdep/chat")
-	const gpu = "gpus: {count: 1, resourceName: example.com/gpu}"
-	applyPair(ns, n, "a", gpu, gpu)
-	awaitRevision(ns)
-	history := c.followPairs(t, ns)
-	applyPair(ns, n, "b", gpu, gpu)
-	c.backdate(t, ns, c.awaitUnscheduled(t, ns, 2))
-	awaitRevision(ns)
-	states := history()
-	assert.Equal(t, []string{"a", "b"}, []string{states[0], states[len(states)-1]})
-	assert.NotContains(t, fmt.Sprint(states), "with")
+	ns := c.tenant(t, suite.Restricted)
+	states := c.rollALonePair(t, ns, 2, func() { c.backdate(t, ns, c.awaitUnscheduled(t, ns, 2)) })
+	assert.Equal(t, "a", states[0])
 }
 
 func (c *cluster) aLonePairRollsWithinItsQuota(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
-	c.setGPUs(t, n, 4)
+	ns := c.tenant(t, suite.Restricted)
 	c.MustKubectl(t, "create", "quota", "two", "--hard=requests.example.com/gpu=2", "--namespace", ns.Name)
+	c.rollALonePair(t, ns, 4, func() {})
+}
+
+// rollALonePair gives engines of one GPU each a new revision, on a node with some GPUs. It returns what the routers paired.
+func (c *cluster) rollALonePair(t *testing.T, ns *suite.Namespace, gpus int, meanwhile func()) []string {
+	n := c.startNode(t, nil)
+	c.setGPUs(t, n, gpus)
 	ns.DeleteLater("mdep/chat")
 	const gpu = "gpus: {count: 1, resourceName: example.com/gpu}"
 	applyPair(ns, n, "a", gpu, gpu)
 	awaitRevision(ns)
 	history := c.followPairs(t, ns)
 	applyPair(ns, n, "b", gpu, gpu)
+	meanwhile()
 	awaitRevision(ns)
 	states := history()
 	assert.Equal(t, "b", states[len(states)-1])
 	assert.NotContains(t, fmt.Sprint(states), "with")
+	return states
 }

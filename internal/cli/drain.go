@@ -52,7 +52,7 @@ func (c *Client) Drain(ctx context.Context, options CordonOptions) error {
 	if err != nil {
 		return err
 	}
-	d := &drain{Client: c, target: t, options: options, progress: map[types.UID]string{}}
+	d := &drain{Client: c, target: t, options: options, progress: map[types.UID]string{}, hopeless: sets.New[types.UID]()}
 	for isLast := false; ; isLast = !time.Now().Before(deadline) {
 		left, err := d.round(ctx)
 		switch {
@@ -113,7 +113,7 @@ func (d *drain) evict(ctx context.Context, h holder) (said string, isDone bool) 
 		return terminating, d.options.DryRun
 	}
 	if _, isStatic := h.Annotations[corev1.MirrorPodAnnotationKey]; isStatic {
-		d.hopeless = d.hopeless.Union(sets.New(h.UID))
+		d.hopeless.Insert(h.UID)
 		return "cannot be evicted: it is a static Pod; remove its file from the node", false
 	}
 	err := d.api.CoreV1().RESTClient().Post().Namespace(h.Namespace).Resource("pods").Name(h.Name).SubResource("eviction").
@@ -131,7 +131,7 @@ func (d *drain) evict(ctx context.Context, h holder) (said string, isDone bool) 
 	case isBudget:
 		return "cannot be evicted now: " + cause.Message, false
 	case apierrors.IsForbidden(err):
-		d.hopeless = d.hopeless.Union(sets.New(h.UID))
+		d.hopeless.Insert(h.UID)
 	}
 	return fmt.Sprintf("cannot be evicted: %v", err), false
 }

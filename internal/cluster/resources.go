@@ -88,10 +88,14 @@ func UnitsOf(pod *corev1.Pod) map[string]int64 {
 
 // Holder returns nil unless the Pod holds units of the resource.
 func (r Resource) Holder(pod *corev1.Pod) *Holder {
-	if pod.Spec.NodeName != r.Node.Name || podstate.HasEnded(pod) || UnitsOf(pod)[r.Name] == 0 {
+	if pod.Spec.NodeName != r.Node.Name || podstate.HasEnded(pod) {
 		return nil
 	}
-	return &Holder{Namespace: pod.Namespace, Pods: []string{pod.Name}, Units: UnitsOf(pod)[r.Name]}
+	units := UnitsOf(pod)[r.Name]
+	if units == 0 {
+		return nil
+	}
+	return &Holder{Namespace: pod.Namespace, Pods: []string{pod.Name}, Units: units}
 }
 
 // Device describes the resource, with no holders.

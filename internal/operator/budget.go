@@ -41,7 +41,7 @@ func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered
 				continue
 			}
 			stuck, wait := stuckPods(budget, seen)
-			budget.Spec.MaxUnavailable, recheck = new(intstr.FromInt(1+stuck)), sooner(recheck, wait)
+			budget.Spec.MaxUnavailable, recheck = new(intstr.FromInt(1+stuck)), podstate.Sooner(recheck, wait)
 		}
 		kept = append(kept, object)
 	}
@@ -74,7 +74,7 @@ func hasBudget(budgets []policyv1.PodDisruptionBudget, name string, pod labels.S
 func stuckPods(budget *policyv1.PodDisruptionBudget, seen observed) (stuck int, recheck time.Duration) {
 	count := func(pods int, since metav1.Time, patience time.Duration) {
 		if left := patience - seen.Now.Sub(since.Time); left > 0 {
-			recheck = sooner(recheck, left)
+			recheck = podstate.Sooner(recheck, left)
 		} else {
 			stuck += pods
 		}
@@ -102,14 +102,4 @@ func stuckPods(budget *policyv1.PodDisruptionBudget, seen observed) (stuck int, 
 		}
 	}
 	return stuck, recheck
-}
-
-// sooner takes 0 for never.
-func sooner(pauses ...time.Duration) (soonest time.Duration) {
-	for _, pause := range pauses {
-		if soonest == 0 || pause > 0 && pause < soonest {
-			soonest = pause
-		}
-	}
-	return soonest
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/operator/failover"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 // The routers' annotation has a manager of its own, as after `kubectl rollout restart`, so that an apply keeps it.
@@ -43,7 +44,7 @@ func (r models) failOver(ctx context.Context, md *v1alpha1.ModelDeployment, seen
 		case err == nil:
 			r.events.Eventf(md, p.Pod, corev1.EventTypeWarning, "Evicted", "Evict", "Pod %s is evicted from %s, where its adapter has failed", p.Name, p.Spec.NodeName)
 		case apierrors.IsTooManyRequests(err):
-			plan.Recheck = sooner(plan.Recheck, 10*time.Second)
+			plan.Recheck = podstate.Sooner(plan.Recheck, 10*time.Second)
 		default:
 			errs = append(errs, client.IgnoreNotFound(err))
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
 	"github.com/fabric-dra/fabric-dra/internal/operator/failover"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
+	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
 type models struct {
@@ -94,7 +95,7 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if err := errors.Join(failoverErr, r.report(ctx, before, md, &md.Status.Conditions, now)); err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: sooner(next(seen, refusal).RequeueAfter, recheck, failoverRecheck, pairRecheck)}, nil
+	return reconcile.Result{RequeueAfter: podstate.Sooner(next(seen, refusal).RequeueAfter, recheck, failoverRecheck, pairRecheck)}, nil
 }
 
 // describe fills the status in, and returns its conditions.

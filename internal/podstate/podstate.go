@@ -3,6 +3,7 @@ package podstate
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,4 +71,14 @@ func Since(pod *corev1.Pod, condition corev1.PodConditionType) metav1.Time {
 		}
 	}
 	return pod.CreationTimestamp
+}
+
+// Sooner returns the shortest pause before some Pod needs another look. It takes 0 for never.
+func Sooner(pauses ...time.Duration) (soonest time.Duration) {
+	for _, pause := range pauses {
+		if soonest == 0 || pause > 0 && pause < soonest {
+			soonest = pause
+		}
+	}
+	return soonest
 }

@@ -12,11 +12,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
-const (
-	maxResources = 32
-	maxUnits     = 10000
-)
-
 // Resource is an extended resource. Its adapters are those of Selector, else of Group, else of the preferred group.
 type Resource struct {
 	Name       string
@@ -33,8 +28,8 @@ func (d *Driver) Serves(name string) bool {
 }
 
 func (d *Driver) setResources(given []v1alpha1.ExtendedResource, complete Attributes) error {
-	if len(given) > maxResources {
-		return fmt.Errorf("extendedResources: %d are more than the limit of %d", len(given), maxResources)
+	if len(given) > v1alpha1.MaxExtendedResources {
+		return fmt.Errorf("extendedResources: %d are more than the limit of %d", len(given), v1alpha1.MaxExtendedResources)
 	}
 	for i, entry := range given {
 		if err := d.checkResourceName(entry.Name); err != nil {
@@ -70,8 +65,8 @@ func (d *Driver) parseResource(given v1alpha1.ExtendedResource, complete Attribu
 		return r, fmt.Errorf("unit: %.40q is not group or adapter", r.Unit)
 	case r.Unit == v1alpha1.UnitAdapter && given.Count != nil:
 		return r, errors.New("count: a node has as many units of adapter as it has adapters; remove it")
-	case r.Count < 1 || r.Count > maxUnits:
-		return r, fmt.Errorf("count: %d is not between 1 and %d; leave it out for the default", r.Count, maxUnits)
+	case r.Count < 1 || r.Count > v1alpha1.MaxUnits:
+		return r, fmt.Errorf("count: %d is not between 1 and %d; leave it out for the default", r.Count, v1alpha1.MaxUnits)
 	case r.Group != "" && given.Selector != "":
 		return r, errors.New("selector: it takes the place of group; remove one of the two")
 	case r.Group != "" && !slices.Contains(known, r.Group):

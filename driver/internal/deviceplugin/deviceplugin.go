@@ -29,8 +29,12 @@ type service struct {
 }
 
 func (*service) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*pluginapi.DevicePluginOptions, error) {
-	// With PreStartRequired, no container could restart while the driver is down.
-	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true}, nil
+	return pluginOptions(), nil
+}
+
+// pluginOptions lacks PreStartRequired, with which no container could restart while the driver is down.
+func pluginOptions() *pluginapi.DevicePluginOptions {
+	return &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true}
 }
 
 func (s *service) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin_ListAndWatchServer) (err error) {

@@ -184,8 +184,7 @@ func (p *Plugins) register(ctx context.Context, name, socket string) error {
 	}
 	defer conn.Close()
 	_, err = pluginapi.NewRegistrationClient(conn).Register(ctx, &pluginapi.RegisterRequest{
-		Version: pluginapi.Version, Endpoint: socket, ResourceName: name,
-		Options: &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true},
+		Version: pluginapi.Version, Endpoint: socket, ResourceName: name, Options: pluginOptions(),
 	})
 	return err
 }

@@ -30,7 +30,7 @@ var allowances = map[string]allowance{
 }
 
 // CounterNames are those that a Look should have.
-func CounterNames() []string { return slices.Sorted(maps.Keys(allowances)) }
+var CounterNames = slices.Sorted(maps.Keys(allowances))
 
 // A link that goes down so often in so short a time is flapping.
 const (
@@ -95,7 +95,7 @@ func (c *counters) observe(inv inventory.Inventory, look Look) {
 			if len(t.downs) > before && len(t.downs) >= flapCount {
 				c.flaps[a.Name] = fmt.Sprintf("down %d times or more in %.0f minutes", flapCount, flapPeriod.Minutes())
 			}
-			for _, name := range CounterNames() {
+			for _, name := range CounterNames {
 				if t.counts[name] == allowances[name].ceiling {
 					c.saturated[a.Name] = append(c.saturated[a.Name], name)
 				}
@@ -135,7 +135,7 @@ func (t *portTrack) count(counts map[string]uint64, now time.Time) (exceeded str
 	for range int(min(rise(linkDowned), flapCount+uint64(t.sighted))) - t.sighted {
 		t.downs = append(t.downs, now)
 	}
-	for _, name := range CounterNames() {
+	for _, name := range CounterNames {
 		allowed := allowances[name]
 		// Every link counts errors while it goes down and trains.
 		if name == linkDowned || !t.steady || rise(linkDowned) > 0 {

@@ -47,7 +47,7 @@ func (w *watched) after(pause time.Duration) string {
 	inv, err := w.scanner.Scan()
 	require.NoError(w.t, err)
 	inv = inv.WithHistory(w.last.History())
-	w.last, _ = w.monitor.Apply(inv, Look{w.now, &w.config, w.cordons, w.scanner.Counters(inv, CounterNames()), w.held})
+	w.last, _ = w.monitor.Apply(inv, Look{w.now, &w.config, w.cordons, w.scanner.Counters(inv, CounterNames), w.held})
 	var found []string
 	for _, a := range w.last.Adapters {
 		for _, d := range a.Degraded {
@@ -306,5 +306,5 @@ func TestCountersThatAreRefusedAreNotAskedForAgain(t *testing.T) {
 	w.after(0)
 	w.Remove(file)
 	w.port(0, "counters/symbol_error", 1)
-	assert.Equal(t, map[inventory.Counter]uint64{{Adapter: "pci-0000-11-00-0", Port: 1, Name: "symbol_error"}: 1}, w.scanner.Counters(w.last, CounterNames()))
+	assert.Equal(t, map[inventory.Counter]uint64{{Adapter: "pci-0000-11-00-0", Port: 1, Name: "symbol_error"}: 1}, w.scanner.Counters(w.last, CounterNames))
 }

@@ -158,7 +158,7 @@ func (w *Watcher) scan(ctx context.Context) (*Snapshot, error) {
 	holds := w.holds(cfg)
 	seen := health.Look{Now: now.started, Config: cfg, Cordons: w.options.Cordons(), Exclusive: holds.Exclusive}
 	if now.started.Sub(w.counted) >= w.options.CounterInterval {
-		seen.Counters, w.counted = w.scanner.Counters(inv, health.CounterNames()), now.started
+		seen.Counters, w.counted = w.scanner.Counters(inv, health.CounterNames), now.started
 	}
 	inv, cleared := w.monitor.Apply(inv, seen)
 	w.remember(ctx, inv.History())

@@ -22,10 +22,7 @@ const (
 	EFAPlugin    = "the EFA device plugin"
 )
 
-const (
-	efaResource  = "vpc.amazonaws.com/efa"
-	maxResources = 32
-)
+const efaResource = "vpc.amazonaws.com/efa"
 
 // PluginOf returns which of them a DaemonSet runs, or "".
 func PluginOf(set *appsv1.DaemonSet) string {
@@ -63,8 +60,8 @@ func (p *Plan) add(place string, resource v1alpha1.ExtendedResource) {
 	switch i := p.index(resource.Name); {
 	case i >= 0 && !reflect.DeepEqual(p.Resources[i], resource):
 		p.leaveOut("%s: an earlier entry has that name and differs, and all nodes share one config; write a selector that fits both", place)
-	case i < 0 && len(p.Resources) == maxResources:
-		p.leaveOut("%s: it is past the limit of %d resources", place, maxResources)
+	case i < 0 && len(p.Resources) == v1alpha1.MaxExtendedResources:
+		p.leaveOut("%s: it is past the limit of %d resources", place, v1alpha1.MaxExtendedResources)
 	case i < 0:
 		p.Resources = append(p.Resources, resource)
 	}

@@ -100,8 +100,6 @@ func (p *Plan) addConfig(source string, document strictyaml.Document) {
 
 func (e sharedEntry) name() string { return cmp.Or(e.ResourcePrefix, "rdma") + "/" + e.ResourceName }
 
-const maxUnits = 10000
-
 func (p *Plan) addEntry(place string, e sharedEntry) {
 	linkTypes, unknown := linkTypesOf(e.Selectors.LinkTypes)
 	tests := slices.Concat(
@@ -121,11 +119,11 @@ func (p *Plan) addEntry(place string, e sharedEntry) {
 	case len(tests) > 0 == (len(e.Devices) > 0):
 		p.leaveOut("%s: it needs either selectors or devices, and the plugin refuses it too", place)
 	default:
-		if e.RDMAHCAMax > maxUnits {
-			p.leaveOut("%s: the units of rdmaHcaMax past the limit of %d", place, maxUnits)
+		if e.RDMAHCAMax > v1alpha1.MaxUnits {
+			p.leaveOut("%s: the units of rdmaHcaMax past the limit of %d", place, v1alpha1.MaxUnits)
 		}
 		p.add(place, v1alpha1.ExtendedResource{
-			Name: name, Unit: v1alpha1.UnitGroup, Count: new(min(e.RDMAHCAMax, maxUnits)),
+			Name: name, Unit: v1alpha1.UnitGroup, Count: new(min(e.RDMAHCAMax, v1alpha1.MaxUnits)),
 			Selector: strings.Join(append(tests, oneOf(v1alpha1.AttributeNetdev, e.Devices)...), " &&\n"),
 		})
 	}

@@ -57,8 +57,8 @@ func (w Workloads) idle(p diagnose.Pod) (*diagnose.Verdict, time.Time) {
 func (w Workloads) GraceLeft() (soonest time.Duration) {
 	for _, p := range w.Pods {
 		v, since := w.idle(p)
-		if left := w.Grace - w.Now.Sub(since); v != nil && left > 0 && (soonest == 0 || left < soonest) {
-			soonest = left
+		if left := w.Grace - w.Now.Sub(since); v != nil && left > 0 {
+			soonest = podstate.Sooner(soonest, left)
 		}
 	}
 	return soonest

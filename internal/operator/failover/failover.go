@@ -118,7 +118,7 @@ func (p *Plan) place(e engine, isSpare bool, now time.Time) {
 		return
 	case mayLeave && !e.failed.IsZero():
 	case mayLeave && isRouted && left > 0 && left <= leastTimeOut:
-		p.recheckIn(left)
+		p.Recheck = podstate.Sooner(p.Recheck, left)
 	default:
 		p.PutBack = append(p.PutBack, e.Pod)
 		return
@@ -127,8 +127,6 @@ func (p *Plan) place(e engine, isSpare bool, now time.Time) {
 		p.RoutersSince = max(p.RoutersSince, e.Annotations[AnnotationOutSince])
 	}
 }
-
-func (p *Plan) recheckIn(pause time.Duration) { p.Recheck = min(cmp.Or(p.Recheck, pause), pause) }
 
 // restartOne evicts nothing while an earlier replacement is not ready, and never the last ready engine of its type.
 func (p *Plan) restartOne(role string, wanted int, engines []engine, now time.Time) {
@@ -145,7 +143,7 @@ func (p *Plan) restartOne(role string, wanted int, engines []engine, now time.Ti
 			continue
 		}
 		if left := restartAfter - now.Sub(e.failed); left > 0 {
-			p.recheckIn(left)
+			p.Recheck = podstate.Sooner(p.Recheck, left)
 			continue
 		}
 		p.Evict = append(p.Evict, e.Pod)

@@ -100,7 +100,7 @@ func (p *Plan) count(s State) (roles []role) {
 		if pod.Spec.NodeName == "" && left <= 0 {
 			stuck[render.ReplicaOf(pod)] = true
 		} else if pod.Spec.NodeName == "" && s.Routed != s.Target {
-			p.recheckIn(left)
+			p.Recheck = podstate.Sooner(p.Recheck, left)
 		}
 	}
 	for _, given := range s.Roles {
@@ -128,12 +128,6 @@ func (p *Plan) count(s State) (roles []role) {
 	return roles
 }
 
-func (p *Plan) recheckIn(pause time.Duration) {
-	if p.Recheck == 0 || pause < p.Recheck {
-		p.Recheck = pause
-	}
-}
-
 func (s State) serves(pair render.Pair) bool { return s.has(pair, podstate.IsReady) }
 
 func isPlaced(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
@@ -159,7 +153,7 @@ func (p *Plan) awaitsOldRouters(s State) bool {
 		}
 		left := pod.DeletionTimestamp.Sub(s.Now)
 		if left > 0 {
-			p.recheckIn(left)
+			p.Recheck = podstate.Sooner(p.Recheck, left)
 		}
 		return left > 0
 	})
