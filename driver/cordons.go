@@ -65,7 +65,7 @@ func (c *cordons) follow(ctx context.Context, watcher *watch.Watcher, interval t
 			return time.Hour
 		}
 		changed, err := c.read(ctx, 30*time.Second)
-		complaint.Update(ctx, err, "Cannot follow the cordons; trying again")
+		complaint.Update(ctx, err, "Cannot read the cordons; trying again")
 		if changed {
 			watcher.Wake()
 		}
