@@ -56,6 +56,35 @@ func TestVerdict(t *testing.T) {
 	assert.Contains(t, follow("none revoke=2").Condition.Message, "another transport")
 }
 
+// These are the counters of Mooncake v0.3.12.post1 that were not 0.
+func TestTheCountersOfARealLeader(t *testing.T) {
+	// A key and a batch of two, of 4 MiB each; then the same after the only member was killed.
+	assert.Equal(t, Reading{writes{ended: 3, revoked: 3}, 12 << 20, 64 << 20}, Parse(`
+master_allocated_bytes 12582912
+master_total_capacity_bytes 67108864
+master_put_start_requests_total 2
+master_put_end_requests_total 1
+master_put_revoke_requests_total 1
+master_batch_put_start_requests_total 2
+master_batch_put_start_items_total 4
+master_batch_put_end_requests_total 1
+master_batch_put_end_items_total 2
+master_batch_put_revoke_requests_total 1
+master_batch_put_revoke_items_total 2
+`))
+	// A key and a batch of two, each larger than the store.
+	assert.Equal(t, Reading{writes{refused: 3}, 0, 64 << 20}, Parse(`
+master_total_capacity_bytes 67108864
+master_put_start_requests_total 1
+master_put_start_failures_total 1
+master_put_start_alloc_failures_total 3
+master_batch_put_start_requests_total 1
+master_batch_put_start_failures_total 1
+master_batch_put_start_items_total 2
+master_batch_put_start_failed_items_total 2
+`))
+}
+
 func TestBusyStoresSeldomChangeTheirVerdict(t *testing.T) {
 	const size = ",size=137438953472"
 	first := follow("none end=1,used=13000000000" + size)
