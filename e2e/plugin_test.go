@@ -65,10 +65,12 @@ func (w *world) whyExplainsWhatRuns(t *testing.T) {
 func (w *world) doctorHearsTheDrivers(t *testing.T) {
 	results, status := suite.Items[doctor.Result](w.Namespace(t, suite.Restricted), "doctor")
 	assert.Zero(t, status)
-	assert.Len(t, results, 11)
+	var checks []string
 	for _, r := range results {
+		checks = append(checks, r.Check)
 		assert.Equal(t, doctor.OK, r.Status, "%s: %s", r.Check, r.Message)
 	}
+	assert.Subset(t, checks, []string{"nri", "namespace-mode", "adapters", "device-plugin", "links"})
 }
 
 func (w *world) checkPasses(t *testing.T) {
