@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 )
 
 // AuditOptions are those of `kubectl fabric audit`.
@@ -25,7 +26,7 @@ type AuditOptions struct {
 func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 	// Nodes only tell EFA from the rest, and a tenant may not read them.
 	nodes := map[string]*corev1.Node{}
-	err := each(ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) { nodes[n.Name] = &corev1.Node{Spec: n.Spec} })
+	err := listing.Each(ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) { nodes[n.Name] = &corev1.Node{Spec: n.Spec} })
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -41,7 +42,7 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 	}
 	var findings []audit.Finding
 	hidden := 0
-	err = each(ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+	err = listing.Each(ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
 		switch f := audit.Of(pod, nodes[pod.Spec.NodeName], handedOut[pod.Spec.NodeName], options.Resources); {
 		case f == nil:
 		case f.Certain || options.All || !isSystem(pod):

@@ -115,7 +115,7 @@ func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (choice c
 	if err := options.validate(); err != nil {
 		return choice, err
 	}
-	state, err := c.read(ctx, c.nodes(options.Selector), c.slices(""), c.classes, c.claims)
+	state, err := c.read(ctx, c.allocatable(options.Selector))
 	if err != nil {
 		return choice, err
 	}

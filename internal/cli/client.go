@@ -12,13 +12,12 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 )
 
 // Client runs the commands that need a cluster.
@@ -48,23 +47,6 @@ func Connect(flags genericclioptions.RESTClientGetter, output Output) (*Client, 
 	return c, err
 }
 
-// each reads a list page by page.
-func each[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions, visit func(*T)) error {
-	return pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) }).
-		EachListItem(ctx, options, func(object runtime.Object) error {
-			visit(any(object).(*T))
-			return nil
-		})
-}
-
-func all[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions) (items []T, err error) {
-	err = each(ctx, list, options, func(item *T) {
-		any(item).(metav1.Object).SetManagedFields(nil)
-		items = append(items, *item)
-	})
-	return items, err
-}
-
 // reading fills one part of a state.
 type reading func(context.Context, *cluster.State) error
 
@@ -81,30 +63,38 @@ func (c *Client) read(ctx context.Context, readings ...reading) (state cluster.S
 
 func (c *Client) nodes(labelSelector string) reading {
 	return func(ctx context.Context, s *cluster.State) (err error) {
-		s.Nodes, err = all[corev1.Node](ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: labelSelector})
+		s.Nodes, err = listing.Nodes(ctx, c.api, metav1.ListOptions{LabelSelector: labelSelector})
 		return err
 	}
 }
 
 func (c *Client) slices(fieldSelector string) reading {
 	return func(ctx context.Context, s *cluster.State) (err error) {
-		s.Slices, err = all[resourceapi.ResourceSlice](ctx, c.api.ResourceV1().ResourceSlices().List, metav1.ListOptions{FieldSelector: fieldSelector})
+		s.Slices, err = listing.Slices(ctx, c.api, fieldSelector, nil)
 		return err
 	}
 }
 
 func (c *Client) classes(ctx context.Context, s *cluster.State) (err error) {
-	s.Classes, err = all[resourceapi.DeviceClass](ctx, c.api.ResourceV1().DeviceClasses().List, metav1.ListOptions{})
+	s.Classes, err = listing.All[resourceapi.DeviceClass](ctx, c.api.ResourceV1().DeviceClasses().List, metav1.ListOptions{})
 	return err
 }
 
 func (c *Client) claims(ctx context.Context, s *cluster.State) (err error) {
-	s.Claims, err = all[resourceapi.ResourceClaim](ctx, c.api.ResourceV1().ResourceClaims("").List, metav1.ListOptions{})
+	s.Claims, _, err = listing.Claims(ctx, c.api)
 	return err
 }
 
+// allocatable fills all of a state.
+func (c *Client) allocatable(nodeSelector string) reading {
+	return func(ctx context.Context, s *cluster.State) (err error) {
+		*s, err = listing.Devices(ctx, c.api, listing.Options{NodeSelector: nodeSelector, ClaimsAsk: true})
+		return err
+	}
+}
+
 func (c *Client) daemonSets(ctx context.Context, labelSelector string) ([]appsv1.DaemonSet, error) {
-	return all[appsv1.DaemonSet](ctx, c.api.AppsV1().DaemonSets("").List, metav1.ListOptions{LabelSelector: labelSelector})
+	return listing.All[appsv1.DaemonSet](ctx, c.api.AppsV1().DaemonSets("").List, metav1.ListOptions{LabelSelector: labelSelector})
 }
 
 // keepNodes narrows nodes to the named ones, if any are named.

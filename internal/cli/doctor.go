@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -79,8 +80,16 @@ func (c *Client) facts(ctx context.Context) (f doctor.Facts, err error) {
 	return f, ctx.Err()
 }
 
-func (c *Client) driverPods(ctx context.Context) ([]corev1.Pod, error) {
-	return all[corev1.Pod](ctx, c.api.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: doctor.DriverLabels().String()})
+// driverPods keeps where each is, and whether it is ready.
+func (c *Client) driverPods(ctx context.Context) (pods []corev1.Pod, err error) {
+	err = listing.Each(ctx, c.api.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: doctor.DriverLabels().String()}, func(p *corev1.Pod) {
+		pods = append(pods, corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name, DeletionTimestamp: p.DeletionTimestamp},
+			Spec:       corev1.PodSpec{NodeName: p.Spec.NodeName, Affinity: p.Spec.Affinity},
+			Status:     corev1.PodStatus{Phase: p.Status.Phase, Conditions: p.Status.Conditions},
+		})
+	})
+	return pods, err
 }
 
 var gateMetric = regexp.MustCompile(`^kubernetes_feature_enabled\{name="(\w+)".*\} ([01])$`)

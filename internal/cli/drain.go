@@ -17,6 +17,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -157,7 +158,7 @@ func (d *drain) holders(ctx context.Context) (holders []holder, err error) {
 		return nil, err
 	}
 	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()}
-	pods, err := all[corev1.Pod](ctx, d.api.CoreV1().Pods(metav1.NamespaceAll).List, onNode)
+	pods, err := listing.All[corev1.Pod](ctx, d.api.CoreV1().Pods(metav1.NamespaceAll).List, onNode)
 	if err != nil {
 		return nil, err
 	}

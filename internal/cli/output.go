@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -12,7 +13,6 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 
@@ -54,22 +54,36 @@ func (o Output) Note(format string, args ...any) {
 	_, _ = io.WriteString(o.Notes, Plain(fmt.Sprintf(format, args...))+"\n")
 }
 
-// list is the document that every command prints as JSON or YAML.
-type list[T any] struct {
-	metav1.TypeMeta `json:",inline"`
-
-	Items []T `json:"items"`
-}
-
+// printData prints the document that every command has as JSON or YAML. It encodes one item at a time, since there may be 100,000.
 func printData[T any](o Output, kind string, items []T) error {
-	data, err := json.MarshalIndent(list[T]{metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}, append([]T{}, items...)}, "", "  ")
-	if data = append(data, '\n'); err == nil && o.Format == "yaml" {
-		data, err = yaml.JSONToYAML(data)
+	out := bufio.NewWriter(o.Out)
+	form := struct{ head, between, tail, none string }{
+		"{\n  \"kind\": \"" + kind + "\",\n  \"apiVersion\": \"" + v1alpha1.APIVersion + "\",\n  \"items\": [", ",", "\n  ]\n}\n", "]\n}\n",
 	}
-	if err == nil {
-		_, err = o.Out.Write(data)
+	encode := func(item T) ([]byte, error) {
+		data, err := json.MarshalIndent(item, "    ", "  ")
+		return append([]byte("\n    "), data...), err
 	}
-	return err
+	if o.Format == "yaml" {
+		form.head, form.between = "apiVersion: "+v1alpha1.APIVersion+"\nitems:", ""
+		form.tail, form.none = "\nkind: "+kind+"\n", " []\nkind: "+kind+"\n"
+		encode = func(item T) ([]byte, error) {
+			data, err := yaml.Marshal([]T{item})
+			return append([]byte("\n"), bytes.TrimSuffix(data, []byte("\n"))...), err
+		}
+	}
+	fmt.Fprint(out, form.head)
+	end, before := form.none, ""
+	for _, item := range items {
+		data, err := encode(item)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s%s", before, data)
+		end, before = form.tail, form.between
+	}
+	fmt.Fprint(out, end)
+	return out.Flush()
 }
 
 // Plain makes one harmless line of text that anybody in the cluster may have written.

@@ -11,6 +11,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 )
 
 // ourSlices reads this driver's, of one node or with "" of all.
@@ -25,7 +26,7 @@ func (c *Client) ourSlices(node string) reading {
 func (c *Client) node(name string) reading {
 	return func(ctx context.Context, s *cluster.State) (err error) {
 		one := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
-		s.Nodes, err = all[corev1.Node](ctx, c.api.CoreV1().Nodes().List, one)
+		s.Nodes, err = listing.Nodes(ctx, c.api, one)
 		return err
 	}
 }
@@ -43,7 +44,7 @@ func (c *Client) resourceDevices(ctx context.Context, resources []cluster.Resour
 	if len(byNode) == 1 {
 		which.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", resources[0].Node.Name).String()
 	}
-	err := each(ctx, c.api.CoreV1().Pods(metav1.NamespaceAll).List, which, func(pod *corev1.Pod) {
+	err := listing.Each(ctx, c.api.CoreV1().Pods(metav1.NamespaceAll).List, which, func(pod *corev1.Pod) {
 		for _, i := range byNode[pod.Spec.NodeName] {
 			if holder := resources[i].Holder(pod); holder != nil {
 				devices[i].Holders = append(devices[i].Holders, *holder)

@@ -18,6 +18,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/why"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
@@ -114,7 +115,7 @@ func (c *Client) verdict(ctx context.Context, resource, name string) (diagnose.V
 func (c *Client) podVerdicts(
 	ctx context.Context, namespace, selector string, scheduler func() (*diagnose.Scheduler, error),
 ) (verdicts []diagnose.Verdict, err error) {
-	pods, err := all[corev1.Pod](ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: selector})
+	pods, err := listing.All[corev1.Pod](ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: selector})
 	for i := range pods {
 		if pods[i].DeletionTimestamp != nil || podstate.HasEnded(&pods[i]) {
 			continue
@@ -131,11 +132,11 @@ func (c *Client) podVerdicts(
 // scheduler reads the whole cluster when it is first called.
 func (c *Client) scheduler(ctx context.Context) func() (*diagnose.Scheduler, error) {
 	return sync.OnceValues(func() (*diagnose.Scheduler, error) {
-		state, err := c.read(ctx, c.nodes(""), c.slices(""), c.classes, c.claims)
+		state, err := c.read(ctx, c.allocatable(""))
 		if err != nil {
 			return nil, err
 		}
-		return diagnose.NewScheduler(ctx, state)
+		return diagnose.NewScheduler(state), nil
 	})
 }
 
@@ -150,7 +151,7 @@ func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func
 	}
 	if p.NeedsEvents() {
 		ofPod := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String()}
-		if p.Events, err = all[corev1.Event](ctx, c.api.CoreV1().Events(pod.Namespace).List, ofPod); err != nil {
+		if p.Events, err = listing.All[corev1.Event](ctx, c.api.CoreV1().Events(pod.Namespace).List, ofPod); err != nil {
 			return v, err
 		}
 	}

@@ -21,6 +21,8 @@ type State struct {
 	Slices  []resourceapi.ResourceSlice
 	Classes []resourceapi.DeviceClass
 	Claims  []resourceapi.ResourceClaim
+	// Dropped names the attributes that the slices have lost.
+	Dropped []string
 }
 
 // ID names a device in the whole cluster.
@@ -74,12 +76,13 @@ func (p Published) Number(name resourceapi.QualifiedName) int64 {
 
 // Published leaves out slices that a newer generation of their pool has replaced.
 func (s State) Published() []Published {
-	newest := map[ID]int64{}
+	newest, count := map[ID]int64{}, 0
 	for _, slice := range s.Slices {
+		count += len(slice.Spec.Devices)
 		pool := ID{Driver: slice.Spec.Driver, Pool: slice.Spec.Pool.Name}
 		newest[pool] = max(newest[pool], slice.Spec.Pool.Generation)
 	}
-	var all []Published
+	all := make([]Published, 0, count)
 	for _, slice := range s.Slices {
 		spec := slice.Spec
 		if spec.Pool.Generation < newest[ID{Driver: spec.Driver, Pool: spec.Pool.Name}] {

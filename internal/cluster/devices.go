@@ -45,12 +45,10 @@ type Device struct {
 // Devices returns this driver's devices by node, adapters first. A group's tickets are one device.
 func (s State) Devices() []Device {
 	holders := s.Holders()
-	devices := []Device{}
+	ours := slices.DeleteFunc(s.Published(), func(p Published) bool { return !p.Ours() })
+	devices := make([]Device, 0, len(ours))
 	index := map[ID]int{}
-	for _, p := range s.Published() {
-		if !p.Ours() {
-			continue
-		}
+	for _, p := range ours {
 		id := p.ID()
 		if p.Text(v1alpha1.AttributeScope) == string(v1alpha1.ScopeNode) {
 			id.Name = "node-" + p.Text(v1alpha1.AttributeGroup)

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
@@ -18,10 +18,16 @@ import (
 // Search finds out why a Pod that NeedsSearch has no devices.
 func (s *Scheduler) Search(ctx context.Context, p Pod) Search {
 	claims := append(p.pending(), s.claimsForResources(p.Pod)...)
+	for _, claim := range claims {
+		isDropped := func(serial string) bool { return slices.Contains(s.state.Dropped, serial) }
+		if slices.ContainsFunc(cluster.SerialsIn(&claim.Spec.Devices), isDropped) {
+			return Search{Err: fmt.Errorf("claim %s names a serial number, and those were not read", claim.Name)}
+		}
+	}
 	tolerated, tainted := s.nodesFor(p)
 	v := s.Explain(ctx, claims, tolerated)
 	if v != nil && (v.Reason == NoDeviceMatches || v.Reason == CannotAlign) {
-		if node, _ := fitting(ctx, s.mended, claims, tainted); node != nil {
+		if node, _ := s.fitting(ctx, s.mended, claims, tainted); node != nil {
 			taint, _ := untolerated(p.Pod, node)
 			v = New(Unschedulable, Other, "the Pod does not tolerate the nodes that have its devices: %s has the taint %s",
 				node.Name, taint.ToString()).Advise("give the Pod a toleration, or remove the taint")
@@ -45,8 +51,7 @@ func (s *Scheduler) Explain(ctx context.Context, claims []*resourceapi.ResourceC
 		return v
 	}
 	for _, step := range []struct {
-		structured.Allocator
-
+		world   world
 		verdict func(*corev1.Node) *Verdict
 	}{
 		{s.actual, func(*corev1.Node) *Verdict { return nil }},
@@ -54,7 +59,7 @@ func (s *Scheduler) Explain(ctx context.Context, claims []*resourceapi.ResourceC
 		{s.idle, func(node *corev1.Node) *Verdict { return s.taken(ctx, requests, node, Other) }},
 		{s.mended, s.down},
 	} {
-		switch node, err := fitting(ctx, step.Allocator, claims, nodes); {
+		switch node, err := s.fitting(ctx, step.world, claims, nodes); {
 		case node != nil:
 			return qualified(step.verdict(node))
 		case errors.Is(err, context.DeadlineExceeded):
@@ -109,14 +114,15 @@ func (s *Scheduler) missingClass(requests []request) *Verdict {
 // taken names the holders of our devices, or of other drivers'.
 func (s *Scheduler) taken(ctx context.Context, requests []request, node *corev1.Node, cause Cause) *Verdict {
 	var classes, devices, holders []string
+	holdersOf := s.holders()
 	for _, r := range requests {
 		if s.causeOf(r) != cause {
 			continue
 		}
 		classes = append(classes, r.class)
-		matching, _ := s.funnel(ctx, r, s.devices[node.Name])
+		matching, _ := s.funnel(ctx, r, s.actual.devicesOn(node.Name))
 		for _, p := range matching {
-			for _, holder := range s.holders[p.ID()] {
+			for _, holder := range holdersOf[p.ID()] {
 				devices = append(devices, cmp.Or(p.Text(v1alpha1.AttributeIBDev), p.Name))
 				holders = append(holders, holder.Names()...)
 			}
@@ -135,7 +141,7 @@ func (s *Scheduler) taken(ctx context.Context, requests []request, node *corev1.
 }
 
 func (s *Scheduler) down(node *corev1.Node) *Verdict {
-	return Inactive(node, s.devices[node.Name]).Because("the claims would fit on %s if its devices were active", node.Name)
+	return Inactive(node, s.actual.devicesOn(node.Name)).Because("the claims would fit on %s if its devices were active", node.Name)
 }
 
 // Inactive is the verdict on those of a node's devices that take no new claim.

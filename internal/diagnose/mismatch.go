@@ -19,9 +19,9 @@ import (
 
 // mismatch finds the selector, count or constraint that no node can meet, even idle and with every port up.
 func (s *Scheduler) mismatch(ctx context.Context, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) *Verdict {
-	devices := slices.Clone(s.mendedDevices[""])
+	devices := s.mended.devicesOn("")
 	for _, node := range nodes {
-		devices = append(devices, s.mendedDevices[node.Name]...)
+		devices = append(devices, s.mended.devicesOn(node.Name)...)
 	}
 	for _, claim := range claims {
 		for _, r := range claim.Spec.Devices.Requests {
@@ -46,10 +46,10 @@ func (s *Scheduler) mismatch(ctx context.Context, claims []*resourceapi.Resource
 
 // Matching returns the devices that an existing class would select if every port were up.
 func (s *Scheduler) Matching(ctx context.Context, class string) (devices []cluster.Published) {
-	for _, own := range s.mendedDevices {
-		matching, _ := s.funnel(ctx, request{class: class}, own)
-		devices = append(devices, matching...)
+	for _, own := range s.mended.slices {
+		devices = append(devices, cluster.State{Slices: own}.Published()...)
 	}
+	devices, _ = s.funnel(ctx, request{class: class}, devices)
 	return devices
 }
 
@@ -59,15 +59,7 @@ func (s *Scheduler) funnel(ctx context.Context, r request, devices []cluster.Pub
 	for i, selector := range slices.Concat(class.Spec.Selectors, r.selectors) {
 		expression := ptr.Deref(selector.CEL, resourceapi.CELDeviceSelector{}).Expression
 		program, before := s.cel.GetOrCompile(expression), len(devices)
-		devices = slices.DeleteFunc(slices.Clone(devices), func(p cluster.Published) bool {
-			if program.Error != nil || ctx.Err() != nil {
-				return true
-			}
-			matches, _, _ := program.DeviceMatches(ctx, cel.Device{
-				Driver: p.Driver, AllowMultipleAllocations: p.AllowMultipleAllocations, Attributes: p.Attributes, Capacity: p.Capacity,
-			})
-			return !matches
-		})
+		devices = passing(ctx, program, devices)
 		if len(devices) > 0 {
 			continue
 		}
@@ -87,6 +79,25 @@ func (s *Scheduler) funnel(ctx context.Context, r request, devices []cluster.Pub
 		return nil, v
 	}
 	return devices, nil
+}
+
+// passing asks once about a device that like nodes share.
+func passing(ctx context.Context, program cel.CompilationResult, devices []cluster.Published) (passed []cluster.Published) {
+	answers := map[*resourceapi.Device]bool{}
+	for _, p := range devices {
+		if program.Error != nil || ctx.Err() != nil {
+			return nil
+		}
+		if _, known := answers[p.Device]; !known {
+			answers[p.Device], _, _ = program.DeviceMatches(ctx, cel.Device{
+				Driver: p.Driver, AllowMultipleAllocations: p.AllowMultipleAllocations, Attributes: p.Attributes, Capacity: p.Capacity,
+			})
+		}
+		if answers[p.Device] {
+			passed = append(passed, p)
+		}
+	}
+	return passed
 }
 
 func (s *Scheduler) unmatched(ctx context.Context, r request, devices []cluster.Published) *Verdict {
@@ -121,14 +132,14 @@ func copies(claims []*resourceapi.ResourceClaim, change func(*resourceapi.Device
 // unmetConstraint adds the constraints one by one, until the claims no longer fit.
 func (s *Scheduler) unmetConstraint(ctx context.Context, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) *Verdict {
 	relaxed := copies(claims, func(devices *resourceapi.DeviceClaim) { devices.Constraints = nil })
-	node, _ := fitting(ctx, s.mended, relaxed, nodes)
+	node, _ := s.fitting(ctx, s.mended, relaxed, nodes)
 	if node == nil {
 		return nil
 	}
 	for i, claim := range claims {
 		for j, constraint := range claim.Spec.Devices.Constraints {
 			relaxed[i].Spec.Devices.Constraints = claim.Spec.Devices.Constraints[:j+1]
-			if fits, _ := fitting(ctx, s.mended, relaxed, nodes); fits != nil {
+			if fits, _ := s.fitting(ctx, s.mended, relaxed, nodes); fits != nil {
 				node = fits
 				continue
 			}
@@ -171,7 +182,7 @@ func (s *Scheduler) cannotAlign(ctx context.Context, v *Verdict, claims []*resou
 			}
 		}
 	})
-	if node, _ := fitting(ctx, s.mended, looser, nodes); node != nil {
+	if node, _ := s.fitting(ctx, s.mended, looser, nodes); node != nil {
 		fix = "the devices do share NUMA nodes, so match " + standard.NUMANode + " with a numa-* class; " +
 			"in a ModelDeployment, set fabric.alignWith to " + string(v1alpha1.AlignNUMANode)
 	}

@@ -1,10 +1,8 @@
 package diagnose
 
 import (
-	"context"
-	"errors"
 	"slices"
-	"time"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -12,7 +10,6 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
@@ -27,92 +24,30 @@ type Scheduler struct {
 	state   cluster.State
 	classes allocator.Classes
 	cel     *cel.Cache
-	holders map[cluster.ID][]cluster.Holder
-	// devices are by node, and mendedDevices the same with every port up.
-	devices, mendedDevices map[string][]cluster.Published
+	// held is by pool.
+	held    map[cluster.ID][]resourceapi.DeviceRequestAllocationResult
+	holders func() map[cluster.ID][]cluster.Holder
 	// In fabricIdle nobody holds our devices, and in idle any. Mended is idle, with every port up.
-	actual, fabricIdle, idle, mended structured.Allocator
+	actual, fabricIdle, idle, mended world
 }
 
-// NewScheduler turns on every feature: an API server stores no field of one that it lacks.
-func NewScheduler(ctx context.Context, state cluster.State) (*Scheduler, error) {
-	mended := mend(state)
-	s := &Scheduler{
-		state: state, classes: state.Classes, holders: state.Holders(), devices: byNode(state), mendedDevices: byNode(mended),
-		cel: cel.NewCache(100, cel.Features{EnableConsumableCapacity: true, EnableListTypeAttributes: true}),
-	}
-	features := structured.Features{
-		AdminAccess: true, CompatibilityGroups: true, ConsumableCapacity: true, DerivedAttributes: true, DeviceBindingAndStatus: true, DeviceTaints: true,
-		FractionalCapacityRange: true, ListTypeAttributes: true, OptionalNodeOperations: true, PartitionableDevices: true, PrioritizedList: true,
-	}
-	var held, heldOfOthers []resourceapi.DeviceRequestAllocationResult
+// NewScheduler keeps the state, which must not change.
+func NewScheduler(state cluster.State) *Scheduler {
+	asItIs, held := slicesByNode(state.Slices), map[cluster.ID][]resourceapi.DeviceRequestAllocationResult{}
 	for i := range state.Claims {
 		for _, result := range cluster.Results(&state.Claims[i]) {
-			if held = append(held, result); result.Driver != v1alpha1.DriverName {
-				heldOfOthers = append(heldOfOthers, result)
-			}
+			pool := cluster.ID{Driver: result.Driver, Pool: result.Pool}
+			held[pool] = append(held[pool], result)
 		}
 	}
-	var problems []error
-	build := func(published []resourceapi.ResourceSlice, held []resourceapi.DeviceRequestAllocationResult) structured.Allocator {
-		a, err := allocator.New(ctx, allocator.Cluster{Classes: s.classes, Slices: published, Held: held}, features, s.cel)
-		problems = append(problems, err)
-		return a
+	return &Scheduler{
+		state: state, classes: state.Classes, held: held, holders: sync.OnceValue(state.Holders),
+		cel:        cel.NewCache(100, cel.Features{EnableConsumableCapacity: true, EnableListTypeAttributes: true}),
+		actual:     world{asItIs, func(string) bool { return true }},
+		fabricIdle: world{asItIs, func(driver string) bool { return driver != v1alpha1.DriverName }},
+		idle:       world{slices: asItIs},
+		mended:     world{slices: slicesByNode(mend(state.Slices))},
 	}
-	s.actual, s.fabricIdle = build(state.Slices, held), build(state.Slices, heldOfOthers)
-	s.idle, s.mended = build(state.Slices, nil), build(mended.Slices, nil)
-	return s, errors.Join(problems...)
-}
-
-func byNode(state cluster.State) map[string][]cluster.Published {
-	devices := map[string][]cluster.Published{}
-	for _, p := range state.Published() {
-		devices[p.Node] = append(devices[p.Node], p)
-	}
-	return devices
-}
-
-func mend(state cluster.State) cluster.State {
-	state.Slices = slices.Clone(state.Slices)
-	for i, slice := range state.Slices {
-		isDown := func(d resourceapi.Device) bool { return !cluster.Published{Device: &d}.Is(v1alpha1.AttributeActive) }
-		if slice.Spec.Driver != v1alpha1.DriverName || !slices.ContainsFunc(slice.Spec.Devices, isDown) {
-			continue
-		}
-		state.Slices[i] = *slice.DeepCopy()
-		for j := range slice.Spec.Devices {
-			if device := &state.Slices[i].Spec.Devices[j]; device.Attributes != nil {
-				device.Attributes[v1alpha1.AttributeActive], device.Taints = resourceapi.DeviceAttribute{BoolValue: new(true)}, nil
-			}
-		}
-	}
-	return state
-}
-
-// The scheduler gives up on a node after 10 seconds; a search that can succeed takes milliseconds.
-const searchTime = 2 * time.Second
-
-// fitting returns the first node on which the claims can be allocated. Where there is none, the
-// error is DeadlineExceeded if a search was given up; the third such ends them all.
-func fitting(ctx context.Context, a structured.Allocator, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
-	var givenUp []error
-	for _, node := range nodes {
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		search, cancel := context.WithTimeout(ctx, searchTime)
-		results, err := a.Allocate(search, node, claims)
-		cancel()
-		switch {
-		case len(results) > 0:
-			return node, nil
-		case errors.Is(err, context.DeadlineExceeded) && len(givenUp) < 2:
-			givenUp = append(givenUp, err)
-		case err != nil && !errors.Is(err, structured.ErrFailedAllocationOnNode):
-			return nil, err
-		}
-	}
-	return nil, errors.Join(givenUp...)
 }
 
 // nodesFor returns the nodes that a Pod selects, and that its allocated claims allow.

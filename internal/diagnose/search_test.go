@@ -35,8 +35,7 @@ func turnedAway(t *testing.T, spec, said string, devices resourceapi.DeviceClaim
 }
 
 func searched(t *testing.T, state cluster.State, p Pod) *Verdict {
-	s, err := NewScheduler(t.Context(), state)
-	require.NoError(t, err)
+	s := NewScheduler(state)
 	if p.NeedsSearch() {
 		p.Search = s.Search(t.Context(), p)
 	}

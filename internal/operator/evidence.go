@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -44,7 +43,7 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 		p := &seen.Pods[i]
 		p.Events = warnings[p.UID]
 		if p.NeedsSearch() {
-			p.Search, seen.poll = o.searches.get(ctx, o.live, *p), true
+			p.Search, seen.poll = o.searches.get(ctx, *p), true
 		}
 	}
 	for _, w := range seen.workloads {
@@ -62,8 +61,6 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 // addClaims asks the API server before it holds a claim against a Pod that is starting. The cache may be
 // behind the Pod, and never has the claims that a podTemplate adds.
 func (o *operator) addClaims(ctx context.Context, namespace string, pods []diagnose.Pod) error {
-	var live resourceapi.ResourceClaimList
-	list := sync.OnceValue(func() error { return o.live.List(ctx, &live, client.InNamespace(namespace)) })
 	for i := range pods {
 		p := &pods[i]
 		p.Claims = map[string]*resourceapi.ResourceClaim{}
@@ -78,11 +75,12 @@ func (o *operator) addClaims(ctx context.Context, namespace string, pods []diagn
 			if !p.IsStarting() || err == nil && (p.Spec.NodeName == "" || claim.Status.Allocation != nil) {
 				continue
 			}
-			if err := list(); err != nil {
+			var live resourceapi.ResourceClaimList
+			if err := o.live.List(ctx, &live, client.InNamespace(namespace), client.MatchingFields{"metadata.name": name}); err != nil {
 				return err
 			}
-			if j := slices.IndexFunc(live.Items, func(c resourceapi.ResourceClaim) bool { return c.Name == name }); j >= 0 {
-				p.Claims[own] = &live.Items[j]
+			if len(live.Items) > 0 {
+				p.Claims[own] = &live.Items[0]
 			}
 		}
 	}

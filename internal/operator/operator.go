@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
@@ -30,6 +31,8 @@ import (
 	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/internal/cluster"
+	"github.com/fabric-dra/fabric-dra/internal/listing"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
@@ -89,9 +92,14 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	api, err := kubernetes.NewForConfigAndClient(restConfig, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	list := func(ctx context.Context) (cluster.State, error) { return listing.Devices(ctx, api, listing.Options{}) }
 	o := &operator{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(render.Manager),
-		options: options.Options, searches: new(searches), grace: options.InUseGrace,
+		options: options.Options, searches: &searches{list: list}, grace: options.InUseGrace,
 		leaders: &leaders{cache: mgr.GetClient(), namespace: options.BackendNamespace, interval: options.CacheInterval, changed: make(chan event.GenericEvent)},
 	}
 	err = errors.Join(index(ctx, mgr), mgr.Add(o.leaders), o.watchModels(ctx, mgr), o.watchBackends(mgr), o.watchNodes(ctx, mgr),
@@ -119,7 +127,8 @@ func cacheOptions(backendNamespace string) cache.Options {
 			&resourceapi.ResourceSlice{}: {
 				Label: labels.Everything(), Field: fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorDriver, v1alpha1.DriverName), Transform: slimSlice,
 			},
-			&corev1.Pod{}: {Transform: cache.TransformStripManagedFields()},
+			&corev1.Pod{}:                {Transform: cache.TransformStripManagedFields()},
+			&resourceapi.ResourceClaim{}: {Transform: cache.TransformStripManagedFields()},
 		},
 	}
 }

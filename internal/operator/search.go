@@ -3,15 +3,11 @@ package operator
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
@@ -20,16 +16,19 @@ import (
 
 // What searches may cost, whatever tenants ask for. Past that, a verdict has only the scheduler's word.
 const (
-	viewLifetime  = 20 * time.Second
-	timePerView   = 4 * time.Second
-	timePerSearch = 2 * time.Second
-	// maxViewed is for each kind of object.
-	maxViewed = 3000
+	// A view lasts listingShare times as long as it took to list, within these bounds.
+	viewLifetime, longestLifetime = 20 * time.Second, time.Minute
+	listingShare                  = 10
+	timePerListing                = time.Minute
+	timePerView                   = 4 * time.Second
+	timePerSearch                 = 2 * time.Second
 )
 
 // searches finds out why Pods have no devices. A cluster's nodes, slices and claims are too many to keep whole,
 // so they are listed while some Pod waits, and then forgotten.
 type searches struct {
+	list func(context.Context) (cluster.State, error)
+
 	mu   sync.Mutex
 	view *view
 }
@@ -45,13 +44,14 @@ type view struct {
 // siblings are Pods that one template has made for the same nodes.
 type siblings struct{ controller, revision, node string }
 
-func (s *searches) get(ctx context.Context, live client.Reader, p diagnose.Pod) diagnose.Search {
+func (s *searches) get(ctx context.Context, p diagnose.Pod) diagnose.Search {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.view == nil {
 		s.view = &view{found: map[siblings]diagnose.Search{}}
-		s.view.scheduler, s.view.err = listCluster(ctx, live)
-		time.AfterFunc(viewLifetime, s.forget)
+		started := time.Now()
+		s.view.scheduler, s.view.err = s.listCluster(ctx)
+		time.AfterFunc(min(max(viewLifetime, listingShare*time.Since(started)), longestLifetime), s.forget)
 	}
 	key := siblings{string(p.UID), p.Labels["controller-revision-hash"], podstate.Node(p.Pod)}
 	if owner := metav1.GetControllerOf(p.Pod); owner != nil {
@@ -81,22 +81,12 @@ func (v *view) search(ctx context.Context, p diagnose.Pod) diagnose.Search {
 	return found
 }
 
-func listCluster(ctx context.Context, live client.Reader) (*diagnose.Scheduler, error) {
-	var (
-		nodes     corev1.NodeList
-		published resourceapi.ResourceSliceList
-		classes   resourceapi.DeviceClassList
-		claims    resourceapi.ResourceClaimList
-	)
-	for _, list := range []client.ObjectList{&published, &claims, &nodes, &classes} {
-		if err := live.List(ctx, list, client.Limit(maxViewed)); err != nil {
-			return nil, fmt.Errorf("list the cluster's devices: %w", err)
-		}
-		if list.GetContinue() != "" {
-			return nil, errors.New("the cluster is too large")
-		}
+func (s *searches) listCluster(ctx context.Context) (*diagnose.Scheduler, error) {
+	ctx, cancel := context.WithTimeout(ctx, timePerListing)
+	defer cancel()
+	state, err := s.list(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the cluster's devices: %w", err)
 	}
-	return diagnose.NewScheduler(ctx, cluster.State{
-		Nodes: nodes.Items, Slices: published.Items, Classes: classes.Items, Claims: claims.Items,
-	})
+	return diagnose.NewScheduler(state), nil
 }

@@ -52,10 +52,7 @@ type Candidates struct {
 
 // Choose asks the allocator about each node.
 func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err error) {
-	scheduler, err := diagnose.NewScheduler(ctx, all.State)
-	if err != nil {
-		return c, err
-	}
+	scheduler := diagnose.NewScheduler(all.State)
 	claims := []*resourceapi.ResourceClaim{diagnose.ClaimFor("check", class)}
 	if v := scheduler.Explain(ctx, claims, nil); v != nil {
 		return c, fmt.Errorf("%s; %s", v.Message, v.Fix)

@@ -23,9 +23,15 @@ func kindOf(node corev1.Node) string {
 // groups finds the rail that was never cabled, or trained at half its rate: no port is down for it.
 func (f Facts) groups() Result {
 	offers := map[string][]string{}
-	for _, d := range f.Devices() {
-		if d.Scope == v1alpha1.ScopeNode {
-			offers[d.Node] = append(offers[d.Node], fmt.Sprintf("%s of %d adapters and %d Gb/s", d.Name, d.Adapters, d.RateGbps))
+	for _, p := range f.Published() {
+		if !p.Ours() || p.Text(v1alpha1.AttributeScope) != string(v1alpha1.ScopeNode) {
+			continue
+		}
+		offer := fmt.Sprintf("node-%s of %d adapters and %d Gb/s",
+			p.Text(v1alpha1.AttributeGroup), p.Number(v1alpha1.AttributeAdapters), p.Number(v1alpha1.AttributeRateGbps))
+		// A group's tickets are alike.
+		if i, known := slices.BinarySearch(offers[p.Node], offer); !known {
+			offers[p.Node] = slices.Insert(offers[p.Node], i, offer)
 		}
 	}
 	byKind := map[string]map[string][]string{}
