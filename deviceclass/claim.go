@@ -42,7 +42,7 @@ func NodeGroup(protocol v1alpha1.Protocol) string {
 const maxAlignedGPUs = 4
 
 // AlignedClaim asks for GPUs of a DRA class, and for the adapters of a protocol that are nearest
-// them. The GPUs come first, since they are what a node runs out of.
+// them. Each GPU is followed by its adapters, so that the scheduler drops a pair that does not fit before it tries the next.
 func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignment v1alpha1.Alignment) resourceapi.DeviceClaim {
 	if gpus > maxAlignedGPUs {
 		all := Request("gpus", gpuClass)
@@ -57,10 +57,10 @@ func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignme
 	if protocol == v1alpha1.ProtocolEFA {
 		class = efa
 	}
-	claim := resourceapi.DeviceClaim{Requests: make([]resourceapi.DeviceRequest, 2*gpus)}
+	var claim resourceapi.DeviceClaim
 	for i := range gpus {
 		gpu, fabric := Request(fmt.Sprint("gpu-", i), gpuClass), Request(fmt.Sprint("fabric-", i), class)
-		claim.Requests[i], claim.Requests[gpus+i] = gpu, fabric
+		claim.Requests = append(claim.Requests, gpu, fabric)
 		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: []string{gpu.Name, fabric.Name}, MatchAttribute: &shared})
 	}
 	return claim

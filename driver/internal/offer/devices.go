@@ -24,7 +24,7 @@ const (
 	Tickets Sharing = "tickets"
 )
 
-// Slices returns the devices of each ResourceSlice. Adapters and groups are in different slices.
+// Slices returns the devices of each ResourceSlice.
 func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 	var adapters, groups []resourceapi.Device
 	for _, a := range o.Adapters {
@@ -38,7 +38,7 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 	if i := slices.IndexFunc(o.Adapters, func(a Adapter) bool { return len(a.Degraded) == 0 }); i >= 0 {
 		addMissing(adapters[i].Attributes, o.Missing)
 	}
-	for _, g := range o.Groups {
+	for _, g := range slices.SortedStableFunc(slices.Values(o.Groups), byDemand) {
 		attributes := g.attributes()
 		if sharing == ConsumableCapacity {
 			groups = append(groups, shared(resourceapi.Device{Name: g.DeviceName(), Attributes: attributes}, g.MaxHolders))
@@ -53,9 +53,34 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 			o.mark(&devices[i])
 		}
 	}
+	return pack(groups, adapters)
+}
+
+// byDemand puts first what most claims ask for. The scheduler runs a class's CEL on one device after another until one fits.
+func byDemand(a, b Group) int {
+	rank := func(g Group) int {
+		return slices.Index([]bool{g.Scope == v1alpha1.ScopeNode && g.Preferred, g.Scope == v1alpha1.ScopeNode && g.Default, true}, true)
+	}
+	return rank(a) - rank(b)
+}
+
+// pack fills as few slices as it can, since the scheduler looks at every slice of the cluster for each node. Before 1.35 it
+// takes them in any order, so the groups are dealt out like cards: each slice starts with the most wanted.
+func pack(groups, adapters []resourceapi.Device) [][]resourceapi.Device {
 	// The lower of the API's two limits, which applies as soon as a device is tainted.
 	const size = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
-	return slices.AppendSeq(slices.Collect(slices.Chunk(adapters, size)), slices.Chunk(groups, size))
+	packed := make([][]resourceapi.Device, (len(groups)+len(adapters)+size-1)/size)
+	ends := slices.Collect(slices.Chunk(adapters, size))
+	ends = append(ends, make([][]resourceapi.Device, len(packed)-len(ends))...)
+	for i := 0; len(groups) > 0; i = (i + 1) % len(packed) {
+		if len(packed[i])+len(ends[i]) < size {
+			packed[i], groups = append(packed[i], groups[0]), groups[1:]
+		}
+	}
+	for i := range packed {
+		packed[i] = append(packed[i], ends[i]...)
+	}
+	return packed
 }
 
 func (o Offer) mark(device *resourceapi.Device) {

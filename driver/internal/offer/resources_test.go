@@ -80,7 +80,7 @@ func TestAGoneAdapterOfNoGroupIsToldOf(t *testing.T) {
 	inv.Adapters[1].Gone = true
 	for rule, want := range map[string]*string{"exclusive": new("mlx5_1"), "exclude": nil} {
 		o := build(t, inv, `adapters: [{selector: 'it.ibdev == "mlx5_1"', `+rule+`: true}]`, Holds{})
-		assert.Equal(t, want, o.Slices(Tickets)[0][0].Attributes[v1alpha1.AttributeMissing].StringValue, rule)
+		assert.Equal(t, want, published(o, Tickets, o.Adapters[0].Name).Attributes[v1alpha1.AttributeMissing].StringValue, rule)
 	}
 }
 
@@ -137,7 +137,7 @@ func TestAnAdapterWithEveryAttributeFitsASlice(t *testing.T) {
 	o := build(t, inv, fmt.Sprintf(`adapters: [{selector: 'true', maxHolders: 2, multusResourceName: a/b}]
 extendedResources: [{name: %s, unit: group}, {name: %s, unit: group}]`, long[0], long[1]), Holds{})
 	o.SchedulingOnly = true
-	device := o.Slices(ConsumableCapacity)[0][0]
+	device := published(o, ConsumableCapacity, a.Name)
 	assert.LessOrEqual(t, len(device.Attributes)+len(device.Capacity), resourceapi.ResourceSliceMaxAttributesAndCapacitiesPerDevice)
 	assert.Subset(t, slices.Collect(maps.Keys(device.Attributes)), []resourceapi.QualifiedName{"degradedDetail", "subnetManagerLID", "inactiveReason", "nodeGUID"})
 	list := *device.Attributes[v1alpha1.AttributeExtendedResources].StringValue
