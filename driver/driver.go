@@ -5,6 +5,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"sync"
@@ -50,7 +51,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	}
 	// A container may restart before the first Prepare comes.
 	var ofSpecs loop.Complaint
-	ofSpecs.Update(running, n.specs.SyncAll(running), specsProblem)
+	ofSpecs.Update(running, errors.Join(n.claims.DropUnwritten(running), n.specs.SyncAll(running)), specsProblem)
 	if options.hasNRI() {
 		nri.New(n.tenants, options.NRISocket, options.instanceName("fabric-dra")).Start(running)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
+	"github.com/fabric-dra/fabric-dra/driver/internal/grant"
 	"github.com/fabric-dra/fabric-dra/driver/internal/network"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/specs"
@@ -77,4 +78,34 @@ func TestPrepareScansOnlyAfterAChange(t *testing.T) {
 
 	n.Tenants.Network = new(network.Host)
 	assert.True(t, scans(func() { granted("node-infiniband") }), "a driver that gives Pods interfaces always scans")
+}
+
+// A shared record is not synced, so a power cut can leave it empty, or lose it. The CDI folder is in memory.
+func TestASharedClaimOutlivesAPowerCut(t *testing.T) {
+	dir, tree, cfg := t.TempDir(), sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), config.Default()
+	claim := new(resourceapi.ResourceClaim)
+	claim.UID, claim.Status.Allocation = "uid", &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
+		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: v1alpha1.DriverName, Pool: "node", Device: "node-infiniband"}},
+	}}
+	record := filepath.Join(dir, "plugin/claims/shared/uid.json")
+	for _, cut := range []func() error{
+		func() error { return nil }, func() error { return os.Truncate(record, 0) }, func() error { return os.Remove(record) },
+	} {
+		require.NoError(t, errors.Join(cut(), os.RemoveAll(filepath.Join(dir, "cdi"))))
+		n := newPreparer(t, dir, tree, func() *config.Driver { return &cfg })
+		require.NoError(t, n.DropUnwritten(t.Context()))
+		damaged, _ := n.Unreadable()
+		assert.Empty(t, damaged, "which would keep every exclusive claim from the node")
+		_, err := n.Prepare(t.Context(), claim)
+		require.NoError(t, err)
+		spec, err := n.Specs.Dir.Read("uid")
+		require.NoError(t, err)
+		assert.Len(t, grant.AdaptersOf(spec...), 2)
+		n.Watcher.Close()
+	}
+
+	require.NoError(t, os.Truncate(record, 0))
+	n := newPreparer(t, dir, tree, func() *config.Driver { return &cfg })
+	require.NoError(t, n.DropUnwritten(t.Context()))
+	assert.FileExists(t, record, "it has a spec, so containers may be using it")
 }

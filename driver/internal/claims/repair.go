@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -29,6 +30,30 @@ func (p *Preparer) Unreadable() (damaged []types.UID, others int) {
 		}
 	}
 	return damaged, others
+}
+
+// DropUnwritten removes the records that a power cut has left empty. Without a spec no container can have started
+// from one, and the kubelet's next Prepare then passes every check of a new grant.
+func (p *Preparer) DropUnwritten(ctx context.Context) error {
+	uids, err := p.Store.Claims(store.Shared)
+	for _, uid := range uids {
+		if p.Store.IsUnwritten(uid) {
+			err = errors.Join(err, p.dropUnwritten(ctx, uid))
+		}
+	}
+	return err
+}
+
+func (p *Preparer) dropUnwritten(ctx context.Context, uid types.UID) error {
+	unlock, err := p.Store.LockClaim(ctx, uid)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err := p.Specs.Dir.Read(string(uid)); errors.Is(err, fs.ErrNotExist) && p.Store.IsUnwritten(uid) {
+		return p.Store.Delete(uid)
+	}
+	return nil
 }
 
 // Repair makes a damaged record again from its claim. It prepares no claim that has been unprepared meanwhile.

@@ -152,10 +152,22 @@ func (s Store) Put(record Record) error {
 	if record.Exclusive() {
 		shelf, other = other, shelf
 	}
-	if err := atomicfile.Write(s.file(shelf, record.UID), data, 0o600); err != nil {
+	// After a power cut the kubelet prepares each claim again, and an empty record is dropped. It does
+	// not ask again for units, and what a claim has to itself must be known before any other is prepared.
+	write := atomicfile.Write
+	if shelf == Shared && !record.OnePod() && record.Units.Resource == "" {
+		write = atomicfile.WriteDerived
+	}
+	if err := write(s.file(shelf, record.UID), data, 0o600); err != nil {
 		return fmt.Errorf("write record: %w", err)
 	}
 	return atomicfile.Remove(s.file(other, record.UID))
+}
+
+// IsUnwritten tells whether a shared record is empty, as a power cut can leave it.
+func (s Store) IsUnwritten(uid types.UID) bool {
+	info, err := os.Stat(s.file(Shared, uid))
+	return err == nil && info.Size() == 0
 }
 
 // SetAside keeps a copy of a damaged record until the claim is deleted. The caller holds the claim's lock.
