@@ -63,7 +63,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	removeDeadSockets(ctx, options.pluginDir(), "*.sock")
 	registrar := options.socketName(v1alpha1.DriverName + "-reg")
 	status := &status{sockets: []string{filepath.Join(options.registryDir(), registrar), filepath.Join(options.pluginDir(), options.socketName("dra"))}}
-	helper, err := kubeletplugin.Start(running, &plugin{node: n, slices: slicer, metrics: metrics, fail: fail},
+	helper, err := kubeletplugin.Start(running, &plugin{node: n, slices: slicer, reporter: reporter, metrics: metrics, fail: fail},
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(client),
 		kubeletplugin.NodeName(options.NodeName),

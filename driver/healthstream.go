@@ -15,7 +15,7 @@ import (
 )
 
 // The kubelet forgets a report after 30 seconds.
-const healthInterval = 10 * time.Second
+const healthInterval = 20 * time.Second
 
 // WatchHealthStatus fills the allocatedResourcesStatus of Pods.
 func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {

@@ -5,7 +5,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -24,6 +27,8 @@ type liveConfig struct {
 
 	// These belong to the goroutine that calls reload.
 	seen, judged []byte
+	// settled is the file as it was when it was last found to hold what was judged.
+	settled fs.FileInfo
 }
 
 func openConfig(options Options) (*liveConfig, error) {
@@ -90,12 +95,30 @@ func (c *liveConfig) adopt(data []byte, err error, inv inventory.Inventory) erro
 	return nil
 }
 
+// timeGrain is coarser than any file system's times: a file that old cannot be written again and keep its time.
+const timeGrain = 2 * time.Second
+
+func isUntouched(before, now fs.FileInfo) bool {
+	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
+}
+
 // reload takes up a changed file. It waits until it has read the same twice: a file
 // that is being written can be cut short, and that would offer what the config excludes.
 func (c *liveConfig) reload(ctx context.Context, inv inventory.Inventory, records store.Store) {
+	file, _ := os.Stat(c.options.ConfigFile)
+	if isUntouched(c.settled, file) {
+		return
+	}
 	data, err := c.read()
 	steady := bytes.Equal(data, c.seen)
-	if c.seen = data; !steady || bytes.Equal(data, c.judged) {
+	c.seen, c.settled = data, nil
+	if !steady {
+		return
+	}
+	if bytes.Equal(data, c.judged) {
+		if err == nil && file != nil && time.Since(file.ModTime()) > timeGrain {
+			c.settled = file
+		}
 		return
 	}
 	c.judged = data

@@ -45,7 +45,7 @@ type Options struct {
 	HealthAddress string
 	// MetricsTenantNames adds the series that name namespaces, claims and Pods, for whoever can reach HealthAddress.
 	MetricsTenantNames bool
-	// ScanInterval is the longest time between two scans. Ports and the list of adapters are looked at twice a second.
+	// ScanInterval is the longest time between two scans. Ports and the list of adapters are looked at about once a second.
 	ScanInterval time.Duration
 	Network      NetworkOptions
 	Fake         FakeOptions

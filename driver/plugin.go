@@ -24,12 +24,14 @@ import (
 type plugin struct {
 	*node
 
-	slices  *slicer
-	metrics *metrics.Metrics
-	fail    context.CancelCauseFunc
+	slices   *slicer
+	reporter *reporter
+	metrics  *metrics.Metrics
+	fail     context.CancelCauseFunc
 }
 
 func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+	defer p.reporter.claimsChanged()
 	return inParallel(claims, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim), "uid", claim.UID)
 		started := time.Now()
@@ -55,6 +57,7 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 
 func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	defer p.slices.holdersLeft()
+	defer p.reporter.claimsChanged()
 	return inParallel(claims, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name), "uid", claim.UID)
 		started := time.Now()

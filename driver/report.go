@@ -5,8 +5,10 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/claimstatus"
@@ -24,6 +26,8 @@ type reporter struct {
 
 	client    kubernetes.Interface
 	sysfsRoot string
+	// waking is true while a timer runs for claimsChanged.
+	waking atomic.Bool
 
 	mu         sync.Mutex
 	holders    []claimstatus.Holder
@@ -31,7 +35,18 @@ type reporter struct {
 	unreadable int
 }
 
-const usageInterval = 10 * time.Second
+// The second is for a node on which every claim is in use, where news is rare.
+const usageInterval, steadyInterval = 10 * time.Second, 30 * time.Second
+
+// claimsChanged brings the next report forward, but not into the burst of Pods that may be starting.
+func (r *reporter) claimsChanged() {
+	if r.waking.CompareAndSwap(false, true) {
+		time.AfterFunc(usageInterval, func() {
+			r.waking.Store(false)
+			r.tenants.Changed.Ring()
+		})
+	}
+}
 
 func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	statuses := claimstatus.Reporter{Client: r.client}
@@ -58,7 +73,11 @@ func (r *reporter) run(ctx context.Context, interval time.Duration) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.holders, r.unreadable = holders, count
-		return min(interval, usageInterval)
+		isUnused := func(h claimstatus.Holder) bool { return h.InUse != metav1.ConditionTrue }
+		if err != nil || unreadable != nil || slices.ContainsFunc(holders, isUnused) {
+			return min(interval, usageInterval)
+		}
+		return min(interval, steadyInterval)
 	})
 }
 

@@ -72,6 +72,10 @@ func (s *slicer) run(ctx context.Context, interval time.Duration) {
 		if complaint.Update(ctx, err, "Cannot publish the devices; trying again"); err != nil {
 			return retryInterval
 		}
+		if !snapshot.Config.EvictOnFailure {
+			// All else that the slices depend on wakes this loop.
+			return time.Hour
+		}
 		return interval
 	})
 }

@@ -49,7 +49,7 @@ func command() *cobra.Command {
 	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz, /readyz and /metrics here, such as :8081")
 	flags.BoolVar(&options.MetricsTenantNames, "metrics-tenant-names", false,
 		"name the namespaces, claims and Pods that hold adapters in /metrics, to whoever can reach it")
-	flags.DurationVar(&options.ScanInterval, "scan-interval", options.ScanInterval, "the longest time between two scans of sysfs; ports are looked at twice a second")
+	flags.DurationVar(&options.ScanInterval, "scan-interval", options.ScanInterval, "the longest time between two scans of sysfs; ports are looked at about once a second")
 	flags.StringVar(&options.NRISocket, "nri-socket", options.NRISocket, "the container runtime's NRI socket; empty for no NRI plugin")
 	flags.BoolVar(&options.Network.Enabled, "network", false, "give Pods interfaces; needs the host's PID namespace and more capabilities")
 	flags.StringSliceVar(&options.Network.PluginDirs, "cni-plugin-dirs", options.Network.PluginDirs, "the host's folders of IPAM plugins")

@@ -14,10 +14,16 @@ import (
 // Stamp is a cheap reading that changes with what a grant of device nodes depends on: a device or node
 // that comes, goes or is renamed, and a port that comes up. It leaves out the active ports, whose
 // failure takes nothing from a grant, because to read a port's state can mean to ask the firmware.
-func (s *Scanner) Stamp() string { return s.digest(s.inactivePorts) }
+func (s *Scanner) Stamp() string {
+	folders := []string{"/class/infiniband", "/class/infiniband_verbs", "/class/infiniband_mad"}
+	return s.digest(folders, s.inactivePorts) + "/" + ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" + s.namespaceMode()
+}
 
-// Pulse also changes when a port fails, of which the kernel sends no event.
-func (s *Scanner) Pulse() string { return s.digest(s.inactivePorts, s.activePorts) }
+// Pulse changes with a port's state, of which the kernel sends no event, and with the adapters and their verbs
+// nodes, in case an event is lost. The rest of the stamp changes only with a module, and is left to events and scans.
+func (s *Scanner) Pulse() string {
+	return s.digest([]string{"/class/infiniband", "/class/infiniband_verbs"}, s.inactivePorts, s.activePorts)
+}
 
 // Close lets go of the files that Stamp and Pulse keep open. The scanner can still be used.
 func (s *Scanner) Close() {
@@ -27,13 +33,12 @@ func (s *Scanner) Close() {
 }
 
 // digest keeps no text, which would be most of an idle driver's garbage.
-func (s *Scanner) digest(ports ...[]*smallfile.Held) string {
+func (s *Scanner) digest(folders []string, ports ...[]*smallfile.Held) string {
 	var hash maphash.Hash
 	hash.SetSeed(s.seed)
-	for _, class := range []string{"/class/infiniband", "/class/infiniband_verbs", "/class/infiniband_mad"} {
+	for _, class := range folders {
 		writeEntries(&hash, s.root+class)
 	}
-	_, _ = hash.WriteString(ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" + s.namespaceMode() + "/")
 	var state [32]byte
 	for _, list := range ports {
 		for _, port := range list {

@@ -32,9 +32,9 @@ func TestTheStampChangesWithWhatAGrantDependsOn(t *testing.T) {
 			require.NoError(t, os.Symlink(target, class("again")))
 			require.NoError(t, os.Rename(class("again"), class("infiniband_verbs/uverbs0")))
 		}, true, true},
-		{"ib_umad is unloaded", func() { tree.Remove("class/infiniband_mad") }, true, true},
-		{"rdma_cm has another number", func() { tree.Write("class/misc/rdma_cm/dev", "10:58") }, true, true},
-		{"the namespace mode", func() { tree.Write("module/ib_core/parameters/netns_mode", "N") }, true, true},
+		{"ib_umad is unloaded", func() { tree.Remove("class/infiniband_mad") }, true, false},
+		{"rdma_cm has another number", func() { tree.Write("class/misc/rdma_cm/dev", "10:58") }, true, false},
+		{"the namespace mode", func() { tree.Write("module/ib_core/parameters/netns_mode", "N") }, true, false},
 	} {
 		_, err := scanner.Scan()
 		require.NoError(t, err)

@@ -11,8 +11,9 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/loop"
 )
 
-// The kernel sends no event when a port fails.
-const pulseInterval = 500 * time.Millisecond
+// The kernel sends no event when a port fails. Waking up is most of what an idle driver costs, so this is as long as
+// lets a failure reach the slice within a second.
+const pulseInterval = 900 * time.Millisecond
 
 // Run keeps the snapshot current until ctx ends, and scans at least once in each interval. It calls reload at each
 // pulse, which may change the config.
