@@ -82,7 +82,7 @@ soak: ## Run the model test and then the real driver for SOAK each, and fail if 
 	FABRIC_SOAK=$(SOAK) go test -count=1 -timeout=0 -v -p=1 -run='TestModel|TestSoak' ./driver/internal/claims ./driver
 
 bench: ## Measure the real programs against a real API server, and write bench.json
-	go build -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator
+	go build -ldflags='-s -w' -o bin/bench/ ./bench/... ./cmd/fabric-driver ./cmd/fabric-hook ./cmd/fabric-operator ./cmd/kubectl-fabric
 	bin/bench/bench $(BENCH_FLAGS)
 
 bench-lab: bin/lab bin/e2e.test ## Compare a Pod's start and its bandwidth with and without a claim, in a fresh lab

@@ -61,7 +61,6 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 		anonymous, anonymousErr := plugins[i].process.memory("RssAnon")
 		err = errors.Join(rssErr, anonymousErr)
 		figures = append(figures,
-			figure{name: prefix + "driver_rss_vs_floor", value: rss / floorRSS, unit: "ratio"},
 			figure{name: prefix + "driver_rss_mib", value: rss, unit: "MiB"},
 			figure{name: prefix + "driver_anonymous_mib", value: anonymous, unit: "MiB"},
 			figure{name: prefix + "driver_idle_cpu_percent", value: 100 * float64(cpu[i]-cpuBefore[i]) / float64(idleTime), unit: "percent"})
@@ -83,7 +82,7 @@ func (r *rig) startIdlers(ctx context.Context) ([]*plugin, error) {
 			return nil, err
 		}
 	}
-	if _, _, err := r.converge(ctx, r.Server, fewModels); err != nil {
+	if _, _, err := r.converge(ctx, r.Server, fewModels, 1); err != nil {
 		return nil, err
 	}
 	return plugins, r.awaitCondition(ctx, driver, v1alpha1.ConditionInUse, fullNode)

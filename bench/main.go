@@ -26,6 +26,7 @@ func measurements() []measurement {
 		{"hook", measureHook}, {"allocate", measureAllocation}, {"slices", measureSlices},
 		{"prepare", measurePrepare}, {"burst", measureBurst}, {"loaded", measureLoaded},
 		{"link", measureLinkDown}, {"outage", measureOutage}, {"idle", measureIdle}, {"operator", measureOperator},
+		{"cluster", measureCluster},
 	}
 }
 

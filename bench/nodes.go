@@ -59,7 +59,7 @@ func (r *rig) startFloor(ctx context.Context) (*plugin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.startPlugin(ctx, n, "floor", "floor.example.com")
+	return r.startPlugin(ctx, n, "floor", floorDriver)
 }
 
 func (r *rig) awaitOthers(ctx context.Context, sockets []string) error {
@@ -79,16 +79,20 @@ func (r *rig) awaitOthers(ctx context.Context, sockets []string) error {
 	return nil
 }
 
-func (r *rig) startProfile(ctx context.Context) error {
+func (r *rig) startFake(ctx context.Context, profile string) (*plugin, error) {
 	n, err := r.newNode(ctx, r.disk)
 	if err != nil {
+		return nil, err
+	}
+	return r.startPlugin(ctx, n, "fabric-driver", v1alpha1.DriverName,
+		"--fake-profile="+profile, "--cdi-dir", n.run+"/cdi", "--hook-dir=", "--nri-socket=", "--sysfs-root", n.run)
+}
+
+func (r *rig) startProfile(ctx context.Context) (err error) {
+	if r.profile, err = r.startFake(ctx, "aws-p5"); err != nil {
 		return err
 	}
-	r.profile, err = r.startPlugin(ctx, n, "fabric-driver", v1alpha1.DriverName,
-		"--fake-profile=aws-p5", "--cdi-dir", n.run+"/cdi", "--hook-dir=", "--nri-socket=", "--sysfs-root", n.run)
-	if err != nil {
-		return err
-	}
+	n := r.profile.node
 	trees, _ := filepath.Glob(n.run + "/fabric-sysfs-*")
 	if len(trees) != 1 {
 		return fmt.Errorf("the driver has rendered %d trees in %s, not one", len(trees), n.run)

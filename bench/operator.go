@@ -27,7 +27,7 @@ const (
 model: {name: org/model}
 engine: {type: vLLM, image: engine}
 kvCache: {remote: {address: "store:50051", protocol: RDMA}}
-roles: [{name: engine, replicas: 1, fabric: {access: Required}}]`
+roles: [{name: engine, replicas: %d, fabric: {access: Required}}]`
 )
 
 // measureOperator takes the large run between two small ones, each on an API server of its own.
@@ -35,11 +35,11 @@ func measureOperator(ctx context.Context, r *rig) ([]figure, error) {
 	var seconds, cpu, mib [3]float64
 	for i, count := range []int{fewModels, manyModels, fewModels} {
 		mark := len(r.cleanups)
-		server, err := r.startCluster(ctx)
+		server, err := r.startCluster(ctx, usualGates)
 		if err != nil {
 			return nil, err
 		}
-		operator, took, err := r.converge(ctx, server, count)
+		operator, took, err := r.converge(ctx, server, count, 1)
 		if err != nil {
 			return nil, err
 		}
@@ -64,13 +64,12 @@ func between(name string, runs [3]float64) figure {
 
 // converge stores deployments and then starts the operator. The time runs from the first that is
 // applied to the last, since the operator's start would flatter a ratio.
-func (r *rig) converge(ctx context.Context, server apiserver.Server, count int) (process, time.Duration, error) {
-	kinds := runtime.NewScheme()
+func (r *rig) converge(ctx context.Context, server apiserver.Server, count int, replicas int32) (process, time.Duration, error) {
 	var spec v1alpha1.ModelDeploymentSpec
-	if err := errors.Join(v1alpha1.AddToScheme(kinds), yaml.UnmarshalStrict([]byte(modelSpec), &spec)); err != nil {
+	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, modelSpec, replicas), &spec); err != nil {
 		return 0, 0, err
 	}
-	models, err := client.NewWithWatch(server.Config, client.Options{Scheme: kinds})
+	models, err := modelClient(server)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -94,8 +93,7 @@ func (r *rig) converge(ctx context.Context, server apiserver.Server, count int) 
 		return 0, 0, err
 	}
 	defer changes.Stop()
-	operator, err := r.start(tools.Command(context.WithoutCancel(ctx), filepath.Join(r.bin, "fabric-operator"),
-		"--kubeconfig", server.Kubeconfig, "--namespace", namespace, "--probe-image=probe"))
+	operator, err := r.startOperator(ctx, server)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -103,6 +101,19 @@ func (r *rig) converge(ctx context.Context, server apiserver.Server, count int) 
 	// An operator that has ended would be idle too.
 	r.later(operator.alive)
 	return operator, took, err
+}
+
+func modelClient(server apiserver.Server) (client.WithWatch, error) {
+	kinds := runtime.NewScheme()
+	if err := v1alpha1.AddToScheme(kinds); err != nil {
+		return nil, err
+	}
+	return client.NewWithWatch(server.Config, client.Options{Scheme: kinds})
+}
+
+func (r *rig) startOperator(ctx context.Context, server apiserver.Server) (process, error) {
+	return r.start(tools.Command(context.WithoutCancel(ctx), filepath.Join(r.bin, "fabric-operator"),
+		"--kubeconfig", server.Kubeconfig, "--namespace", namespace, "--probe-image=probe"))
 }
 
 func awaitApplied(changes watch.Interface, count int) (time.Duration, error) {

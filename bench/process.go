@@ -31,7 +31,7 @@ func (r *rig) start(cmd *exec.Cmd) (process, error) {
 	r.later(func() error {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		err := cmd.Wait()
-		if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.ExitStatus() == 0 || status.Signal() == syscall.SIGTERM {
+		if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.ExitStatus() == 0 || status.Signal() == syscall.SIGTERM || status.Signal() == syscall.SIGKILL {
 			return nil
 		}
 		said, _ := os.ReadFile(log.Name())
@@ -39,6 +39,8 @@ func (r *rig) start(cmd *exec.Cmd) (process, error) {
 	})
 	return process(cmd.Process.Pid), nil
 }
+
+func (p process) kill() error { return unix.Kill(int(p), unix.SIGKILL) }
 
 // alive fails for a child that has ended, which has no memory while it waits to be collected.
 func (p process) alive() error {

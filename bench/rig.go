@@ -25,6 +25,8 @@ const (
 	// fullNode is the most Pods that a kubelet runs by default.
 	fullNode = 110
 	patience = 10 * time.Minute
+	// usualGates are on by default from Kubernetes 1.36.
+	usualGates = "DRAConsumableCapacity=true,DRADeviceTaints=true"
 )
 
 // rig is what the measurements share. What one of them starts is stopped after it.
@@ -70,7 +72,7 @@ func (r *rig) setUp(ctx context.Context, disk string, sockets []string) error {
 	if r.memory, err = r.folder("/dev/shm", "fabric-bench-"); err != nil {
 		return err
 	}
-	if r.Server, err = r.startCluster(ctx); err != nil {
+	if r.Server, err = r.startCluster(ctx, usualGates); err != nil {
 		return err
 	}
 	if err := r.startProfile(ctx); err != nil || len(sockets) == 0 {
@@ -89,13 +91,13 @@ func (r *rig) folder(parent, prefix string) (string, error) {
 }
 
 // startCluster returns an API server with the chart's CRDs, classes and policies.
-func (r *rig) startCluster(ctx context.Context) (apiserver.Server, error) {
+func (r *rig) startCluster(ctx context.Context, gates string) (apiserver.Server, error) {
 	cache, cacheErr := tools.Open(os.Stderr)
 	dir, err := r.folder(r.disk, "cluster-")
 	if err = errors.Join(cacheErr, err); err != nil {
 		return apiserver.Server{}, err
 	}
-	server, stop, err := apiserver.Launch(ctx, cache, dir, "DRAConsumableCapacity=true,DRADeviceTaints=true")
+	server, stop, err := apiserver.Launch(ctx, cache, dir, gates)
 	if err != nil {
 		return server, fmt.Errorf("start the API server: %w", err)
 	}
