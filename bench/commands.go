@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // measureCommands runs each command of the plugin that reads the whole cluster, and checks that it has done its work.

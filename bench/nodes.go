@@ -16,8 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // node is a Node and its folders. Only the kubelet's outlasts a reboot on a real one.
@@ -112,7 +111,7 @@ func makeReal(tree string) error {
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(path, []byte(strings.Replace(string(number), fmt.Sprint(fakedev.Major, ":"), "231:", 1)), 0o600)
+		return os.WriteFile(path, []byte(strings.Replace(string(number), fmt.Sprint(v1alpha1.FakeMajor, ":"), "231:", 1)), 0o600)
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Request asks for one device of a class. For several adapters, ask for a group: a count makes
@@ -49,9 +48,9 @@ func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignme
 		all.Exactly.Count = int64(gpus)
 		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{all, Request("fabric", NodeGroup(protocol))}}
 	}
-	shared, rdma, efa := resourceapi.FullyQualifiedName(standard.PCIeRoot), PCIeRDMA, PCIeEFA
+	shared, rdma, efa := resourceapi.FullyQualifiedName(v1alpha1.StandardPCIeRoot), PCIeRDMA, PCIeEFA
 	if alignment == v1alpha1.AlignNUMANode {
-		shared, rdma, efa = standard.NUMANode, NUMARDMA, NUMAEFA
+		shared, rdma, efa = v1alpha1.StandardNUMANode, NUMARDMA, NUMAEFA
 	}
 	class := rdma
 	if protocol == v1alpha1.ProtocolEFA {

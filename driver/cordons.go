@@ -59,13 +59,13 @@ func (c *cordons) read(ctx context.Context, timeout time.Duration) (changed bool
 }
 
 func (c *cordons) follow(ctx context.Context, watcher *watch.Watcher, interval time.Duration) {
-	var complaint loop.Complaint
+	var errorLog loop.ErrorLog
 	watcher.Follow(ctx, nil, func(snapshot *watch.Snapshot) time.Duration {
 		if len(snapshot.Inventory.Adapters) == 0 {
 			return time.Hour
 		}
 		changed, err := c.read(ctx, 30*time.Second)
-		complaint.Update(ctx, err, "Cannot read the cordons; trying again")
+		errorLog.Update(ctx, err, "Cannot read the cordons; trying again")
 		if changed {
 			watcher.Wake()
 		}

@@ -50,7 +50,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 		return err
 	}
 	// A container may restart before the first Prepare comes.
-	var ofSpecs loop.Complaint
+	var ofSpecs loop.ErrorLog
 	ofSpecs.Update(running, errors.Join(n.claims.DropUnwritten(running), n.specs.SyncAll(running)), specsProblem)
 	if options.hasNRI() {
 		nri.New(n.tenants, options.NRISocket, options.instanceName("fabric-dra")).Start(running)

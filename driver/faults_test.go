@@ -17,8 +17,8 @@ import (
 func aKillAtEachStep(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
 	m.startRuntime()
-	witness := m.start(firstIsExclusive, m.nriFlag())
-	bystander, rival := witness.mustPrepare(m.claim([]string{second})), m.claim([]string{first})
+	survivor := m.start(firstIsExclusive, m.nriFlag())
+	bystander, rival := survivor.mustPrepare(m.claim([]string{second})), m.claim([]string{first})
 	baseline := m.claimFiles()
 	for _, call := range []string{"Prepare", "Unprepare"} {
 		for step, died := 1, true; died; step++ {
@@ -30,7 +30,7 @@ func aKillAtEachStep(t *testing.T, c cluster) {
 			if call == "Prepare" {
 				_, err = victim.plugin.NodePrepareResources(t.Context(), &drapb.NodePrepareResourcesRequest{Claims: refs})
 			} else {
-				witness.mustPrepare(claim)
+				survivor.mustPrepare(claim)
 				_, err = victim.plugin.NodeUnprepareResources(t.Context(), &drapb.NodeUnprepareResourcesRequest{Claims: refs})
 			}
 			if died = err != nil; died {
@@ -42,12 +42,12 @@ func aKillAtEachStep(t *testing.T, c cluster) {
 
 			// The kubelet may retry the call, or give up on the Pod.
 			if len(m.glob("cdi/*claim_"+string(claim.UID)+".json")) > 0 {
-				assert.Contains(t, witness.prepare(rival)[0].GetError(), "is exclusive", "%s, step %d", call, step)
+				assert.Contains(t, survivor.prepare(rival)[0].GetError(), "is exclusive", "%s, step %d", call, step)
 			}
 			if step%2 == 0 {
-				assert.Equal(t, onlyFirst, m.allowed(witness.mustPrepare(claim), ""))
+				assert.Equal(t, onlyFirst, m.allowed(survivor.mustPrepare(claim), ""))
 			}
-			require.Empty(t, witness.unprepare(claim))
+			require.Empty(t, survivor.unprepare(claim))
 			assert.Equal(t, baseline, m.claimFiles(), "%s, step %d", call, step)
 			assert.Equal(t, onlySecond, m.allowed(bystander, ""))
 		}

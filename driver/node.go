@@ -106,7 +106,7 @@ const (
 )
 
 // keepSpecs brings the specs and metadata files up to each new snapshot, until ctx ends.
-func (n *node) keepSpecs(ctx context.Context, helper *kubeletplugin.Helper, complaint *loop.Complaint) {
+func (n *node) keepSpecs(ctx context.Context, helper *kubeletplugin.Helper, errorLog *loop.ErrorLog) {
 	var synced uint64
 	var ibdevs map[string]string
 	n.watcher.Follow(ctx, nil, func(snapshot *watch.Snapshot) time.Duration {
@@ -114,7 +114,7 @@ func (n *node) keepSpecs(ctx context.Context, helper *kubeletplugin.Helper, comp
 			return time.Hour
 		}
 		err := n.specs.SyncAll(ctx)
-		complaint.Update(ctx, err, specsProblem)
+		errorLog.Update(ctx, err, specsProblem)
 		if now := ibdevsOf(snapshot); !maps.Equal(now, ibdevs) {
 			ibdevs = now
 			// A claim that is being prepared has no file yet, and one with a very long name never has.

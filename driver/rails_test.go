@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fabric-dra/fabric-dra/driver"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 // granted returns the members of the active, preferred group whose name starts with prefix.

@@ -21,8 +21,8 @@ import (
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 // relay returns one, and the flag that makes a driver use it.

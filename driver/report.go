@@ -43,7 +43,7 @@ func (r *reporter) claimsChanged() {
 	if r.waking.CompareAndSwap(false, true) {
 		time.AfterFunc(usageInterval, func() {
 			r.waking.Store(false)
-			r.tenants.Changed.Ring()
+			r.tenants.Changed.Notify()
 		})
 	}
 }
@@ -51,7 +51,7 @@ func (r *reporter) claimsChanged() {
 func (r *reporter) run(ctx context.Context, interval time.Duration) {
 	statuses := claimstatus.Reporter{Client: r.client}
 	repairs := repairer{claims: r.claims, client: r.client, repaired: r.watcher.Wake}
-	var ofStatus, ofRecords loop.Complaint
+	var ofStatus, ofRecords loop.ErrorLog
 	r.watcher.Follow(ctx, r.tenants.Changed, func(snapshot *watch.Snapshot) time.Duration {
 		records, unreadable := r.store.Records()
 		records = store.OfClaims(records)

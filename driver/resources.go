@@ -55,11 +55,11 @@ func newResources(
 const ledgerInterval = 5 * time.Second
 
 func (r *resources) followHolders(ctx context.Context, interval time.Duration) {
-	var complaint loop.Complaint
+	var errorLog loop.ErrorLog
 	r.watcher.Follow(ctx, nil, func(snapshot *watch.Snapshot) time.Duration {
 		limited, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		complaint.Update(ctx, r.settle(limited, snapshot), "Cannot follow the holders of extended resources; trying again")
+		errorLog.Update(ctx, r.settle(limited, snapshot), "Cannot follow the holders of extended resources; trying again")
 		if len(snapshot.Config.Resources) == 0 {
 			return interval
 		}

@@ -18,8 +18,8 @@ import (
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/kubelet"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 const (

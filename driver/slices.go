@@ -30,7 +30,7 @@ type slicer struct {
 	client    kubernetes.Interface
 	publisher *publish.Publisher
 	features  features
-	woken     loop.Bell
+	woken     loop.Notifier
 	lastError atomic.Pointer[error]
 
 	// These belong to the goroutine that calls run.
@@ -39,11 +39,11 @@ type slicer struct {
 }
 
 func newSlicer(n *node, client kubernetes.Interface, name string) *slicer {
-	s := &slicer{node: n, name: name, client: client, woken: loop.NewBell()}
+	s := &slicer{node: n, name: name, client: client, woken: loop.NewNotifier()}
 	s.lastError.Store(new(error))
 	s.publisher = publish.New(client, v1alpha1.DriverName, name, func(err error) {
 		s.features.observe(err)
-		s.woken.Ring()
+		s.woken.Notify()
 	})
 	return s
 }
@@ -59,17 +59,17 @@ func (s *slicer) holdersLeft() {
 		s.watcher.Wake()
 	}
 	if snapshot.Config.EvictOnFailure {
-		s.woken.Ring()
+		s.woken.Notify()
 	}
 }
 
 func (s *slicer) run(ctx context.Context, interval time.Duration) {
 	go s.publisher.Run(ctx)
-	var complaint loop.Complaint
+	var errorLog loop.ErrorLog
 	s.watcher.Follow(ctx, s.woken, func(snapshot *watch.Snapshot) time.Duration {
 		err := s.publish(ctx, snapshot)
 		s.lastError.Store(&err)
-		if complaint.Update(ctx, err, "Cannot publish the devices; trying again"); err != nil {
+		if errorLog.Update(ctx, err, "Cannot publish the devices; trying again"); err != nil {
 			return retryInterval
 		}
 		if !snapshot.Config.EvictOnFailure {

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 // TestSoak keeps the real process, with all its loops, busy with claims and a flapping port.

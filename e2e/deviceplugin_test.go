@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
 const sharedConfig = `{"configList": [{"resourceName": "ib", "rdmaHcaMax": 10, "selectors": {"ifNames": ["rail0", "rail1"]}}]}`

@@ -13,7 +13,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 const fakeValues = `
@@ -86,7 +85,7 @@ func (w *world) aGPUGetsItsAdapter(t *testing.T) {
 	ns.Template("aligned", deviceclass.AlignedClaim(v1alpha1.FakeGPUDriver, 1, v1alpha1.ProtocolRDMA, v1alpha1.AlignPCIeRoot))
 	ns.Start(suite.Pod("aligned", node, suite.Container("main", suite.LookAndStay, "aligned")))
 	granted := ns.Sight("aligned", "main").Granted
-	gpus, nearest := ns.BesideGPUs("aligned", standard.PCIeRoot, v1alpha1.LinkInfiniBand)
+	gpus, nearest := ns.BesideGPUs("aligned", v1alpha1.StandardPCIeRoot, v1alpha1.LinkInfiniBand)
 	w.reading("%v gets %v", gpus, granted)
 	assert.Len(t, granted, 1)
 	assert.Equal(t, nearest, granted)

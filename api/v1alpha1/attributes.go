@@ -91,6 +91,13 @@ const (
 	TypeGroup DeviceType = "group"
 )
 
+// The attributes by which all DRA drivers say where a device sits. Package deviceattribute, which has them too, builds on Linux only.
+const (
+	StandardNUMANode = "resource.kubernetes.io/numaNode"
+	StandardPCIeRoot = "resource.kubernetes.io/pcieRoot"
+	StandardPCIBusID = "resource.kubernetes.io/pciBusID"
+)
+
 // LinkType is the value of AttributeLinkType.
 type LinkType string
 

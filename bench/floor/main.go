@@ -15,10 +15,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
-
-	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
 )
 
 const name = "floor.example.com"
@@ -37,10 +36,11 @@ func main() {
 func run(kubeconfig, node, kubeletDir string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	config, err := kubeclient.Config(kubeconfig)
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return err
 	}
+	config.QPS = -1
 	client, err := kubernetes.NewForConfig(config)
 	data, registry := filepath.Join(kubeletDir, "plugins", name), filepath.Join(kubeletDir, "plugins_registry")
 	if err = errors.Join(err, os.MkdirAll(data, 0o750), os.MkdirAll(registry, 0o750)); err != nil {

@@ -11,10 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/fabric-dra/fabric-dra/driver"
-	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 
@@ -73,7 +74,7 @@ func withCluster(cmd *cobra.Command, run func(context.Context, kubernetes.Interf
 	kubeconfig := cmd.Flags().String("kubeconfig", "", "a kubeconfig file, for use outside a Pod")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(*cobra.Command, []string) error {
-		config, err := kubeclient.Config(*kubeconfig)
+		config, err := findAPIServer(*kubeconfig)
 		if err != nil {
 			return err
 		}
@@ -126,4 +127,18 @@ func capture() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&sysfsRoot, "sysfs-root", sysfsRoot, sysfsRootUsage)
 	return cmd
+}
+
+// findAPIServer reads the kubeconfig at path, else the usual ones, else the Pod's service account.
+func findAPIServer(path string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("find the API server: %w; run in a Pod, or set --kubeconfig", err)
+	}
+	// At the default 5 requests a second, a burst of Pods runs into the kubelet's deadline.
+	// The API server's own priority and fairness protects it.
+	config.QPS = -1
+	return config, nil
 }

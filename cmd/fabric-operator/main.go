@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
 	"github.com/fabric-dra/fabric-dra/internal/operator"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
@@ -24,7 +24,6 @@ func main() {
 		debug.SetGCPercent(50)
 	}
 	var options operator.Options
-	var kubeconfig string
 	root := &cobra.Command{
 		Use:           "fabric-operator",
 		Short:         "Run Mooncake stores and inference engines that get the fabric through claims",
@@ -34,15 +33,15 @@ func main() {
 		SilenceErrors: true,
 		RunE: func(*cobra.Command, []string) error {
 			log.SetLogger(klog.Background())
-			config, err := kubeclient.Config(kubeconfig)
+			server, err := config.GetConfig()
 			if err != nil {
-				return err
+				return fmt.Errorf("find the API server: %w; run in a Pod, or set --kubeconfig", err)
 			}
-			return operator.Run(signals.SetupSignalHandler(), config, options)
+			return operator.Run(signals.SetupSignalHandler(), server, options)
 		},
 	}
 	flags := root.Flags()
-	flags.StringVar(&kubeconfig, "kubeconfig", "", "a kubeconfig file, for use outside a Pod")
+	flags.AddGoFlag(flag.Lookup(config.KubeconfigFlagName))
 	flags.StringVar(&options.BackendNamespace, "namespace", os.Getenv("POD_NAMESPACE"), "where backends run, and the Lease is kept (default $POD_NAMESPACE)")
 	flags.StringVar(&options.OperatorNamespace, "own-namespace", "", "where the operator's own Pod runs, if not in --namespace")
 	flags.StringVar(&options.ProbeImage, "probe-image", "", "the image that has fabric-probe")

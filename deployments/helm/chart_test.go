@@ -23,9 +23,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/driver"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // helm runs a helm command on the chart, with values in YAML.

@@ -19,9 +19,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
 func dryRun() metav1.CreateOptions { return metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}} }

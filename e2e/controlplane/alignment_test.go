@@ -11,7 +11,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // machine says how a profile aligns.
@@ -46,12 +45,12 @@ func (c *cluster) adaptersAlignWithGPUs(t *testing.T) {
 }
 
 func (c *cluster) aligns(t *testing.T, n node, m machine) {
-	ns, protocol, attribute := c.tenant(t, suite.Restricted), v1alpha1.ProtocolRDMA, resourceapi.QualifiedName(standard.PCIeRoot)
+	ns, protocol, attribute := c.tenant(t, suite.Restricted), v1alpha1.ProtocolRDMA, resourceapi.QualifiedName(v1alpha1.StandardPCIeRoot)
 	if m.link == v1alpha1.LinkEFA {
 		protocol = v1alpha1.ProtocolEFA
 	}
 	if m.alignment == v1alpha1.AlignNUMANode {
-		attribute = standard.NUMANode
+		attribute = v1alpha1.StandardNUMANode
 	}
 	start := func(name string, gpus int) {
 		ns.Template(name, deviceclass.AlignedClaim(v1alpha1.FakeGPUDriver, gpus, protocol, m.alignment))

@@ -22,11 +22,11 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
-	testplane "github.com/fabric-dra/fabric-dra/internal/testbed/controlplane"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/kubelet"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	testplane "github.com/fabric-dra/fabric-dra/e2e/testbed/controlplane"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // The stand-in has no NRI, nothing listens at its Pods' addresses, and only labelled nodes are fake.

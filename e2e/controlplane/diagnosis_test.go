@@ -20,9 +20,9 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/kubelet"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 // mishap is one way for the engine of a ModelDeployment not to run. The engine selects two nodes, as

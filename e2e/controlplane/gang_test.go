@@ -18,10 +18,10 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
 )
 
 // TestWithAddons has the real controllers and webhooks of LeaderWorkerSet and Kueue.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 // retrain brings mlx5_1 back at a rate. The driver reads it when the port's state changes.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 func (c *cluster) anEngineMustAskForTheFabric(t *testing.T) {

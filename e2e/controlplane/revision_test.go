@@ -17,9 +17,9 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/kubelet"
 )
 
 func applyPair(ns *suite.Namespace, n node, revision, prefill, decode string) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/image"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // testImage is the driver's image as folders.

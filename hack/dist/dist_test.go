@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 

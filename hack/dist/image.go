@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
+	"github.com/fabric-dra/fabric-dra/hack/image"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 

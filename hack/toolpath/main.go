@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 func main() {

@@ -19,7 +19,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/cli/doctor"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
 // CheckOptions are those of `kubectl fabric check`.
@@ -33,8 +32,8 @@ type CheckOptions struct {
 
 func (o CheckOptions) validate() error {
 	switch {
-	case o.Seconds < 1 || o.Seconds > measurement.MaxSeconds:
-		return fmt.Errorf("--seconds is %d; give 1 to %d", o.Seconds, measurement.MaxSeconds)
+	case o.Seconds < 1 || o.Seconds > v1alpha1.MaxMeasuredSeconds:
+		return fmt.Errorf("--seconds is %d; give 1 to %d", o.Seconds, v1alpha1.MaxMeasuredSeconds)
 	case o.Timeout < time.Second || o.Timeout > 24*time.Hour:
 		return fmt.Errorf("--timeout is %s; give 1s to 24h", o.Timeout)
 	case o.Parallel < 1:

@@ -17,9 +17,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/cli/check"
-	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
 )
 
 // user runs commands against a real API server, which has no scheduler and no kubelet.

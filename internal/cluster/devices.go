@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Device is an adapter, a group or an extended resource, with its holders.
@@ -91,8 +90,8 @@ func describe(name string, p Published) Device {
 		Cordoned:    p.Is(v1alpha1.AttributeCordoned),
 		Degradation: p.Degradation(),
 		Fake:        p.Is(v1alpha1.AttributeFake),
-		NUMANode:    p.Attributes[standard.NUMANode].IntValue,
-		PCIeRoot:    p.Text(standard.PCIeRoot),
+		NUMANode:    p.Attributes[v1alpha1.StandardNUMANode].IntValue,
+		PCIeRoot:    p.Text(v1alpha1.StandardPCIeRoot),
 		IBDev:       p.Text(v1alpha1.AttributeIBDev),
 		Netdev:      p.Text(v1alpha1.AttributeNetdev),
 		Driver:      p.Text(v1alpha1.AttributeDriver),

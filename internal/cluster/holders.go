@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Hold is how far it is known that somebody has an adapter.
@@ -67,7 +66,7 @@ func HoldOfPod(pod *corev1.Pod, adapter Published) (hold Hold) {
 		for _, id := range ids {
 			// A number is a unit of the whole group.
 			_, err := strconv.Atoi(id)
-			if err == nil || slices.Contains([]string{adapter.Name, adapter.Text(v1alpha1.AttributeIBDev), adapter.Text(standard.PCIBusID)}, id) {
+			if err == nil || slices.Contains([]string{adapter.Name, adapter.Text(v1alpha1.AttributeIBDev), adapter.Text(v1alpha1.StandardPCIBusID)}, id) {
 				return Holds
 			}
 		}

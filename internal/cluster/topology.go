@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // Topology is where a node's adapters and GPUs sit.
@@ -42,20 +41,20 @@ type Placed struct {
 func (s State) Topology(node string) Topology {
 	published := slices.DeleteFunc(s.Published(), func(p Published) bool {
 		isGPU := strings.Contains(strings.ToLower(p.Driver+p.Text("type")), "gpu")
-		return p.Node != node || p.Ours() && !p.IsAdapter() || !p.Ours() && !isGPU && p.Text(standard.PCIeRoot)+p.Text(standard.PCIBusID) == ""
+		return p.Node != node || p.Ours() && !p.IsAdapter() || !p.Ours() && !isGPU && p.Text(v1alpha1.StandardPCIeRoot)+p.Text(v1alpha1.StandardPCIBusID) == ""
 	})
 	// A root is on one NUMA node, so a device that tells both places its neighbours.
 	numaOfRoot := map[string]string{}
 	for _, p := range published {
-		if root := p.Text(standard.PCIeRoot); root != "" {
-			numaOfRoot[root] = cmp.Or(numaOfRoot[root], p.Text(standard.NUMANode))
+		if root := p.Text(v1alpha1.StandardPCIeRoot); root != "" {
+			numaOfRoot[root] = cmp.Or(numaOfRoot[root], p.Text(v1alpha1.StandardNUMANode))
 		}
 	}
 	numaOf := func(p Published) string {
-		return cmp.Or(p.Text(standard.NUMANode), numaOfRoot[p.Text(standard.PCIeRoot)])
+		return cmp.Or(p.Text(v1alpha1.StandardNUMANode), numaOfRoot[p.Text(v1alpha1.StandardPCIeRoot)])
 	}
 	slices.SortFunc(published, func(a, b Published) int {
-		return cmp.Or(comparePlaces(numaOf(a), numaOf(b)), comparePlaces(a.Text(standard.PCIeRoot), b.Text(standard.PCIeRoot)),
+		return cmp.Or(comparePlaces(numaOf(a), numaOf(b)), comparePlaces(a.Text(v1alpha1.StandardPCIeRoot), b.Text(v1alpha1.StandardPCIeRoot)),
 			strings.Compare(a.Driver, b.Driver), comparePlaces(a.Name, b.Name))
 	})
 
@@ -65,10 +64,10 @@ func (s State) Topology(node string) Topology {
 			t.NUMANodes = append(t.NUMANodes, NUMA{ID: numaOf(p)})
 		}
 		numa := &t.NUMANodes[len(t.NUMANodes)-1]
-		if len(numa.PCIeRoots) == 0 || p.Text(standard.PCIeRoot) != published[i-1].Text(standard.PCIeRoot) {
-			numa.PCIeRoots = append(numa.PCIeRoots, Root{Name: p.Text(standard.PCIeRoot)})
+		if len(numa.PCIeRoots) == 0 || p.Text(v1alpha1.StandardPCIeRoot) != published[i-1].Text(v1alpha1.StandardPCIeRoot) {
+			numa.PCIeRoots = append(numa.PCIeRoots, Root{Name: p.Text(v1alpha1.StandardPCIeRoot)})
 		}
-		placed := Placed{Driver: p.Driver, Name: p.Name, PCIBusID: p.Text(standard.PCIBusID), Product: p.Text("productName"), Holders: holders[p.ID()]}
+		placed := Placed{Driver: p.Driver, Name: p.Name, PCIBusID: p.Text(v1alpha1.StandardPCIBusID), Product: p.Text("productName"), Holders: holders[p.ID()]}
 		if p.Driver == v1alpha1.DriverName {
 			placed.Adapter = &ours[slices.IndexFunc(ours, func(d Device) bool { return d.Node == node && d.Name == p.Name })]
 		}

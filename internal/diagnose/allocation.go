@@ -120,7 +120,7 @@ func (s *Scheduler) taken(ctx context.Context, requests []request, node *corev1.
 			continue
 		}
 		classes = append(classes, r.class)
-		matching, _ := s.funnel(ctx, r, s.actual.devicesOn(node.Name))
+		matching, _ := s.selected(ctx, r, s.actual.devicesOn(node.Name))
 		for _, p := range matching {
 			for _, holder := range holdersOf[p.ID()] {
 				devices = append(devices, cmp.Or(p.Text(v1alpha1.AttributeIBDev), p.Name))

@@ -14,7 +14,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // mismatch finds the selector, count or constraint that no node can meet, even idle and with every port up.
@@ -49,12 +48,12 @@ func (s *Scheduler) Matching(ctx context.Context, class string) (devices []clust
 	for _, own := range s.mended.slices {
 		devices = append(devices, cluster.State{Slices: own}.Published()...)
 	}
-	devices, _ = s.funnel(ctx, request{class: class}, devices)
+	devices, _ = s.selected(ctx, request{class: class}, devices)
 	return devices
 }
 
-// funnel returns the devices that pass a request's selectors; if none does, also the selector that stopped the last.
-func (s *Scheduler) funnel(ctx context.Context, r request, devices []cluster.Published) ([]cluster.Published, *Verdict) {
+// selected returns the devices that pass a request's selectors; if none does, also the selector that stopped the last.
+func (s *Scheduler) selected(ctx context.Context, r request, devices []cluster.Published) ([]cluster.Published, *Verdict) {
 	class, _ := s.classes.Get(r.class)
 	for i, selector := range slices.Concat(class.Spec.Selectors, r.selectors) {
 		expression := ptr.Deref(selector.CEL, resourceapi.CELDeviceSelector{}).Expression
@@ -101,7 +100,7 @@ func passing(ctx context.Context, program cel.CompilationResult, devices []clust
 }
 
 func (s *Scheduler) unmatched(ctx context.Context, r request, devices []cluster.Published) *Verdict {
-	matching, stopped := s.funnel(ctx, r, devices)
+	matching, stopped := s.selected(ctx, r, devices)
 	if stopped != nil {
 		return stopped
 	}
@@ -153,7 +152,7 @@ func (s *Scheduler) unmetConstraint(ctx context.Context, claims []*resourceapi.R
 				Because("without it the claim would fit on %s; a device that lacks the attribute never meets it", node.Name)
 			fix := "remove the constraint, or align by another attribute; " +
 				"`kubectl fabric topology " + node.Name + "` shows what the devices share"
-			if (attribute == standard.PCIeRoot || attribute == standard.NUMANode) && slices.ContainsFunc(requests, s.isOurs) {
+			if (attribute == v1alpha1.StandardPCIeRoot || attribute == v1alpha1.StandardNUMANode) && slices.ContainsFunc(requests, s.isOurs) {
 				return s.cannotAlign(ctx, v, claims, nodes, fix)
 			}
 			return v.Advise("%s", fix)
@@ -177,13 +176,13 @@ func (s *Scheduler) cannotAlign(ctx context.Context, v *Verdict, claims []*resou
 			}
 		}
 		for _, c := range devices.Constraints {
-			if ptr.Deref(c.MatchAttribute, "") == standard.PCIeRoot {
-				*c.MatchAttribute = standard.NUMANode
+			if ptr.Deref(c.MatchAttribute, "") == v1alpha1.StandardPCIeRoot {
+				*c.MatchAttribute = v1alpha1.StandardNUMANode
 			}
 		}
 	})
 	if node, _ := s.fitting(ctx, s.mended, looser, nodes); node != nil {
-		fix = "the devices do share NUMA nodes, so match " + standard.NUMANode + " with a numa-* class; " +
+		fix = "the devices do share NUMA nodes, so match " + v1alpha1.StandardNUMANode + " with a numa-* class; " +
 			"in a ModelDeployment, set fabric.alignWith to " + string(v1alpha1.AlignNUMANode)
 	}
 	v.Reason, v.Cause, v.Fix = CannotAlign, Fabric, fix

@@ -13,9 +13,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -132,8 +131,8 @@ func TestAlignmentIsJudgedOnThePodsOwnNodes(t *testing.T) {
 	state := clustertest.New(2, 2)
 	part := state.Slices[0].Spec.Devices[2].Attributes
 	part[v1alpha1.AttributeScope] = resourceapi.DeviceAttribute{StringValue: new(string(v1alpha1.ScopeNUMANode))}
-	part[standard.NUMANode] = resourceapi.DeviceAttribute{IntValue: new(int64(0))}
-	state.Slices[1].Spec.Devices[0].Attributes[standard.NUMANode] = part[standard.NUMANode]
+	part[v1alpha1.StandardNUMANode] = resourceapi.DeviceAttribute{IntValue: new(int64(0))}
+	state.Slices[1].Spec.Devices[0].Attributes[v1alpha1.StandardNUMANode] = part[v1alpha1.StandardNUMANode]
 	for node, fix := range map[string]string{"node-0": "set fabric.alignWith to NUMANode", "node-1": "DRAConsumableCapacity"} {
 		devices := deviceclass.AlignedClaim(clustertest.GPUs, 1, v1alpha1.ProtocolRDMA, v1alpha1.AlignPCIeRoot)
 		v := searched(t, state, turnedAway(t, "nodeSelector: {kubernetes.io/hostname: "+node+"}", noneFree, devices))

@@ -13,11 +13,11 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/allocator"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
 )
 
 func TestLikeNodesShareTheirDevices(t *testing.T) {

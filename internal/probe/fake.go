@@ -8,14 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 )
 
-// fakeNodes maps the ibdev of each fake adapter that is granted to its node, or to fakedev.NoNode.
+// fakeNodes maps the ibdev of each fake adapter that is granted to its node, or to v1alpha1.FakeNoNode.
 func (c checker) fakeNodes() map[string]string {
 	ibdevs, nodes := variables(c.Environ, v1alpha1.DeviceEnvPrefix), map[string]string{}
-	for identifier, node := range variables(c.Environ, fakedev.EnvPrefix) {
-		if node != fakedev.NoNode {
+	for identifier, node := range variables(c.Environ, v1alpha1.FakeEnvPrefix) {
+		if node != v1alpha1.FakeNoNode {
 			node = filepath.Join(c.DevDir, filepath.Base(node))
 		}
 		if ibdev := ibdevs[identifier]; ibdev != "" {
@@ -27,12 +26,12 @@ func (c checker) fakeNodes() map[string]string {
 
 func isFakeNode(path string) bool {
 	var stat unix.Stat_t
-	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == fakedev.Major
+	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == v1alpha1.FakeMajor
 }
 
 // checkFake returns nil for an adapter that is not fake, or whose node is refused.
 func checkFake(report *v1alpha1.AdapterReport) *finding {
-	if report.Node == fakedev.NoNode {
+	if report.Node == v1alpha1.FakeNoNode {
 		report.Node = ""
 		return found(v1alpha1.ReasonFake, "fake mode runs for scheduling only: there is no device node, and no bytes moved")
 	}

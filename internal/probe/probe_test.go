@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 // standIn puts scripts on PATH in place of perftest and libfabric, whose real transfers are in

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
 // Receive is the other side of Send, until ctx ends. It listens on a port, and perftest on the next.
@@ -52,7 +51,7 @@ func (r *receiver) serveTrial(w http.ResponseWriter, request *http.Request) {
 	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, 1024)).Decode(&t)
 	own := r.ends()
 	i := slices.IndexFunc(own, func(e end) bool { return e.IBDev == t.IBDev && e.Reason == v1alpha1.ReasonUsable })
-	if err != nil || i < 0 || t.Seconds < 0 || t.Seconds > measurement.MaxSeconds {
+	if err != nil || i < 0 || t.Seconds < 0 || t.Seconds > v1alpha1.MaxMeasuredSeconds {
 		http.Error(w, "that is not a trial of a usable adapter", http.StatusBadRequest)
 		return
 	}

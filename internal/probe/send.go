@@ -18,21 +18,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
 // Send measures from each granted adapter to its like at a receiver, one after the other, and
 // prints a line for each. The timeout is for one transfer, beyond its seconds.
 func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int, out io.Writer) error {
-	if seconds < 1 || seconds > measurement.MaxSeconds {
-		return fmt.Errorf("--seconds is %d; give 1 to %d", seconds, measurement.MaxSeconds)
+	if seconds < 1 || seconds > v1alpha1.MaxMeasuredSeconds {
+		return fmt.Errorf("--seconds is %d; give 1 to %d", seconds, v1alpha1.MaxMeasuredSeconds)
 	}
 	// No proxy: the peer is a Pod.
 	s := sender{options, peer, &http.Client{Transport: &http.Transport{}}}
 	lines := json.NewEncoder(out)
 	theirs, err := s.theirEnds(ctx)
 	if err != nil {
-		return lines.Encode(measurement.Rail{Reason: v1alpha1.ReasonTimeout, Message: fmt.Sprintf(
+		return lines.Encode(v1alpha1.Measurement{Reason: v1alpha1.ReasonTimeout, Message: fmt.Sprintf(
 			"the receiver does not answer over the Pod network: %v; allow TCP to ports %d and %d between the two Pods", err, peer.Port(), peer.Port()+1)})
 	}
 	ours := newChecker(ctx, options).ends()
@@ -42,8 +41,8 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 			rail.Uneven = fmt.Sprintf("the ports run at %g and %g Gb/s", float64(from)/1000, float64(to)/1000)
 		} else if len(ours) != len(theirs) && pair[0].IBDev != pair[1].IBDev {
 			rail.Uneven = fmt.Sprintf("the nodes have %d and %d adapters", len(ours), len(theirs))
-			if rail.Lacking = measurement.Sender; len(theirs) < len(ours) {
-				rail.Lacking = measurement.Receiver
+			if rail.Lacking = v1alpha1.PlaceSender; len(theirs) < len(ours) {
+				rail.Lacking = v1alpha1.PlaceReceiver
 			}
 		}
 		if err := lines.Encode(rail); err != nil {
@@ -107,8 +106,8 @@ func (s sender) theirEnds(ctx context.Context) (theirs []end, last error) {
 	return theirs, cmp.Or(last, err)
 }
 
-func (s sender) measure(ctx context.Context, from, to end, seconds int) measurement.Rail {
-	rail := measurement.Rail{
+func (s sender) measure(ctx context.Context, from, to end, seconds int) v1alpha1.Measurement {
+	rail := v1alpha1.Measurement{
 		FromAdapter: from.IBDev, ToAdapter: to.IBDev, LinkType: from.LinkType, Reason: v1alpha1.ReasonUsable,
 		LinkGbps: float64(min(from.RateMbps, to.RateMbps)) / 1000, Emulated: from.Emulated || to.Emulated,
 		PathGbps: float64(min(from.PathMbps, to.PathMbps)) / 1000,
@@ -117,9 +116,9 @@ func (s sender) measure(ctx context.Context, from, to end, seconds int) measurem
 	switch {
 	// One end's lack of proof must not hide the other's fault.
 	case to.Reason != v1alpha1.ReasonUsable && (from.Reason == v1alpha1.ReasonUsable || from.Reason.Inconclusive()):
-		f, rail.Fault = found(to.Reason, "at the receiver: %s", to.Message), measurement.Receiver
+		f, rail.Fault = found(to.Reason, "at the receiver: %s", to.Message), v1alpha1.PlaceReceiver
 	case from.Reason != v1alpha1.ReasonUsable:
-		f, rail.Fault = found(from.Reason, "at the sender: %s", from.Message), measurement.Sender
+		f, rail.Fault = found(from.Reason, "at the sender: %s", from.Message), v1alpha1.PlaceSender
 	case from.LinkType != to.LinkType:
 		f = found(v1alpha1.ReasonTransferFailed, "%s cannot reach %s; check like nodes, or name a class of one link type", from.LinkType, to.LinkType)
 	default:

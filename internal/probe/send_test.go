@@ -15,12 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 // sendTo runs both sides over loopback, with scripts in place of perftest.
-func sendTo(t *testing.T, sender, receiver Options, client, server string) (rails []measurement.Rail) {
+func sendTo(t *testing.T, sender, receiver Options, client, server string) (rails []v1alpha1.Measurement) {
 	t.Helper()
 	bin := t.TempDir()
 	for _, name := range []string{"ib_write_bw", "ib_write_lat", "ib_send_bw", "ib_send_lat"} {
@@ -40,7 +39,7 @@ func sendTo(t *testing.T, sender, receiver Options, client, server string) (rail
 	stop()
 	require.NoError(t, <-ended)
 	for line := range bytes.Lines(out.Bytes()) {
-		rails = append(rails, measurement.Rail{})
+		rails = append(rails, v1alpha1.Measurement{})
 		require.NoError(t, json.Unmarshal(line, &rails[len(rails)-1]))
 	}
 	return rails
@@ -59,17 +58,17 @@ func TestEachRailIsMeasuredOrExplained(t *testing.T) {
 	down.Ports = []sysfstree.Port{{State: "1: DOWN"}}
 	rails := sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0), down), measures, waits)
 	require.Len(t, rails, 2)
-	assert.Equal(t, measurement.Rail{
+	assert.Equal(t, v1alpha1.Measurement{
 		FromAdapter: "mlx5_0", ToAdapter: "mlx5_0", LinkType: v1alpha1.LinkInfiniBand, LinkGbps: 400, PathGbps: 400,
 		Gbps: 391.5, LatencyMicroseconds: 1.75, Reason: v1alpha1.ReasonUsable,
 	}, rails[0])
 	assert.Equal(t, v1alpha1.ReasonPortDown, rails[1].Reason)
 	assert.Contains(t, rails[1].Message, "at the receiver: port 1 is DOWN")
-	assert.Equal(t, measurement.Receiver, rails[1].Fault)
+	assert.Equal(t, v1alpha1.PlaceReceiver, rails[1].Fault)
 
 	rails = sendTo(t, granted(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), granted(t, sysfstree.InfiniBand(0)), measures, waits)
 	assert.Equal(t, []string{"", "the nodes have 2 and 1 adapters"}, []string{rails[0].Uneven, rails[1].Uneven})
-	assert.Equal(t, measurement.Receiver, rails[1].Lacking)
+	assert.Equal(t, v1alpha1.PlaceReceiver, rails[1].Lacking)
 	halved := sysfstree.InfiniBand(0)
 	halved.Files = map[string]string{"ports/1/rate": "200 Gb/sec (2X NDR)"}
 	assert.Equal(t, "the ports run at 400 and 200 Gb/s", sendTo(t, granted(t, sysfstree.InfiniBand(0)), granted(t, halved), measures, waits)[0].Uneven)

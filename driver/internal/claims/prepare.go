@@ -161,15 +161,15 @@ func (p *Preparer) admit(ctx context.Context, record store.Record) error {
 	}
 	defer unlock()
 
-	shelves := []store.Shelf{store.Exclusive}
+	folders := []store.Folder{store.Exclusive}
 	if record.Exclusive() {
-		shelves = append(shelves, store.Shared)
+		folders = append(folders, store.Shared)
 	}
 	var others []store.Record
-	for _, shelf := range shelves {
-		readable, unreadable := p.Store.List(shelf)
+	for _, folder := range folders {
+		readable, unreadable := p.Store.List(folder)
 		if others = append(others, readable...); unreadable != nil {
-			if err := p.unreadableRival(shelf, record.Holds()); err != nil {
+			if err := p.unreadableRival(folder, record.Holds()); err != nil {
 				return err
 			}
 		}

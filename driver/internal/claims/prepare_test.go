@@ -21,7 +21,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/driver/internal/tenancy"
 	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 func newPreparer(t *testing.T, dir string, tree sysfstree.Tree, cfg func() *config.Driver) *Preparer {

@@ -75,7 +75,7 @@ func (p *Preparer) Repair(ctx context.Context, claim *resourceapi.ResourceClaim)
 
 // rebuild skips the checks of a new grant, which this one has passed and its Pods may be using.
 // The config may have changed since, so what has survived counts for more: the spec names the
-// adapters, and the shelf tells that they were exclusive.
+// adapters, and the folder tells that they were exclusive.
 func (p *Preparer) rebuild(ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot) (*store.Record, error) {
 	g, err := p.plan(claim, snapshot)
 	if err == nil && len(g.Requests) == 0 {
@@ -103,16 +103,16 @@ func (p *Preparer) rebuild(ctx context.Context, claim *resourceapi.ResourceClaim
 	return &record, p.Store.Put(record)
 }
 
-// unreadableRival returns why a record on a shelf that cannot be read may hold one of some adapters.
+// unreadableRival returns why a record in a folder that cannot be read may hold one of some adapters.
 // Its spec tells; without one, it may hold any.
-func (p *Preparer) unreadableRival(shelf store.Shelf, adapters map[string]bool) error {
-	uids, _ := p.Store.Claims(shelf)
+func (p *Preparer) unreadableRival(folder store.Folder, adapters map[string]bool) error {
+	uids, _ := p.Store.Claims(folder)
 	for _, uid := range uids {
 		if _, unreadable := p.Store.Get(uid); unreadable != nil {
 			spec, err := p.Specs.Dir.Read(string(uid))
 			if err != nil && slices.Contains(slices.Collect(maps.Values(adapters)), true) || slices.ContainsFunc(grant.AdaptersOf(spec...), func(name string) bool {
 				exclusive, wanted := adapters[name]
-				return wanted && (exclusive || shelf == store.Exclusive)
+				return wanted && (exclusive || folder == store.Exclusive)
 			}) {
 				return fmt.Errorf("cannot tell whether its adapters are free: %w; delete that claim's Pods", unreadable)
 			}

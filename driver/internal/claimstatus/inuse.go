@@ -26,7 +26,7 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 	ibdevs := facts.stateOf(d).ibdevs
 	held := verdict(metav1.ConditionTrue, "HoldsObjects", "a container holds verbs objects on it")
 	// One file settles the usual case, in which nothing has changed.
-	if k.witness != nil && k.witness.Holds(ibdevs) {
+	if k.lastUser != nil && k.lastUser.Holds(ibdevs) {
 		return held
 	}
 	seen, blind := false, false
@@ -39,7 +39,7 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 		for _, container := range containers {
 			works, told := r.works(ctx, namespace, pod.Name, container.ID, k)
 			if works {
-				k.witness = &container
+				k.lastUser = &container
 				return held
 			}
 			blind = blind || !told

@@ -39,9 +39,9 @@ type known struct {
 	fresh, owned bool
 	// works says of a container's ID whether it is more than an init container.
 	works map[string]bool
-	// witness is the workload that was last seen to hold objects.
-	witness *usage.Container
-	written []resourceapi.AllocatedDeviceStatus
+	// lastUser is the workload that was last seen to hold objects.
+	lastUser *usage.Container
+	written  []resourceapi.AllocatedDeviceStatus
 }
 
 // Facts are what the node knows.
@@ -124,7 +124,7 @@ func (r *Reporter) get(ctx context.Context, record store.Record, k *known) (*res
 		return nil, err
 	}
 	// A deallocation empties the status, and the next allocation can be the same.
-	k.fresh, k.pods, k.witness, k.written = true, nil, nil, nil
+	k.fresh, k.pods, k.lastUser, k.written = true, nil, nil, nil
 	if apierrors.IsNotFound(err) || claim.UID != record.UID || claim.Status.Allocation == nil || grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
 		return nil, nil
 	}

@@ -25,7 +25,7 @@ type service struct {
 
 	name string
 	// watched rings when the kubelet starts to follow the units, and lost when it stops.
-	watched, lost loop.Bell
+	watched, lost loop.Notifier
 }
 
 func (*service) GetDevicePluginOptions(context.Context, *pluginapi.Empty) (*pluginapi.DevicePluginOptions, error) {
@@ -38,7 +38,7 @@ func pluginOptions() *pluginapi.DevicePluginOptions {
 }
 
 func (s *service) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin_ListAndWatchServer) (err error) {
-	defer s.lost.Ring()
+	defer s.lost.Notify()
 	ctx, stop := context.WithCancel(stream.Context())
 	defer stop()
 	var sent *[]offer.Unit
@@ -51,7 +51,7 @@ func (s *service) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin
 			if sent, err = &units, stream.Send(listOf(units)); err != nil {
 				stop()
 			}
-			s.watched.Ring()
+			s.watched.Notify()
 		}
 		return time.Hour
 	})

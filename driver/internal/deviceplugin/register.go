@@ -42,7 +42,7 @@ type Plugins struct {
 
 type plugin struct {
 	stop    context.CancelFunc
-	dropped loop.Bell
+	dropped loop.Notifier
 	problem atomic.Pointer[error]
 	// missed means that the kubelet had other units at the last look.
 	missed bool
@@ -67,7 +67,7 @@ func (p *Plugins) Run(ctx context.Context) {
 		for _, resource := range snapshot.Config.Resources {
 			if p.running[resource.Name] == nil {
 				own, stop := context.WithCancel(ctx)
-				next := &plugin{stop: stop, dropped: loop.NewBell()}
+				next := &plugin{stop: stop, dropped: loop.NewNotifier()}
 				p.running[resource.Name] = next
 				serving.Go(func() { p.keepRegistered(own, resource.Name, next) })
 			}
@@ -107,7 +107,7 @@ func (p *Plugins) Confirm(allocatable map[string][]string) {
 		missing := !ours.Equal(sets.New(allocatable[name]...))
 		// One look may have crossed a registration.
 		if missing && running.missed {
-			running.dropped.Ring()
+			running.dropped.Notify()
 		}
 		running.missed = missing && !running.missed
 	}
@@ -118,10 +118,10 @@ func (p *Plugins) Confirm(allocatable map[string][]string) {
 const firstPause, longestPause = 50 * time.Millisecond, time.Second
 
 func (p *Plugins) keepRegistered(ctx context.Context, name string, state *plugin) {
-	var complaint loop.Complaint
+	var errorLog loop.ErrorLog
 	report := func(err error) {
 		state.problem.Store(&err)
-		complaint.Update(ctx, err, "Cannot serve an extended resource; trying again")
+		errorLog.Update(ctx, err, "Cannot serve an extended resource; trying again")
 	}
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
 		err := p.serve(ctx, name, state.dropped, func() {
@@ -140,7 +140,7 @@ func (p *Plugins) keepRegistered(ctx context.Context, name string, state *plugin
 }
 
 // serve returns nil when a registration has ended. Each has a new socket, since a kubelet that starts removes them all.
-func (p *Plugins) serve(ctx context.Context, name string, dropped loop.Bell, registered func()) error {
+func (p *Plugins) serve(ctx context.Context, name string, dropped loop.Notifier, registered func()) error {
 	socket := fmt.Sprintf("%s-%.4x.sock", p.options.Instance, sha256.Sum256([]byte(name)))
 	_ = os.Remove(filepath.Join(p.options.Dir, socket))
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(p.options.Dir, socket))
@@ -148,7 +148,7 @@ func (p *Plugins) serve(ctx context.Context, name string, dropped loop.Bell, reg
 		return fmt.Errorf("%w; check the chart's paths.devicePlugins", err)
 	}
 	defer listener.Close()
-	s, server := &service{Options: p.options, name: name, watched: loop.NewBell(), lost: loop.NewBell()}, grpc.NewServer()
+	s, server := &service{Options: p.options, name: name, watched: loop.NewNotifier(), lost: loop.NewNotifier()}, grpc.NewServer()
 	pluginapi.RegisterDevicePluginServer(server, s)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
 // Table lists a node's majors, each with its name and number.
@@ -64,7 +64,7 @@ func (t Table) Resolve(rules, reserved []Rule) ([]Rule, error) {
 }
 
 func (t Table) isRDMA(m Major) bool {
-	return m.Type == "c" && (m.Number == rdmaMajor || m.Number == fakedev.Major || slices.ContainsFunc(t, func(known Major) bool {
+	return m.Type == "c" && (m.Number == rdmaMajor || m.Number == v1alpha1.FakeMajor || slices.ContainsFunc(t, func(known Major) bool {
 		return known.Type == "c" && known.Number == m.Number && strings.HasPrefix(known.Name, "infiniband")
 	}))
 }

@@ -53,8 +53,8 @@ func Capture(inv inventory.Inventory) ([]byte, error) {
 		}
 		fmt.Fprintf(&comments, "# Left out: %q: %q\n", device.IBDev, anonymous(err.Error()))
 	}
-	if inv.Doubt != "" {
-		fmt.Fprintln(&comments, "# InfiniBand adapters:", inv.Doubt)
+	if inv.Warning != "" {
+		fmt.Fprintln(&comments, "# InfiniBand adapters:", inv.Warning)
 	}
 	for _, gpu := range inv.GPUs[:min(len(inv.GPUs), maxGPUs)] {
 		p.GPUs = append(p.GPUs, Place{gpu.PCIAddress, gpu.PCIeRoot, gpu.NUMANode})

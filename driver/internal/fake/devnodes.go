@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 )
 
 // CanMakeNodes tries one in dir. In a user namespace, as under rootless kind, the kernel refuses.
@@ -20,7 +20,7 @@ func CanMakeNodes(dir string) error {
 		return err
 	}
 	// A fake node like any other, so that SyncNodes clears one that a crash has left.
-	trial := inventory.Node{Name: ".trial-" + rand.Text(), Major: fakedev.Major}
+	trial := inventory.Node{Name: ".trial-" + rand.Text(), Major: v1alpha1.FakeMajor}
 	defer os.Remove(filepath.Join(dir, trial.Name))
 	// Another driver may have cleared it already.
 	if err := makeNode(dir, trial); !errors.Is(err, fs.ErrNotExist) {
@@ -40,7 +40,7 @@ func SyncNodes(dir string, inv inventory.Inventory) (err error) {
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		var stat unix.Stat_t
-		isOurs := unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == fakedev.Major
+		isOurs := unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == v1alpha1.FakeMajor
 		if node, isWanted := wanted[entry.Name()]; isOurs && (!isWanted || int64(unix.Minor(stat.Rdev)) != node.Minor) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}

@@ -15,8 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 const header = "apiVersion: fabric-dra.io/v1alpha1\nkind: FakeProfile\n"
@@ -69,7 +68,7 @@ func TestEveryProfile(t *testing.T) {
 		}
 		minors := map[int64]bool{}
 		for _, node := range inv.Nodes() {
-			assert.EqualValues(t, fakedev.Major, node.Major)
+			assert.EqualValues(t, v1alpha1.FakeMajor, node.Major)
 			assert.False(t, minors[node.Minor], "%s: %v shares its number", name, node)
 			minors[node.Minor] = true
 		}

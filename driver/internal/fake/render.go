@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 )
 
 // The first minor number of each kind of node.
@@ -47,7 +46,7 @@ func Render(dir string, p Profile, faults Faults) error {
 	return t.write(dir)
 }
 
-func deviceNumber(minor int) string { return fmt.Sprintf("%d:%d", fakedev.Major, minor) }
+func deviceNumber(minor int) string { return fmt.Sprintf("%d:%d", v1alpha1.FakeMajor, minor) }
 
 func (t tree) addFunction(place Place) string {
 	domain, _, _ := strings.Cut(place.PCI, ":")

@@ -57,12 +57,12 @@ type Node struct {
 	IsServed func(resource string) bool
 
 	nodes, classes cache.Store
-	changed        loop.Bell
+	changed        loop.Notifier
 	shown          *shape
 	// tree is nil for the real hardware.
 	tree *fake.Tree
 
-	ofFollowing, ofWish, ofCapacity loop.Complaint
+	ofFollowing, ofWish, ofCapacity loop.ErrorLog
 }
 
 // shape is what the machine should look like.
@@ -75,8 +75,8 @@ type shape struct {
 func (n *Node) Start(ctx context.Context) error {
 	nodes := coreinformers.NewFilteredNodeInformer(n.Client, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = "metadata.name=" + n.Name })
 	classes := resourceinformers.NewDeviceClassInformer(n.Client, 0, nil)
-	n.nodes, n.classes, n.changed = nodes.GetStore(), classes.GetStore(), loop.NewBell()
-	notify := func(any) { n.changed.Ring() }
+	n.nodes, n.classes, n.changed = nodes.GetStore(), classes.GetStore(), loop.NewNotifier()
+	notify := func(any) { n.changed.Notify() }
 	for _, informer := range []cache.SharedIndexInformer{nodes, classes} {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }})
 		if err != nil {

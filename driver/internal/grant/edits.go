@@ -14,7 +14,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/cdi"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
 )
 
@@ -61,7 +60,7 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 			device.Env = append(device.Env, variable(v1alpha1.TrafficEnvPrefix, name, string(traffic)))
 		}
 		if adapter.Fake {
-			device.Env = append(device.Env, variable(fakedev.EnvPrefix, name, adapter.Verbs.Name))
+			device.Env = append(device.Env, variable(v1alpha1.FakeEnvPrefix, name, adapter.Verbs.Name))
 		}
 		// Programs that change their user after the start still need to open it.
 		device.Nodes = append(device.Nodes, cdiNode(adapter.Verbs, 0o666))
@@ -132,8 +131,8 @@ func WithoutFakeNodes(device cdi.Device) cdi.Device {
 	bare := cdi.Device{Name: device.Name, NeedsNRI: device.NeedsNRI}
 	isFake := false
 	for _, variable := range device.Env {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, fakedev.EnvPrefix) {
-			variable, isFake = name+"="+fakedev.NoNode, true
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, v1alpha1.FakeEnvPrefix) {
+			variable, isFake = name+"="+v1alpha1.FakeNoNode, true
 		}
 		bare.Env = append(bare.Env, variable)
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 const (

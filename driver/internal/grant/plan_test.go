@@ -9,8 +9,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 func plan(t *testing.T, device string, c configs) (Grant, inventory.Inventory, error) {

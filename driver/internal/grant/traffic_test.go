@@ -11,8 +11,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/memlock"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 // inPartitions is an InfiniBand adapter with a partition table.

@@ -17,7 +17,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 // watched is a tree under a monitor, with a clock of its own.

@@ -19,8 +19,8 @@ type Inventory struct {
 	GPUs []GPU
 	// ConnectionManager is the host's one rdma_cm node; nil if rdma_ucm is not loaded.
 	ConnectionManager *Node
-	// Doubt is what the scan could not tell about the InfiniBand adapters.
-	Doubt string
+	// Warning is what the scan could not tell about the InfiniBand adapters.
+	Warning string
 	// Unshared means that the RDMA subsystem is in exclusive namespace mode: an adapter works in one network namespace only.
 	Unshared bool
 	// elsewhere holds the nodes of devices that are in another namespace, by ibdev.

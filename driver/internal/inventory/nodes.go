@@ -8,7 +8,6 @@ import (
 	"regexp"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/fakedev"
 	"github.com/fabric-dra/fabric-dra/internal/ibsysfs"
 )
 
@@ -42,7 +41,7 @@ func (index nodeIndex) attach(a *Adapter) error {
 		case kind == "uverbs" && err != nil:
 			return err
 		case kind == "uverbs":
-			a.Verbs, a.Fake = node, node.Major == fakedev.Major
+			a.Verbs, a.Fake = node, node.Major == v1alpha1.FakeMajor
 		case err == nil:
 			if a.Management == nil {
 				a.Management = map[v1alpha1.ManagementNode][]Node{}

@@ -72,7 +72,7 @@ func (s *Scanner) Scan() (Inventory, error) {
 	s.readNamespaces(&inv, nodes)
 	inv.GPUs, inv.Bare = s.gpus(), s.bare(inv)
 	if s.vpdDenied {
-		inv.Doubt = "their vpd files cannot be read, so NVSwitch management ports would pass for adapters; run this as root"
+		inv.Warning = "their vpd files cannot be read, so NVSwitch management ports would pass for adapters; run this as root"
 	}
 	return inv, nil
 }

@@ -8,27 +8,27 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Bell wakes one loop. Rings that come while it works count as one.
-type Bell chan struct{}
+// Notifier wakes one loop. Notices that come while it works count as one.
+type Notifier chan struct{}
 
-// NewBell returns one that has not rung.
-func NewBell() Bell { return make(Bell, 1) }
+// NewNotifier returns one with no notice.
+func NewNotifier() Notifier { return make(Notifier, 1) }
 
-// Ring never waits.
-func (b Bell) Ring() {
+// Notify never waits.
+func (n Notifier) Notify() {
 	select {
-	case b <- struct{}{}:
+	case n <- struct{}{}:
 	default:
 	}
 }
 
-// Complaint logs an error once for as long as it lasts.
-type Complaint string
+// ErrorLog logs an error once for as long as it lasts.
+type ErrorLog string
 
 // Update takes the outcome of each attempt, nil included.
-func (c *Complaint) Update(ctx context.Context, err error, message string) {
-	if err != nil && ctx.Err() == nil && string(*c) != err.Error() {
+func (l *ErrorLog) Update(ctx context.Context, err error, message string) {
+	if err != nil && ctx.Err() == nil && string(*l) != err.Error() {
 		klog.FromContext(ctx).Error(err, message)
 	}
-	*c = Complaint(fmt.Sprint(err))
+	*l = ErrorLog(fmt.Sprint(err))
 }

@@ -71,7 +71,7 @@ func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, contain
 	h.attempts.forget(func(key attemptKey) bool { return ended(key.sandbox) })
 	for _, t := range h.tenants.Tenancies() {
 		// Stopped sandboxes are listed too. A Pod that only waits for a restart asks again.
-		idle := t.Sandbox != nil && !t.Furnished() && !slices.ContainsFunc(containers, func(c *api.Container) bool {
+		idle := t.Sandbox != nil && !t.HasChanges() && !slices.ContainsFunc(containers, func(c *api.Container) bool {
 			return c.GetPodSandboxId() == t.Sandbox.ID && c.GetState() != api.ContainerState_CONTAINER_STOPPED
 		})
 		if t.Sandbox != nil && (ended(t.Sandbox.ID) || idle || h.tenants.HasEnded(t)) {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 	"github.com/fabric-dra/fabric-dra/internal/allocator"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
 )
 
 // allocateAll runs the scheduler's allocator with one claim after another, and returns the

@@ -90,8 +90,8 @@ type Problem struct {
 // Build applies the driver's config to an inventory.
 func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	o := Offer{Unshared: inv.Unshared}
-	if inv.Doubt != "" {
-		o.Notes = append(o.Notes, Note{"InfiniBand adapters", inv.Doubt})
+	if inv.Warning != "" {
+		o.Notes = append(o.Notes, Note{"InfiniBand adapters", inv.Warning})
 	}
 	// The config's rules see the machine's own rails. What they exclude can then change those.
 	own := rails.Find(inv)

@@ -23,7 +23,7 @@ type Publisher struct {
 	driver, node string
 	observe      func(error)
 	// suspect rings when the Node may have another UID.
-	suspect loop.Bell
+	suspect loop.Notifier
 
 	mu         sync.Mutex
 	wanted     *resourceslice.DriverResources
@@ -34,7 +34,7 @@ type Publisher struct {
 
 // New returns a publisher that does nothing before the first Set. It gives observe the controller's errors.
 func New(client kubernetes.Interface, driver, node string, observe func(error)) *Publisher {
-	return &Publisher{client: client, driver: driver, node: node, observe: observe, suspect: loop.NewBell(), problem: errors.New("the devices are not published yet")}
+	return &Publisher{client: client, driver: driver, node: node, observe: observe, suspect: loop.NewNotifier(), problem: errors.New("the devices are not published yet")}
 }
 
 // Set says what is wanted. It does not wait.
@@ -44,7 +44,7 @@ func (p *Publisher) Set(resources resourceslice.DriverResources) {
 	if p.wanted = &resources; p.controller != nil {
 		p.controller.Update(p.wanted)
 	} else {
-		p.suspect.Ring()
+		p.suspect.Notify()
 	}
 }
 
@@ -60,7 +60,7 @@ const retryInterval = time.Second
 // Run publishes until ctx ends, and leaves the slices.
 func (p *Publisher) Run(ctx context.Context) {
 	defer p.stop(errors.New("the driver is stopping"))
-	var complaint loop.Complaint
+	var errorLog loop.ErrorLog
 	var retry <-chan time.Time
 	for {
 		select {
@@ -70,7 +70,7 @@ func (p *Publisher) Run(ctx context.Context) {
 		case <-retry:
 		}
 		err := p.followNode(ctx)
-		complaint.Update(ctx, err, "Cannot publish the devices; trying again")
+		errorLog.Update(ctx, err, "Cannot publish the devices; trying again")
 		if retry = nil; err != nil {
 			retry = time.After(retryInterval)
 		}
@@ -98,15 +98,15 @@ func (p *Publisher) followNode(ctx context.Context) error {
 			return p.blame(err)
 		}
 	}
-	queue := newQueue(p.suspect.Ring)
-	var complaint loop.Complaint
+	queue := newQueue(p.suspect.Notify)
+	var errorLog loop.ErrorLog
 	controller, err := resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName: p.driver, KubeClient: p.client, Resources: wanted, Queue: queue,
 		Owner: &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: p.node, UID: node.UID},
 		ErrorHandler: func(ctx context.Context, err error, _ string) {
 			queue.pace.observe(err)
 			p.observe(err)
-			complaint.Update(ctx, err, "Cannot write the slices; trying again")
+			errorLog.Update(ctx, err, "Cannot write the slices; trying again")
 		},
 	})
 	if err != nil {

@@ -16,9 +16,9 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
-// Claims lists the claims that have a record on a shelf, readable or not.
-func (s Store) Claims(shelf Shelf) ([]types.UID, error) {
-	entries, err := os.ReadDir(s.shelf(shelf))
+// Claims lists the claims that have a record in a folder, readable or not.
+func (s Store) Claims(folder Folder) ([]types.UID, error) {
+	entries, err := os.ReadDir(s.folder(folder))
 	var uids []types.UID
 	for _, entry := range entries {
 		if uid, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord && isFileSafe(uid) {
@@ -35,15 +35,15 @@ func (s Store) Records() ([]Record, error) {
 	return append(exclusive, shared...), errors.Join(exclusiveErr, sharedErr)
 }
 
-// List returns the readable records of a shelf, and an error for the others. Callers share
+// List returns the readable records of a folder, and an error for the others. Callers share
 // what the records point to, and must not change it.
-func (s Store) List(shelf Shelf) ([]Record, error) {
-	uids, err := s.Claims(shelf)
-	earlier, now := s.listed.get(shelf), make(listing, len(uids))
-	defer s.listed.set(shelf, now)
+func (s Store) List(folder Folder) ([]Record, error) {
+	uids, err := s.Claims(folder)
+	earlier, now := s.listed.get(folder), make(listing, len(uids))
+	defer s.listed.set(folder, now)
 	records := slices.Grow([]Record(nil), len(uids))
 	for _, uid := range uids {
-		if found, readErr := s.refresh(shelf, uid, earlier[uid]); readErr == nil {
+		if found, readErr := s.refresh(folder, uid, earlier[uid]); readErr == nil {
 			records, now[uid] = append(records, found.record), found
 		} else if !errors.Is(readErr, fs.ErrNotExist) {
 			err = errors.Join(err, readErr)
@@ -72,12 +72,12 @@ type version struct {
 // timeGrain is coarser than any file system's times.
 const timeGrain = 2 * time.Second
 
-func (s Store) refresh(shelf Shelf, uid types.UID, earlier *listed) (*listed, error) {
+func (s Store) refresh(folder Folder, uid types.UID, earlier *listed) (*listed, error) {
 	var found listed
 	if earlier != nil {
 		found = *earlier
 	} else {
-		found.path = s.file(shelf, uid)
+		found.path = s.file(folder, uid)
 	}
 	var stat unix.Stat_t
 	found.version = version{}
@@ -108,13 +108,13 @@ func (l listed) read(uid types.UID) (*listed, error) {
 // listing is not changed once it is shared.
 type listing map[types.UID]*listed
 
-// listings has the last one of each shelf.
-type listings struct{ shelves sync.Map }
+// listings has the last one of each folder.
+type listings struct{ folders sync.Map }
 
-func (l *listings) get(shelf Shelf) listing {
-	last, _ := l.shelves.Load(shelf)
+func (l *listings) get(folder Folder) listing {
+	last, _ := l.folders.Load(folder)
 	records, _ := last.(listing)
 	return records
 }
 
-func (l *listings) set(shelf Shelf, records listing) { l.shelves.Store(shelf, records) }
+func (l *listings) set(folder Folder, records listing) { l.folders.Store(folder, records) }

@@ -36,17 +36,17 @@ type Record struct {
 	Units Units
 }
 
-// Shelf is a subfolder of records. Those that hold an adapter exclusively are kept apart, so
+// Folder is a subfolder of records. Those that hold an adapter exclusively are kept apart, so
 // that preparing a shared claim reads only these few, however many claims there are.
-type Shelf string
+type Folder string
 
-// The shelves.
+// The folders.
 const (
-	Shared    Shelf = "shared"
-	Exclusive Shelf = "exclusive"
+	Shared    Folder = "shared"
+	Exclusive Folder = "exclusive"
 
-	tenancies Shelf = "tenancies"
-	damaged   Shelf = "damaged"
+	tenancies Folder = "tenancies"
+	damaged   Folder = "damaged"
 )
 
 // Store is the folder.
@@ -61,21 +61,21 @@ func at(dir string) Store { return Store{dir, new(listings), time.Now} }
 // Open makes the folder if need be.
 func Open(dir string) (Store, error) {
 	s := at(dir)
-	return s, errors.Join(os.MkdirAll(s.shelf(Shared), 0o700), os.MkdirAll(s.shelf(Exclusive), 0o700),
-		os.MkdirAll(s.shelf(tenancies), 0o700), os.MkdirAll(s.shelf(damaged), 0o700))
+	return s, errors.Join(os.MkdirAll(s.folder(Shared), 0o700), os.MkdirAll(s.folder(Exclusive), 0o700),
+		os.MkdirAll(s.folder(tenancies), 0o700), os.MkdirAll(s.folder(damaged), 0o700))
 }
 
 // Sweep removes the temporary files that a killed driver has left.
 func (s Store) Sweep() {
-	for _, dir := range []string{s.dir, s.shelf(Shared), s.shelf(Exclusive), s.shelf(tenancies), s.shelf(damaged)} {
+	for _, dir := range []string{s.dir, s.folder(Shared), s.folder(Exclusive), s.folder(tenancies), s.folder(damaged)} {
 		atomicfile.Sweep(dir, "")
 	}
 }
 
-func (s Store) shelf(shelf Shelf) string { return filepath.Join(s.dir, "claims", string(shelf)) }
+func (s Store) folder(folder Folder) string { return filepath.Join(s.dir, "claims", string(folder)) }
 
-func (s Store) file(shelf Shelf, uid types.UID) string {
-	return filepath.Join(s.shelf(shelf), string(uid)+".json")
+func (s Store) file(folder Folder, uid types.UID) string {
+	return filepath.Join(s.folder(folder), string(uid)+".json")
 }
 
 // isFileSafe runs for each record every few seconds, where a regular expression would be most of the work.
@@ -98,16 +98,16 @@ func (s Store) Get(uid types.UID) (*Record, error) {
 	if err := checkUID(uid); err != nil {
 		return nil, err
 	}
-	for _, shelf := range []Shelf{Shared, Exclusive} {
-		if record, err := s.read(shelf, uid); !errors.Is(err, fs.ErrNotExist) {
+	for _, folder := range []Folder{Shared, Exclusive} {
+		if record, err := s.read(folder, uid); !errors.Is(err, fs.ErrNotExist) {
 			return record, err
 		}
 	}
 	return nil, nil
 }
 
-func (s Store) read(shelf Shelf, uid types.UID) (*Record, error) {
-	path := s.file(shelf, uid)
+func (s Store) read(folder Folder, uid types.UID) (*Record, error) {
+	path := s.file(folder, uid)
 	data, err := smallfile.Read(path, nil)
 	if err != nil {
 		return nil, err
@@ -148,17 +148,17 @@ func (s Store) Put(record Record) error {
 	if err != nil {
 		return err
 	}
-	shelf, other := Shared, Exclusive
+	folder, other := Shared, Exclusive
 	if record.Exclusive() {
-		shelf, other = other, shelf
+		folder, other = other, folder
 	}
 	// After a power cut the kubelet prepares each claim again, and an empty record is dropped. It does
 	// not ask again for units, and what a claim has to itself must be known before any other is prepared.
 	write := atomicfile.Write
-	if shelf == Shared && !record.OnePod() && record.Units.Resource == "" {
+	if folder == Shared && !record.OnePod() && record.Units.Resource == "" {
 		write = atomicfile.WriteDerived
 	}
-	if err := write(s.file(shelf, record.UID), data, 0o600); err != nil {
+	if err := write(s.file(folder, record.UID), data, 0o600); err != nil {
 		return fmt.Errorf("write record: %w", err)
 	}
 	return atomicfile.Remove(s.file(other, record.UID))

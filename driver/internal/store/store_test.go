@@ -30,8 +30,8 @@ func open(t *testing.T) Store {
 func TestFormat1OpensWhole(t *testing.T) {
 	const dir = "testdata/format1"
 	old, fresh := at(dir), open(t)
-	for _, shelf := range []Shelf{Shared, Exclusive} {
-		records, err := old.List(shelf)
+	for _, folder := range []Folder{Shared, Exclusive} {
+		records, err := old.List(folder)
 		require.NoError(t, err)
 		for _, record := range records {
 			require.NoError(t, fresh.Put(record))
@@ -162,8 +162,8 @@ func TestTheLocksOffsetsNeverChange(t *testing.T) {
 
 func FuzzStoredFiles(f *testing.F) {
 	const uid = "c0ffee00-1111-4222-8333-444455556666"
-	for _, shelf := range []Shelf{Exclusive, tenancies} {
-		seed, _ := os.ReadFile(Store{dir: "testdata/format1"}.file(shelf, uid))
+	for _, folder := range []Folder{Exclusive, tenancies} {
+		seed, _ := os.ReadFile(Store{dir: "testdata/format1"}.file(folder, uid))
 		f.Add(seed)
 		f.Add(seed[:100])
 	}

@@ -30,8 +30,8 @@ type Tenancy struct {
 	Complete     bool     `json:"complete,omitempty"`
 }
 
-// Furnished tells whether there is anything to take back.
-func (t Tenancy) Furnished() bool { return len(t.Links)+len(t.MovedDevices) > 0 }
+// HasChanges tells whether there is anything to take back.
+func (t Tenancy) HasChanges() bool { return len(t.Links)+len(t.MovedDevices) > 0 }
 
 // LockTenancy is apart from the claim's lock, since an IPAM plugin can take long. The caller may
 // hold the claim's lock, but must not take it afterwards.
@@ -53,7 +53,7 @@ func (s Store) Tenancy(claim types.UID) (*Tenancy, error) {
 		return nil, err
 	}
 	var t Tenancy
-	if json.Unmarshal(data, &t) != nil || t.Format != format || t.Sandbox == nil && t.Furnished() {
+	if json.Unmarshal(data, &t) != nil || t.Format != format || t.Sandbox == nil && t.HasChanges() {
 		return new(Tenancy), fmt.Errorf("%s is %w", path, ErrDamaged)
 	}
 	return &t, nil

@@ -41,13 +41,13 @@ type Manager struct {
 	Options
 
 	// Changed rings when a Pod has got or lost its interfaces.
-	Changed loop.Bell
+	Changed loop.Notifier
 	runtime atomic.Pointer[Runtime]
 }
 
 // New returns a manager that is not connected to the runtime.
 func New(options Options) *Manager {
-	m := &Manager{Options: options, Changed: loop.NewBell()}
+	m := &Manager{Options: options, Changed: loop.NewNotifier()}
 	m.runtime.Store(&Runtime{Err: errors.New("it is starting")})
 	return m
 }
@@ -108,7 +108,7 @@ func (m *Manager) Tenancies() map[types.UID]store.Tenancy {
 
 // HasEnded tells whether the namespace that a tenant's interfaces or devices were in is gone.
 func (m *Manager) HasEnded(t store.Tenancy) bool {
-	return m.Network != nil && t.Furnished() && m.Network.HasEnded(*t.Sandbox)
+	return m.Network != nil && t.HasChanges() && m.Network.HasEnded(*t.Sandbox)
 }
 
 // Enter gives a new Pod its interfaces before any of its containers starts. A Pod that was not
@@ -164,7 +164,7 @@ func (m *Manager) occupy(ctx context.Context, record store.Record, sandbox netwo
 		}
 		defer unlock()
 		t.Sandbox, t.BootID = &sandbox, m.BootID
-		err = m.furnish(ctx, record, t)
+		err = m.attach(ctx, record, t)
 		if t.Complete, moved = err == nil, len(t.MovedDevices) > 0; err == nil {
 			err = m.Store.PutTenancy(record.UID, *t)
 		}
@@ -172,7 +172,7 @@ func (m *Manager) occupy(ctx context.Context, record store.Record, sandbox netwo
 			// Also when the deadline was the cause.
 			return errors.Join(err, m.vacate(context.WithoutCancel(ctx), record.UID, t))
 		}
-		m.Changed.Ring()
+		m.Changed.Notify()
 		return nil
 	})
 	if err == nil && moved {
@@ -191,7 +191,7 @@ func linkFor(wanted grant.Interface, inv inventory.Inventory) network.Link {
 
 var errNoNetwork = errors.New("this driver cannot enter network namespaces; set the chart's network.enabled")
 
-func (m *Manager) furnish(ctx context.Context, record store.Record, t *store.Tenancy) error {
+func (m *Manager) attach(ctx context.Context, record store.Record, t *store.Tenancy) error {
 	var toMove []string
 	for _, r := range record.Requests {
 		if r.MovesAdapters {
@@ -243,12 +243,12 @@ func (m *Manager) vacate(ctx context.Context, claim types.UID, t *store.Tenancy)
 		return err
 	}
 	*t = store.Tenancy{Candidates: t.Candidates}
-	defer m.Changed.Ring()
+	defer m.Changed.Notify()
 	return m.Store.PutTenancy(claim, *t)
 }
 
 func (m *Manager) undo(ctx context.Context, t store.Tenancy) (err error) {
-	if !t.Furnished() {
+	if !t.HasChanges() {
 		return nil
 	}
 	if m.Network == nil {

@@ -13,15 +13,15 @@ import (
 
 // The kernel sends no event when a port fails. Waking up is most of what an idle driver costs, so this is as long as
 // lets a failure reach the slice within a second.
-const pulseInterval = 900 * time.Millisecond
+const pollInterval = 900 * time.Millisecond
 
 // Run keeps the snapshot current until ctx ends, and scans at least once in each interval. It calls reload at each
-// pulse, which may change the config.
+// poll, which may change the config.
 func (w *Watcher) Run(ctx context.Context, interval time.Duration, reload func(context.Context)) {
 	go func() { klog.FromContext(ctx).V(1).Info("No kernel events", "err", inventory.WatchEvents(ctx, w.Wake)) }()
-	ticker := time.NewTicker(min(interval, pulseInterval))
+	ticker := time.NewTicker(min(interval, pollInterval))
 	defer ticker.Stop()
-	var complaint loop.Complaint
+	var errorLog loop.ErrorLog
 	for {
 		select {
 		case <-ctx.Done():
@@ -33,7 +33,7 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, reload func(c
 			}
 		}
 		_, err := w.Fresh(ctx)
-		complaint.Update(ctx, err, "Cannot read the adapters; trying again")
+		errorLog.Update(ctx, err, "Cannot read the adapters; trying again")
 		w.problem.Store(&err)
 	}
 }
@@ -45,12 +45,12 @@ func (w *Watcher) isDue(now time.Time, interval time.Duration) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return now.Sub(w.last.started) >= interval || !w.last.due.IsZero() && now.After(w.last.due) ||
-		w.Current().Config != w.options.Config() || w.scanner.Pulse() != w.last.pulse
+		w.Current().Config != w.options.Config() || w.scanner.PortsDigest() != w.last.ports
 }
 
 // Follow calls work with the current snapshot, and again when there is a newer one, when woken rings, and after
 // the pause that work returns, until ctx ends.
-func (w *Watcher) Follow(ctx context.Context, woken loop.Bell, work func(*Snapshot) time.Duration) {
+func (w *Watcher) Follow(ctx context.Context, woken loop.Notifier, work func(*Snapshot) time.Duration) {
 	for ctx.Err() == nil {
 		snapshot := w.Current()
 		pause := work(snapshot)

@@ -58,7 +58,7 @@ type Watcher struct {
 	options Options
 	current atomic.Pointer[Snapshot]
 	problem atomic.Pointer[error]
-	woken   loop.Bell
+	woken   loop.Notifier
 
 	mu      sync.Mutex
 	scanner *inventory.Scanner
@@ -74,16 +74,16 @@ type Watcher struct {
 
 // look is a scan.
 type look struct {
-	// started is zero if there has been none of this tree. confirmed is when its stamp was last seen to hold.
+	// started is zero if there has been none of this tree. confirmed is when its devices was last seen to hold.
 	started, confirmed time.Time
-	stamp, pulse       string
+	devices, ports     string
 	// due is when a recovery that is held back, from a failure or a degradation, will have lasted.
 	due time.Time
 }
 
 // New returns a watcher that has not looked yet.
 func New(options Options) *Watcher {
-	return &Watcher{options: options, woken: loop.NewBell(), scanner: inventory.NewScanner(options.SysfsRoot), history: options.Store.History(options.BootID)}
+	return &Watcher{options: options, woken: loop.NewNotifier(), scanner: inventory.NewScanner(options.SysfsRoot), history: options.Store.History(options.BootID)}
 }
 
 // Current returns the newest snapshot without looking. It is nil before the first look.
@@ -112,7 +112,7 @@ func (w *Watcher) Confirmed(ctx context.Context) (*Snapshot, error) {
 	// In a burst, one look serves all who have waited for it.
 	if looked := time.Now(); w.last.confirmed.After(called) {
 		return w.Current(), nil
-	} else if w.last.stamp == w.scanner.Stamp() {
+	} else if w.last.devices == w.scanner.DevicesDigest() {
 		w.last.confirmed = looked
 		return w.Current(), nil
 	}
@@ -120,7 +120,7 @@ func (w *Watcher) Confirmed(ctx context.Context) (*Snapshot, error) {
 }
 
 // Wake asks for a scan soon.
-func (w *Watcher) Wake() { w.woken.Ring() }
+func (w *Watcher) Wake() { w.woken.Notify() }
 
 // Pin withholds an adapter that the kernel has refused to move.
 func (w *Watcher) Pin(adapter string) {
@@ -144,7 +144,7 @@ func (w *Watcher) Use(sysfsRoot, machine string) {
 
 func (w *Watcher) scan(ctx context.Context) (*Snapshot, error) {
 	// Taken first, so that a change during the scan shows.
-	now := look{started: time.Now(), stamp: w.scanner.Stamp(), pulse: w.scanner.Pulse()}
+	now := look{started: time.Now(), devices: w.scanner.DevicesDigest(), ports: w.scanner.PortsDigest()}
 	inv, err := w.scanner.Scan()
 	if err != nil {
 		return nil, err

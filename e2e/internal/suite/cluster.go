@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // DriverNamespace holds the release, and the Pods through which tests look at nodes.
@@ -74,9 +74,11 @@ func Attach(t *testing.T, target Target) *Cluster {
 	require.NoError(t, err)
 	c.kubectl, err = cache.Program(t.Context(), "kubectl")
 	require.NoError(t, err)
-	c.config, err = kubeclient.Config(target.Kubeconfig)
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = target.Kubeconfig
+	c.config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	require.NoError(t, err)
-	c.config.WarningHandler = rest.NoWarnings{}
+	c.config.QPS, c.config.WarningHandler = -1, rest.NoWarnings{}
 	c.Client, err = kubernetes.NewForConfig(c.config)
 	require.NoError(t, err)
 	version, err := c.Client.Discovery().ServerVersion()

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 func (c *Cluster) runHelm(args ...string) error {

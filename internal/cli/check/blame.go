@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
 // end is an adapter in one direction, since a fault can stop only its sending or only its receiving.
@@ -21,10 +21,10 @@ type end struct {
 // ends takes an adapter that stood in for a missing one as that one, which is what is at fault.
 func (r Result) ends() (sender, receiver end) {
 	sender, receiver = end{r.From, r.FromAdapter, true}, end{r.To, r.ToAdapter, false}
-	if r.Lacking == measurement.Sender {
+	if r.Lacking == v1alpha1.PlaceSender {
 		sender.adapter = r.ToAdapter
 	}
-	if r.Lacking == measurement.Receiver {
+	if r.Lacking == v1alpha1.PlaceReceiver {
 		receiver.adapter = r.FromAdapter
 	}
 	return sender, receiver
@@ -61,13 +61,13 @@ func blame(results []Result) {
 		switch sender, receiver := r.ends(); {
 		case !r.isOpen():
 		case atFault(sender) && atFault(receiver):
-			r.Fault = measurement.BothEnds
+			r.Fault = v1alpha1.PlaceBothEnds
 		case atFault(sender):
-			r.Fault = measurement.Sender
+			r.Fault = v1alpha1.PlaceSender
 		case atFault(receiver):
-			r.Fault = measurement.Receiver
+			r.Fault = v1alpha1.PlaceReceiver
 		case passed.HasAll(sender, receiver):
-			r.Fault = measurement.Between
+			r.Fault = v1alpha1.PlaceBetween
 		}
 	}
 }
@@ -80,17 +80,17 @@ func Conclusions(results []Result) (lines []string) {
 		sender, receiver := strings.TrimSpace(from.node+" "+from.adapter), strings.TrimSpace(to.node+" "+to.adapter)
 		switch {
 		case !r.isBad():
-		case r.Reason == notRunning && r.Fault == measurement.Receiver:
+		case r.Reason == notRunning && r.Fault == v1alpha1.PlaceReceiver:
 			untested.Insert(r.To)
 		case r.Reason == notRunning && r.To != "":
 			untested.Insert(r.From)
-		case r.To == "" || r.Fault == measurement.Sender:
+		case r.To == "" || r.Fault == v1alpha1.PlaceSender:
 			faulty.Insert(sender)
-		case r.Fault == measurement.Receiver:
+		case r.Fault == v1alpha1.PlaceReceiver:
 			faulty.Insert(receiver)
-		case r.Fault == measurement.BothEnds:
+		case r.Fault == v1alpha1.PlaceBothEnds:
 			faulty.Insert(sender, receiver)
-		case r.Fault == measurement.Between:
+		case r.Fault == v1alpha1.PlaceBetween:
 			between.Insert(sender + " to " + receiver)
 		default:
 			open.Insert(sender + " to " + receiver)

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
 // surveyModel checks modelled nodes n0, n1 and so on, with adapters a and b. The model gives each rail's Gb/s, or 0 for a failure.
@@ -24,11 +23,11 @@ func surveyModel(t *testing.T, size int, link v1alpha1.LinkType, model func(from
 		for _, pair := range slices.Concat(rounds...) {
 			pairs++
 			for _, adapter := range []string{"a", "b"} {
-				rail := measurement.Rail{FromAdapter: adapter, ToAdapter: adapter, LinkType: link, LinkGbps: 400, Reason: v1alpha1.ReasonUsable}
+				rail := v1alpha1.Measurement{FromAdapter: adapter, ToAdapter: adapter, LinkType: link, LinkGbps: 400, Reason: v1alpha1.ReasonUsable}
 				if rail.Gbps = model(pair.From, pair.To, adapter); rail.Gbps == 0 {
 					rail.Reason = v1alpha1.ReasonTransferFailed
 				}
-				results = append(results, Result{From: pair.From, To: pair.To, Rail: rail})
+				results = append(results, Result{From: pair.From, To: pair.To, Measurement: rail})
 			}
 		}
 		return results, nil
@@ -95,14 +94,14 @@ func TestOtherFaults(t *testing.T) {
 func TestANodeThatLacksAnAdapterIsNamed(t *testing.T) {
 	results, err := Survey([]string{"n0", "n1", "n2", "n3"}, Limits{}, func(rounds [][]Pair) (results []Result, _ error) {
 		for _, pair := range slices.Concat(rounds...) {
-			a := measurement.Rail{FromAdapter: "a", ToAdapter: "a", Reason: v1alpha1.ReasonUsable}
-			b := measurement.Rail{FromAdapter: "b", ToAdapter: "b", Reason: v1alpha1.ReasonUsable}
+			a := v1alpha1.Measurement{FromAdapter: "a", ToAdapter: "a", Reason: v1alpha1.ReasonUsable}
+			b := v1alpha1.Measurement{FromAdapter: "b", ToAdapter: "b", Reason: v1alpha1.ReasonUsable}
 			if pair.From == "n1" {
-				b.FromAdapter, b.Uneven, b.Lacking = "a", "1 and 2", measurement.Sender
+				b.FromAdapter, b.Uneven, b.Lacking = "a", "1 and 2", v1alpha1.PlaceSender
 			} else if pair.To == "n1" {
-				b.ToAdapter, b.Uneven, b.Lacking = "a", "2 and 1", measurement.Receiver
+				b.ToAdapter, b.Uneven, b.Lacking = "a", "2 and 1", v1alpha1.PlaceReceiver
 			}
-			results = append(results, Result{From: pair.From, To: pair.To, Rail: a}, Result{From: pair.From, To: pair.To, Rail: b})
+			results = append(results, Result{From: pair.From, To: pair.To, Measurement: a}, Result{From: pair.From, To: pair.To, Measurement: b})
 		}
 		return results, nil
 	})
@@ -112,7 +111,7 @@ func TestANodeThatLacksAnAdapterIsNamed(t *testing.T) {
 
 func TestAPodThatDoesNotRunIsNoFaultOfTheFabric(t *testing.T) {
 	assert.Equal(t, []string{"At fault: n2.", "The check's own Pod did not work on n1, which says nothing about the fabric."}, Conclusions([]Result{
-		{From: "n0", To: "n1", Status: Failed, Rail: failed(measurement.Receiver, "no image")[0]},
-		{From: "n2", Status: Failed, Rail: measurement.Rail{Reason: v1alpha1.ReasonPortDown}},
+		{From: "n0", To: "n1", Status: Failed, Measurement: failed(v1alpha1.PlaceReceiver, "no image")[0]},
+		{From: "n2", Status: Failed, Measurement: v1alpha1.Measurement{Reason: v1alpha1.ReasonPortDown}},
 	}))
 }

@@ -12,8 +12,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/clustertest"
 )
 
 func TestEveryNodeSendsAndReceivesInThreeRoundsAtMost(t *testing.T) {
@@ -40,12 +39,12 @@ func TestEveryNodeSendsAndReceivesInThreeRoundsAtMost(t *testing.T) {
 
 func TestWhatIsSlow(t *testing.T) {
 	const ib, efa, roce = v1alpha1.LinkInfiniBand, v1alpha1.LinkEFA, v1alpha1.LinkRoCE
-	rail := func(link v1alpha1.LinkType, rate, path, gbps float64) measurement.Rail {
-		return measurement.Rail{LinkType: link, LinkGbps: rate, PathGbps: path, Gbps: gbps, Emulated: rate == 2.5, Reason: v1alpha1.ReasonUsable}
+	rail := func(link v1alpha1.LinkType, rate, path, gbps float64) v1alpha1.Measurement {
+		return v1alpha1.Measurement{LinkType: link, LinkGbps: rate, PathGbps: path, Gbps: gbps, Emulated: rate == 2.5, Reason: v1alpha1.ReasonUsable}
 	}
 	cases := []struct {
 		name string
-		rail measurement.Rail
+		rail v1alpha1.Measurement
 		want Status
 	}{
 		{"at its rate", rail(ib, 400, 400, 390), Passed},
@@ -63,14 +62,14 @@ func TestWhatIsSlow(t *testing.T) {
 		{"far below its like", rail(efa, 100, 100, 10), Slow},
 		{"software", rail(roce, 2.5, 2.5, 0.1), Passed},
 		{"below --min-gbps", rail(roce, 2.5, 2.5, 0.01), Slow},
-		{"down", measurement.Rail{Reason: v1alpha1.ReasonPortDown}, Failed},
-		{"fake", measurement.Rail{Reason: v1alpha1.ReasonFake}, Fake},
-		{"without a provider", measurement.Rail{Reason: v1alpha1.ReasonNoProvider}, Unproven},
-		{"uneven", measurement.Rail{Reason: v1alpha1.ReasonUsable, LinkGbps: 200, Gbps: 195, Uneven: "one port is faster"}, Slow},
+		{"down", v1alpha1.Measurement{Reason: v1alpha1.ReasonPortDown}, Failed},
+		{"fake", v1alpha1.Measurement{Reason: v1alpha1.ReasonFake}, Fake},
+		{"without a provider", v1alpha1.Measurement{Reason: v1alpha1.ReasonNoProvider}, Unproven},
+		{"uneven", v1alpha1.Measurement{Reason: v1alpha1.ReasonUsable, LinkGbps: 200, Gbps: 195, Uneven: "one port is faster"}, Slow},
 	}
 	var results []Result
 	for _, c := range cases {
-		results = append(results, Result{From: c.name, To: "the peer of " + c.name, Rail: c.rail})
+		results = append(results, Result{From: c.name, To: "the peer of " + c.name, Measurement: c.rail})
 	}
 	grade(results, Limits{Percent: 70, Gbps: 0.05})
 	for i, c := range cases {
@@ -113,7 +112,7 @@ func TestANodeWithADeadFabricIsNotPassedOver(t *testing.T) {
 }
 
 func TestALogWithoutResultsIsAFailure(t *testing.T) {
-	assert.Equal(t, []measurement.Rail{{Gbps: 1, Reason: "Usable"}}, parseRails([]byte("noise\n{\"gbps\": 1, \"reason\": \"Usable\", \"new\": 1}\n")))
+	assert.Equal(t, []v1alpha1.Measurement{{Gbps: 1, Reason: "Usable"}}, parseRails([]byte("noise\n{\"gbps\": 1, \"reason\": \"Usable\", \"new\": 1}\n")))
 	for _, log := range []string{"", "{}\n", "unknown command"} {
 		assert.Contains(t, parseRails([]byte(log))[0].Message, "no result")
 	}

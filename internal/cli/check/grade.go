@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 )
 
 // Status is the grade of a rail.
@@ -27,7 +26,7 @@ const (
 type Result struct {
 	From string `json:"from"`
 	To   string `json:"to,omitempty"`
-	measurement.Rail
+	v1alpha1.Measurement
 	Status Status `json:"status"`
 }
 

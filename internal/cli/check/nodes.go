@@ -14,7 +14,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -64,8 +63,8 @@ func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err e
 		})
 		v := scheduler.Explain(ctx, claims, []*corev1.Node{&all.Nodes[i]})
 		offersNothing := v != nil && v.Reason == diagnose.NoDeviceMatches
-		fail := func(rail measurement.Rail) {
-			c.Unable = append(c.Unable, Result{From: node.Name, Rail: rail, Status: Failed})
+		fail := func(rail v1alpha1.Measurement) {
+			c.Unable = append(c.Unable, Result{From: node.Name, Measurement: rail, Status: Failed})
 		}
 		switch cause, isDead := dead[node.Name]; {
 		case offersNothing && !isDead && !all.AskedFor:
@@ -88,7 +87,7 @@ func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err e
 
 // deadFabrics finds the nodes that can offer nothing only because of a fault: the driver does not run, or no
 // port is active among the adapters of the link types that the class has elsewhere.
-func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measurement.Rail {
+func (all Candidates) deadFabrics(matching []cluster.Published) map[string]v1alpha1.Measurement {
 	linkTypes := sets.New[string]()
 	for _, p := range matching {
 		linkTypes.Insert(p.Text(v1alpha1.AttributeLinkType))
@@ -103,7 +102,7 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measu
 			down[p.Node] = append(down[p.Node], p)
 		}
 	}
-	dead := map[string]measurement.Rail{}
+	dead := map[string]v1alpha1.Measurement{}
 	for i, node := range all.Nodes {
 		if adapters := down[node.Name]; len(adapters) > 0 && !alive.Has(node.Name) {
 			dead[node.Name] = railOf(*diagnose.Inactive(&all.Nodes[i], adapters))
@@ -117,10 +116,10 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]measu
 	return dead
 }
 
-func railOf(v diagnose.Verdict) measurement.Rail {
+func railOf(v diagnose.Verdict) v1alpha1.Measurement {
 	parts := []string{v.Message}
 	if v.Reason != diagnose.PortDown {
 		parts = append(parts, v.Evidence...)
 	}
-	return measurement.Rail{Reason: v1alpha1.ProbeReason(v.Reason), Message: strings.TrimSuffix(strings.Join(append(parts, v.Fix), "; "), "; ")}
+	return v1alpha1.Measurement{Reason: v1alpha1.ProbeReason(v.Reason), Message: strings.TrimSuffix(strings.Join(append(parts, v.Fix), "; "), "; ")}
 }

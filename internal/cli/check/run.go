@@ -25,7 +25,6 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
-	"github.com/fabric-dra/fabric-dra/internal/measurement"
 	"github.com/fabric-dra/fabric-dra/internal/podstate"
 )
 
@@ -72,7 +71,7 @@ func (r Runner) Run(ctx context.Context, rounds [][]Pair) (results []Result, err
 					return err
 				}
 				for _, rail := range rails {
-					finished[j] = append(finished[j], Result{From: pair.From, To: pair.To, Rail: rail})
+					finished[j] = append(finished[j], Result{From: pair.From, To: pair.To, Measurement: rail})
 				}
 				r.Progress("  %s to %s is done (%d of %d)", pair.From, pair.To, done.Add(1), len(pairs))
 				return nil
@@ -93,44 +92,44 @@ func detached(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // runPair returns an error only for what would stop every pair.
-func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaimTemplate, name string, pair Pair) ([]measurement.Rail, error) {
+func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaimTemplate, name string, pair Pair) ([]v1alpha1.Measurement, error) {
 	receiverName, senderName := name+"-receiver", name+"-sender"
 	defer r.remove(ctx, receiverName, senderName)
 
-	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)), pair.To, measurement.Receiver)
+	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)), pair.To, v1alpha1.PlaceReceiver)
 	if receiver == nil {
 		return failure, err
 	}
 	if podstate.HasEnded(receiver) {
-		return lastWords(receiver, pair.To, measurement.Receiver), nil
+		return lastWords(receiver, pair.To, v1alpha1.PlaceReceiver), nil
 	}
 	sender, failure, err := r.start(ctx, r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
-		"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From, measurement.Sender)
+		"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From, v1alpha1.PlaceSender)
 	if sender == nil {
 		return failure, err
 	}
 	r.Progress("  %s to %s is being measured", pair.From, pair.To)
 	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return podstate.HasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
-		return lastWords(sender, pair.From, measurement.Sender), nil
+		return lastWords(sender, pair.From, v1alpha1.PlaceSender), nil
 	}
 	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
 	if apierrors.IsForbidden(err) {
 		return nil, err
 	} else if err != nil {
-		return failed(measurement.Sender, "the sender's log cannot be read: %v", err), nil
+		return failed(v1alpha1.PlaceSender, "the sender's log cannot be read: %v", err), nil
 	}
 	return parseRails(log), nil
 }
 
-func parseRails(log []byte) (rails []measurement.Rail) {
+func parseRails(log []byte) (rails []v1alpha1.Measurement) {
 	for line := range bytes.Lines(log) {
-		var rail measurement.Rail
+		var rail v1alpha1.Measurement
 		if json.Unmarshal(line, &rail) == nil && rail.Reason != "" {
 			rails = append(rails, rail)
 		}
 	}
 	if len(rails) == 0 {
-		return failed(measurement.Sender, "the sender printed no result, but %.200q; use the driver's image", log)
+		return failed(v1alpha1.PlaceSender, "the sender printed no result, but %.200q; use the driver's image", log)
 	}
 	return rails
 }
@@ -138,11 +137,11 @@ func parseRails(log []byte) (rails []measurement.Rail) {
 // notRunning is the reason of a Pod that failed for a cause other than the fabric.
 const notRunning = v1alpha1.ProbeReason(diagnose.NotRunning)
 
-func failed(fault measurement.Place, format string, args ...any) []measurement.Rail {
-	return []measurement.Rail{{Reason: notRunning, Message: fmt.Sprintf(format, args...), Fault: fault}}
+func failed(fault v1alpha1.Place, format string, args ...any) []v1alpha1.Measurement {
+	return []v1alpha1.Measurement{{Reason: notRunning, Message: fmt.Sprintf(format, args...), Fault: fault}}
 }
 
-func lastWords(pod *corev1.Pod, node string, side measurement.Place) []measurement.Rail {
+func lastWords(pod *corev1.Pod, node string, side v1alpha1.Place) []v1alpha1.Measurement {
 	said := cmp.Or(pod.Status.Message, "it is "+string(pod.Status.Phase))
 	if isLost(pod) {
 		said = "its node no longer answers"
@@ -172,7 +171,7 @@ func isStuck(pod *corev1.Pod) bool {
 }
 
 // start returns the Pod once it has started, or else why it has not.
-func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side measurement.Place) (*corev1.Pod, []measurement.Rail, error) {
+func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side v1alpha1.Place) (*corev1.Pod, []v1alpha1.Measurement, error) {
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
@@ -202,7 +201,7 @@ func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side me
 	}
 	rail := railOf(v)
 	rail.Fault = side
-	return nil, []measurement.Rail{rail}, nil
+	return nil, []v1alpha1.Measurement{rail}, nil
 }
 
 // await returns the Pod as it was last seen. One that is gone has failed.

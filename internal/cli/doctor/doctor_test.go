@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
+	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/clustertest"
 )
 
 func healthy() *Facts {
@@ -84,7 +84,7 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		{func(f *Facts) { exclusive(f); advertise(f, "rdma/hca", "63") }, "^rival-plugin Warning on node-1:.*rdma/hca"},
 		{func(f *Facts) {
 			exclusive(f)
-			f.Slices[3].Spec.Devices[0].Attributes[standard.PCIBusID] = resourceapi.DeviceAttribute{StringValue: new("0000:00:00.0")}
+			f.Slices[3].Spec.Devices[0].Attributes[v1alpha1.StandardPCIBusID] = resourceapi.DeviceAttribute{StringValue: new("0000:00:00.0")}
 		}, "^rival-plugin Failed on node-1:"},
 		{nvidia("v0.19.2", nil), "^gpu-plugin Failed"},
 		{nvidia("latest", nil), "^gpu-plugin Unknown"},

@@ -13,7 +13,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/internal/cli/audit"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // This file looks for other software that hands out the same adapters.
@@ -23,13 +22,13 @@ func (f Facts) rivals() Result {
 	busIDs, published := map[string][]string{}, f.Published()
 	for _, p := range published {
 		if p.IsAdapter() && p.Is(v1alpha1.AttributeExclusive) && !p.Is(v1alpha1.AttributeFake) {
-			busIDs[p.Node] = append(busIDs[p.Node], p.Text(standard.PCIBusID))
+			busIDs[p.Node] = append(busIDs[p.Node], p.Text(v1alpha1.StandardPCIBusID))
 		}
 	}
 	var nodes []string
 	rivals := sets.New[string]()
 	for _, p := range published {
-		if busID := cmp.Or(p.Text(standard.PCIBusID), p.Text("dra.net/pciAddress")); !p.Ours() && busID != "" && slices.Contains(busIDs[p.Node], busID) {
+		if busID := cmp.Or(p.Text(v1alpha1.StandardPCIBusID), p.Text("dra.net/pciAddress")); !p.Ours() && busID != "" && slices.Contains(busIDs[p.Node], busID) {
 			nodes, rivals = append(nodes, p.Node), rivals.Insert("the DRA driver "+p.Driver)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/cluster/clustertest"
 	"github.com/fabric-dra/fabric-dra/internal/diagnose"
 )
 

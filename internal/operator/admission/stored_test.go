@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
 	"github.com/fabric-dra/fabric-dra/internal/operator/admission"
 	"github.com/fabric-dra/fabric-dra/internal/operator/render"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
 )
 
 func TestAnObjectStoredBeforeItsRulesStillTakesLabelsAndGoes(t *testing.T) {

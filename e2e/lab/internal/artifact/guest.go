@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/image"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 //go:embed guest-init.sh

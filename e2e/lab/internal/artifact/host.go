@@ -10,8 +10,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/image"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/image"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // InstallHostPackages installs, through apt, the programs that the host lacks.

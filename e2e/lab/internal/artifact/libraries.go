@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 //go:embed testdata/exchange.c

@@ -1,6 +1,6 @@
 package cluster
 
-import "github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+import "github.com/fabric-dra/fabric-dra/hack/tools"
 
 // gates are the feature gates to turn on.
 func (p plan) gates() []string {

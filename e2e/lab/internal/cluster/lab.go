@@ -22,14 +22,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fabric-dra/fabric-dra/e2e/lab/internal/artifact"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // Lab is the one lab of a cache folder, running or not.
 type Lab struct {
-	cache *tools.Cache
-	dir   stateDir
-	leash io.Closer
+	cache           *tools.Cache
+	dir             stateDir
+	supervisorStdin io.Closer
 }
 
 // New returns the lab that keeps its state in cache.
@@ -182,7 +182,7 @@ func (l *Lab) startSupervisor(ctx context.Context, p plan, lock *os.File, detach
 	cmd.SysProcAttr.Setsid = true
 	if !detach {
 		// The supervisor ends when this pipe closes, which a kill -9 of this process also does.
-		if l.leash, err = cmd.StdinPipe(); err != nil {
+		if l.supervisorStdin, err = cmd.StdinPipe(); err != nil {
 			return nil, err
 		}
 		cmd.Args = append(cmd.Args, "--attached")

@@ -12,17 +12,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-
-	"github.com/fabric-dra/fabric-dra/internal/kubeclient"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 const bootTimeout = 10 * time.Minute
 
 func connect(kubeconfig string) (*kubernetes.Clientset, error) {
-	config, err := kubeclient.Config(kubeconfig)
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return nil, err
 	}
+	config.QPS = -1
 	config.Timeout, config.Proxy = 10*time.Second, http.ProxyURL(nil)
 	return kubernetes.NewForConfig(config)
 }

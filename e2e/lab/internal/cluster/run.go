@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/fabric-dra/fabric-dra/e2e/lab/internal/artifact"
-	"github.com/fabric-dra/fabric-dra/internal/testbed/tools"
+	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
 // Run boots a lab, runs a command against it and ends it. If the command fails, the
@@ -19,7 +19,7 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 		return err
 	}
 	defer func() {
-		_ = l.leash.Close()
+		_ = l.supervisorStdin.Close()
 		err = errors.Join(err, l.removeState(context.WithoutCancel(ctx)))
 	}()
 

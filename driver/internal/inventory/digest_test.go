@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/sysfstree"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 func TestTheStampChangesWithWhatAGrantDependsOn(t *testing.T) {
@@ -17,9 +17,9 @@ func TestTheStampChangesWithWhatAGrantDependsOn(t *testing.T) {
 	const state = "class/infiniband/mlx5_0/ports/1/state"
 	class := func(name string) string { return filepath.Join(tree.Root, "class", name) }
 	for _, step := range []struct {
-		name         string
-		change       func()
-		stamp, pulse bool
+		name           string
+		change         func()
+		devices, ports bool
 	}{
 		{"nothing", func() {}, false, false},
 		{"a port fails", func() { tree.Write(state, sysfstree.Down) }, false, true},
@@ -38,9 +38,9 @@ func TestTheStampChangesWithWhatAGrantDependsOn(t *testing.T) {
 	} {
 		_, err := scanner.Scan()
 		require.NoError(t, err)
-		stamp, pulse := scanner.Stamp(), scanner.Pulse()
+		devices, ports := scanner.DevicesDigest(), scanner.PortsDigest()
 		step.change()
-		assert.Equal(t, step.stamp, stamp != scanner.Stamp(), step.name)
-		assert.Equal(t, step.pulse, pulse != scanner.Pulse(), step.name)
+		assert.Equal(t, step.devices, devices != scanner.DevicesDigest(), step.name)
+		assert.Equal(t, step.ports, ports != scanner.PortsDigest(), step.name)
 	}
 }

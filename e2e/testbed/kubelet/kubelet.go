@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
 )
 
 // Machine describes a node.

@@ -11,21 +11,21 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
-// Stamp is a cheap reading that changes with what a grant of device nodes depends on: a device or node
+// DevicesDigest is a cheap reading that changes with what a grant of device nodes depends on: a device or node
 // that comes, goes or is renamed, and a port that comes up. It leaves out the active ports, whose
 // failure takes nothing from a grant, because to read a port's state can mean to ask the firmware.
-func (s *Scanner) Stamp() string {
+func (s *Scanner) DevicesDigest() string {
 	folders := []string{"/class/infiniband", "/class/infiniband_verbs", "/class/infiniband_mad"}
 	return s.digest(folders, s.inactivePorts) + "/" + ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" + s.namespaceMode()
 }
 
-// Pulse changes with a port's state, of which the kernel sends no event, and with the adapters and their verbs
-// nodes, in case an event is lost. The rest of the stamp changes only with a module, and is left to events and scans.
-func (s *Scanner) Pulse() string {
+// PortsDigest changes with a port's state, of which the kernel sends no event, and with the adapters and their verbs
+// nodes, in case an event is lost. The rest of DevicesDigest changes only with a module, and is left to events and scans.
+func (s *Scanner) PortsDigest() string {
 	return s.digest([]string{"/class/infiniband", "/class/infiniband_verbs"}, s.inactivePorts, s.activePorts)
 }
 
-// Close lets go of the files that Stamp and Pulse keep open. The scanner can still be used.
+// Close lets go of the files that DevicesDigest and PortsDigest keep open. The scanner can still be used.
 func (s *Scanner) Close() {
 	for _, port := range slices.Concat(s.activePorts, s.inactivePorts) {
 		port.Close()

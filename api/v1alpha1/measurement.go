@@ -1,17 +1,14 @@
-// Package measurement is what `fabric-probe send` tells `kubectl fabric check`. The two can be
-// of different releases, so fields are only added.
-package measurement
+package v1alpha1
 
-import "github.com/fabric-dra/fabric-dra/api/v1alpha1"
+// MaxMeasuredSeconds bounds the time for which one bandwidth is measured.
+const MaxMeasuredSeconds = 600
 
-// MaxSeconds bounds the time for which one bandwidth is measured.
-const MaxSeconds = 600
-
-// Rail is the way from one adapter to one of another node. The probe prints a line of JSON for each.
-type Rail struct {
-	FromAdapter string            `json:"fromAdapter,omitempty"`
-	ToAdapter   string            `json:"toAdapter,omitempty"`
-	LinkType    v1alpha1.LinkType `json:"linkType,omitempty"`
+// Measurement is of the way from one adapter to one of another node. `fabric-probe send` prints a line of JSON for
+// each, which `kubectl fabric check` reads. The two can be of different releases, so fields are only added.
+type Measurement struct {
+	FromAdapter string   `json:"fromAdapter,omitempty"`
+	ToAdapter   string   `json:"toAdapter,omitempty"`
+	LinkType    LinkType `json:"linkType,omitempty"`
 	// LinkGbps is the rate of the slower port.
 	LinkGbps float64 `json:"linkGbps,omitempty"`
 	// PathGbps is about what one stream can reach between the two hosts' memories: less than LinkGbps where PCIe or a bond is the limit.
@@ -29,8 +26,8 @@ type Rail struct {
 	LatencyMicroseconds float64 `json:"latencyMicroseconds,omitempty"`
 
 	// Reason is one of the probe's, or a verdict of `kubectl fabric why`.
-	Reason  v1alpha1.ProbeReason `json:"reason"`
-	Message string               `json:"message,omitempty"`
+	Reason  ProbeReason `json:"reason"`
+	Message string      `json:"message,omitempty"`
 	// Fault is where the cause lies, if the rail did not pass and that is known.
 	Fault Place `json:"fault,omitempty"`
 }
@@ -40,9 +37,9 @@ type Place string
 
 // The places.
 const (
-	Sender   Place = "Sender"
-	Receiver Place = "Receiver"
-	BothEnds Place = "BothEnds"
-	// Between means that each end works with other partners.
-	Between Place = "Between"
+	PlaceSender   Place = "Sender"
+	PlaceReceiver Place = "Receiver"
+	PlaceBothEnds Place = "BothEnds"
+	// PlaceBetween means that each end works with other partners.
+	PlaceBetween Place = "Between"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fabric-dra/fabric-dra/internal/testbed/apiserver"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/apiserver"
 )
 
 // Start skips the test under -short. Gates is a --feature-gates value, or empty.

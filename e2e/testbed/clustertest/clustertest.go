@@ -12,7 +12,6 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/deviceclass"
 	"github.com/fabric-dra/fabric-dra/internal/cluster"
-	"github.com/fabric-dra/fabric-dra/internal/standard"
 )
 
 // GPUs names the GPU driver and its class.
@@ -50,7 +49,7 @@ func New(nodes, adapters int) (s cluster.State) {
 			ours = append(ours, resourceapi.Device{Name: fmt.Sprint("pci-", i), Attributes: attributes{
 				"type": text("adapter"), "linkType": text("infiniband"), "active": flag(true), "rateGbps": number(400), "ibdev": text(fmt.Sprint("mlx5_", i)),
 				"degraded": flag(false), "cordoned": flag(false),
-				standard.NUMANode: number(i), standard.PCIeRoot: text(fmt.Sprintf("pci0000:%02d", i)), standard.PCIBusID: text(fmt.Sprintf("0000:%02d:00.0", i)),
+				v1alpha1.StandardNUMANode: number(i), v1alpha1.StandardPCIeRoot: text(fmt.Sprintf("pci0000:%02d", i)), v1alpha1.StandardPCIBusID: text(fmt.Sprintf("0000:%02d:00.0", i)),
 			}})
 		}
 		for i := range 2 {
@@ -59,7 +58,7 @@ func New(nodes, adapters int) (s cluster.State) {
 				"group": text("infiniband"), "scope": text("node"), "default": flag(true), "preferred": flag(true),
 			}})
 		}
-		gpu := resourceapi.Device{Name: "gpu-0", Attributes: attributes{"productName": text("H100"), standard.PCIeRoot: text("pci0000:00")}}
+		gpu := resourceapi.Device{Name: "gpu-0", Attributes: attributes{"productName": text("H100"), v1alpha1.StandardPCIeRoot: text("pci0000:00")}}
 		s.Slices = append(s.Slices, slice(v1alpha1.DriverName, name, ours...), slice(GPUs, name, gpu))
 	}
 	return s
