@@ -102,12 +102,8 @@ func (r *rig) startCluster(ctx context.Context, gates string) (apiserver.Server,
 		return server, fmt.Errorf("start the API server: %w", err)
 	}
 	r.later(stop)
-	helm, err := cache.Program(ctx, "helm")
-	if err != nil {
-		return server, err
-	}
-	return server, tools.Run(tools.Command(ctx, helm, "install", "bench", filepath.Join(cache.Checkout, "deployments", "helm", "fabric-dra"),
-		"--namespace", namespace, "--kubeconfig", server.Kubeconfig, "--set", "fake.profile=none"))
+	_, err = cache.Helm(ctx, "fake: {profile: none}", "install", "bench", cache.Chart(), "--namespace", namespace, "--kubeconfig", server.Kubeconfig)
+	return server, err
 }
 
 // await tries until done says true.

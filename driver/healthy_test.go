@@ -1,7 +1,6 @@
 package driver_test
 
 import (
-	"cmp"
 	"io"
 	"os"
 	"os/exec"
@@ -28,8 +27,8 @@ func TestNoProfileIsDegraded(t *testing.T) {
 }
 
 func TestNoCaptureIsDegraded(t *testing.T) {
-	captures, _ := filepath.Glob(cmp.Or(os.Getenv("FABRIC_CAPTURES"), "../../shared/hardware/sysfs") + "/*.tar.gz")
-	if len(captures) == 0 && os.Getenv("FABRIC_REQUIRE_CAPTURES") == "" {
+	captures, _ := filepath.Glob(os.Getenv("FABRIC_CAPTURES") + "/*.tar.gz")
+	if os.Getenv("FABRIC_CAPTURES") == "" {
 		t.Skip("no captured sysfs trees; set FABRIC_CAPTURES to their folder")
 	}
 	require.NotEmpty(t, captures)

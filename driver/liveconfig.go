@@ -16,7 +16,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/inventory"
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
 // liveConfig is the last good content of the DriverConfig file.
@@ -72,7 +72,7 @@ func (c *liveConfig) read() ([]byte, error) {
 	if c.options.ConfigFile == "" {
 		return nil, nil
 	}
-	data, err := strictyaml.ReadFile(c.options.ConfigFile)
+	data, err := manifest.ReadFile(c.options.ConfigFile)
 	if err != nil {
 		data = []byte(err.Error())
 	}

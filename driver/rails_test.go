@@ -1,7 +1,6 @@
 package driver_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -28,10 +27,10 @@ func granted(table, prefix string) []string {
 
 // The trees are not kept in this repository; sysfstree.Machines has one of each kind.
 func TestModelledTrees(t *testing.T) {
-	dir := filepath.Join(cmp.Or(os.Getenv("FABRIC_CAPTURES"), "../../shared/hardware/sysfs"), "../modelled")
+	dir := filepath.Join(os.Getenv("FABRIC_CAPTURES"), "../modelled")
 	data, err := os.ReadFile(filepath.Join(dir, "expected.json"))
-	if err != nil {
-		t.Skipf("no modelled trees beside the captured ones: %v", err)
+	if os.Getenv("FABRIC_CAPTURES") == "" || err != nil {
+		t.Skip("no modelled trees beside the captured ones; set FABRIC_CAPTURES to the folder of those")
 	}
 	var trees map[string]struct {
 		NodeRDMA   []string            `json:"nodeRDMA"`

@@ -90,6 +90,21 @@ func (p *plugin) doctor() *cobra.Command {
 	}, func(ctx context.Context, c *cli.Client, _ []string) error { return c.Doctor(ctx) })
 }
 
+func (p *plugin) version() *cobra.Command {
+	cmd := p.onCluster(&cobra.Command{
+		Use:   "version",
+		Short: "Print the version of this program, and of the cluster's driver and operator",
+	}, func(ctx context.Context, c *cli.Client, _ []string) error { return c.Version(ctx) })
+	alone, withCluster := cmd.Flags().Bool("client", false, "do not ask the cluster"), cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *alone {
+			return p.output.ClientVersion()
+		}
+		return withCluster(cmd, args)
+	}
+	return cmd
+}
+
 func (p *plugin) render() *cobra.Command {
 	var options cli.RenderOptions
 	cmd := &cobra.Command{

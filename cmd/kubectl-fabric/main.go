@@ -68,7 +68,7 @@ func command() *cobra.Command {
 	}
 	p.flags.AddFlags(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", p.complete((*cli.Client).CompleteNamespace))
-	root.AddCommand(p.devices(), p.topology(), p.why(), p.audit(), p.check(), p.doctor(), p.cordon(), p.drain(), p.uncordon(), p.migrate(), p.render())
+	root.AddCommand(p.devices(), p.topology(), p.why(), p.audit(), p.check(), p.doctor(), p.cordon(), p.drain(), p.uncordon(), p.migrate(), p.render(), p.version())
 	return root
 }
 

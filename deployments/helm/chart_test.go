@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -33,16 +32,7 @@ func helm(t *testing.T, values string, args ...string) ([]byte, error) {
 	t.Helper()
 	cache, err := tools.Open(io.Discard)
 	require.NoError(t, err)
-	program, err := cache.Program(t.Context(), "helm")
-	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), program, append(args, "./fabric-dra", "--namespace=fabric", "--values=-")...)
-	var complaints bytes.Buffer
-	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &complaints
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %s%s", err, out, &complaints)
-	}
-	return out, nil
+	return cache.Helm(t.Context(), values, append(args, cache.Chart(), "--namespace=fabric")...)
 }
 
 // render returns the objects of a kind that plain `helm template` gives, by name.

@@ -1,12 +1,10 @@
 package checkdocs
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,15 +86,9 @@ func foreignCRDs(t *testing.T) (paths []string) {
 }
 
 func (c cluster) helm(t *testing.T, values string, args ...string) (string, error) {
-	program, err := c.Tools.Program(t.Context(), "helm")
-	require.NoError(t, err)
-	chart := filepath.Join(checkout, "deployments/helm/fabric-dra")
-	cmd := tools.Command(t.Context(), program, append(args, "fabric-dra", chart, "--namespace=fabric", "--values=-")...)
-	var complaints bytes.Buffer
-	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &complaints
-	out, err := cmd.Output()
+	out, err := c.Tools.Helm(t.Context(), values, append(args, "fabric-dra", c.Tools.Chart(), "--namespace=fabric")...)
 	if err != nil {
-		return "", fmt.Errorf("as chart values: %w: %s", err, &complaints)
+		return "", fmt.Errorf("as chart values: %w", err)
 	}
 	return string(out), nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/fabric-dra/fabric-dra/hack/tools"
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 
@@ -21,28 +19,21 @@ const manifestHeader = `# fabric-dra %s: the chart with its default values, in t
 
 // writeChart packages the chart with the release's image, and renders the plain manifest from the package.
 func (r release) writeChart(ctx context.Context) error {
-	helm, err := r.cache.Program(ctx, "helm")
-	if err != nil {
-		return err
-	}
 	chart := filepath.Join(r.scratch, "fabric-dra")
-	if err := os.CopyFS(chart, os.DirFS(filepath.Join(r.cache.Checkout, "deployments/helm/fabric-dra"))); err != nil {
+	if err := os.CopyFS(chart, os.DirFS(r.cache.Chart())); err != nil {
 		return err
 	}
 	if err := r.setImage(filepath.Join(chart, "values.yaml")); err != nil {
 		return err
 	}
-	if err := tools.Run(tools.Command(ctx, helm, "package", chart, "--destination", r.out)); err != nil {
+	if _, err := r.cache.Helm(ctx, "", "package", chart, "--destination", r.out); err != nil {
 		return err
 	}
 
 	base := filepath.Join(r.out, "fabric-dra-"+version.Release)
-	template := tools.Command(ctx, helm, "template", "fabric-dra", base+".tgz", "--namespace=kube-system", "--no-hooks")
-	var complaints bytes.Buffer
-	template.Stderr = &complaints
-	manifest, err := template.Output()
+	manifest, err := r.cache.Helm(ctx, "", "template", "fabric-dra", base+".tgz", "--namespace=kube-system", "--no-hooks")
 	if err != nil {
-		return fmt.Errorf("helm template: %w\n%s", err, &complaints)
+		return err
 	}
 	manifest = regexp.MustCompile(`(?m)^ +app\.kubernetes\.io/managed-by: Helm\n`).ReplaceAll(manifest, nil)
 	return os.WriteFile(base+".yaml", append(fmt.Appendf(nil, manifestHeader, tagged), manifest...), 0o644)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/yaml"
@@ -28,6 +28,8 @@ type user struct {
 
 	t          *testing.T
 	out, notes strings.Builder
+	// as is whom it acts as, if not the administrator.
+	as string
 }
 
 // client starts with empty output.
@@ -35,7 +37,7 @@ func (u *user) client(format Format) *Client {
 	u.out.Reset()
 	u.notes.Reset()
 	flags := genericclioptions.NewConfigFlags(false)
-	flags.KubeConfig = &u.Kubeconfig
+	flags.KubeConfig, flags.Impersonate = &u.Kubeconfig, &u.as
 	c, err := Connect(flags, Output{Out: &u.out, Notes: &u.notes, Format: format})
 	require.NoError(u.t, err)
 	return c
@@ -78,6 +80,8 @@ func TestCommands(t *testing.T) {
 	t.Run("devices and topology", u.devicesAndTopology)
 	t.Run("check", u.check)
 	t.Run("migrate", u.migrate)
+	t.Run("version", u.version)
+	t.Run("doctor without leave", u.doctorWithoutLeave)
 
 	c := u.client("")
 	assert.ErrorContains(t, c.Why(t.Context(), []string{"deploy/x"}), "name pod/NAME")
@@ -86,6 +90,33 @@ func TestCommands(t *testing.T) {
 	assert.Regexp(t, `^Pod default/mounted: MountedNotClaimed\n  .*\nEvidence:\n(  - .*\n)+Fix:\n  remove`, u.out.String())
 	assert.Equal(t, []string{"node-0,node-0", "node-0,node-1", "node-0,node-2"}, c.CompleteNode(t.Context(), "node-0,n"))
 	assert.Contains(t, c.CompleteObject(t.Context(), "po/"), "po/mounted")
+}
+
+func (u *user) version(t *testing.T) {
+	for name, image := range map[string]string{"a": "host:5000/fabric-dra:0.2.0", "b": "host:5000/fabric-dra:0.2.0", "c": "host:5000/fabric-dra"} {
+		u.pod("{metadata: {name: " + name + ", labels: {app.kubernetes.io/name: fabric-dra, app.kubernetes.io/component: operator}}, " +
+			"spec: {containers: [{name: main, image: '" + image + "'}]}}")
+	}
+	require.NoError(t, u.client("").Version(t.Context()))
+	assert.Regexp(t, `\nclient +v\S+ +- +-\noperator +- +1 +host:5000/fabric-dra\noperator +0.2.0 +2 +host:5000/fabric-dra:0.2.0\n$`, u.out.String())
+}
+
+func (u *user) doctorWithoutLeave(t *testing.T) {
+	rbac, reader := u.Client.RbacV1(), metav1.ObjectMeta{Name: "reader"}
+	u.must(rbac.ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: reader, Rules: []rbacv1.PolicyRule{{
+		Verbs: []string{"list"}, APIGroups: []string{"", "resource.k8s.io"}, Resources: []string{"nodes", "resourceslices", "deviceclasses"},
+	}}}, metav1.CreateOptions{}))
+	u.must(rbac.ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: reader, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "reader"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "reader"}},
+	}, metav1.CreateOptions{}))
+	u.as = "reader"
+	defer func() { u.as = "" }()
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		assert.Equal(collect, Faulty, u.client("").Doctor(t.Context()), "an adapter is down")
+	}, time.Minute, 100*time.Millisecond)
+	assert.Regexp(t, `(?s)driver +Unknown +daemonsets.apps is forbidden.*nri +Unknown +pods is forbidden.*gpu-plugin +Unknown.*links +Failed`, u.out.String())
+	assert.ErrorContains(t, u.client("").Version(t.Context()), "--client")
+	assert.Contains(t, u.out.String(), "client")
 }
 
 func (u *user) beforeTheDriver(t *testing.T) {
@@ -210,11 +241,7 @@ func (u *user) migrate(t *testing.T) {
 	assert.Contains(t, u.notes.String(), "Not translated: ConfigMap default/devices, key config.json: configList[1]")
 	assert.Contains(t, u.out.String(), "installed DaemonSet default/old")
 
-	helm, err := u.Tools.Program(t.Context(), "helm")
+	rendered, err := u.Tools.Helm(t.Context(), u.out.String(), "template", u.Tools.Chart())
 	require.NoError(t, err)
-	install := exec.CommandContext(t.Context(), helm, "template", "../../deployments/helm/fabric-dra", "--values=-")
-	install.Stdin = strings.NewReader(u.out.String())
-	rendered, err := install.CombinedOutput()
-	require.NoError(t, err, "%s", rendered)
 	assert.Regexp(t, `count: 63\s+name: rdma/ib\s+selector: .*"ib0"`, string(rendered))
 }

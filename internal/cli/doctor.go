@@ -69,11 +69,12 @@ func (c *Client) facts(ctx context.Context) (f doctor.Facts, err error) {
 	if err = c.nodes("")(ctx, &f.State); err != nil {
 		return f, err
 	}
-	if f.DaemonSets, err = c.daemonSets(ctx, ""); err != nil {
-		return f, err
-	}
-	if f.DriverPods, err = c.driverPods(ctx); err != nil {
-		return f, err
+	f.DaemonSets, f.DaemonSetsProblem = c.daemonSets(ctx, "")
+	f.DriverPods, f.DriverPodsProblem = c.driverPods(ctx)
+	for _, err := range []error{f.DaemonSetsProblem, f.DriverPodsProblem} {
+		if err != nil && !apierrors.IsForbidden(err) {
+			return f, err
+		}
 	}
 	f.Gates, f.GatesProblem = c.gates(ctx)
 	f.Drivers, f.DriversProblem = c.askDrivers(ctx, f.DriverPods)

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/internal/cli/migrate"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
 // Migrate prints the chart values that replace the old device plugins, and the steps as comments. With files it needs no cluster.
@@ -47,9 +47,9 @@ func (c *Client) Migrate(ctx context.Context, files []string, stdin io.Reader) e
 
 func readInput(file string, stdin io.Reader) ([]byte, error) {
 	if file == "-" {
-		return io.ReadAll(io.LimitReader(stdin, strictyaml.MaxBytes+1))
+		return io.ReadAll(io.LimitReader(stdin, manifest.MaxBytes+1))
 	}
-	return strictyaml.ReadFile(file)
+	return manifest.ReadFile(file)
 }
 
 func (c *Client) readOldPlugins(ctx context.Context, plan *migrate.Plan, withConfigs bool) error {

@@ -59,7 +59,7 @@ type renderer struct {
 
 // render returns an object's own objects, or an error with a line for each of its mistakes.
 func (r renderer) render(object render.Object) ([]render.Object, error) {
-	mistakes := append(slices.Clone(r.given.unknownFields[object]), admission.CheckSchema(object))
+	mistakes := slices.Clone(r.given.mistakes[object])
 	// Every other name is made from this one.
 	if object.GetName() == "" {
 		return nil, errors.Join(mistakes...)

@@ -54,7 +54,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, documents := range [][]string{
 		{"\ufeff" + strings.ReplaceAll(backend, "\n", "\r\n")},
 		{"# nothing", backend, "", "{apiVersion: v1, kind: Secret}"},
-		{strings.NewReplacer("kind: KVCacheBackend", "Kind: kvcachebackend", "nodeSelector", "nodeselector", `"true"`, "true").Replace(backend)},
 		{"apiVersion: v1\nkind: List\nitems:\n-\n  " + strings.ReplaceAll(backend, "\n", "\n  ")},
 	} {
 		got, _, err := run("yaml", documents...)
@@ -71,6 +70,8 @@ func TestARefusalPrintsNothing(t *testing.T) {
 		"document 2: KVCacheBackend pool: it is given twice":                                                 {backend, backend},
 		`"KVCacheBakend" of "fabric-dra.io/v1alpha1" is not a`:                                               {strings.Replace(backend, "KVCacheBackend", "KVCacheBakend", 1)},
 		"there is no KVCacheBackend or ModelDeployment":                                                      {""},
+		`unknown field "spec.members[0].nodeselector"; letter case matters, so write "nodeSelector"`:         {strings.Replace(backend, "nodeSelector", "nodeselector", 1)},
+		`spec.members[0].capacity: "1e-999999999" has too many digits`:                                       {strings.Replace(backend, "64Gi", `"1e-999999999"`, 1)},
 		"it needs apiVersion and kind":                                                                       {backend, "spec: {}"},
 	} {
 		out, _, err := run("yaml", documents...)

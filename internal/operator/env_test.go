@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"os/exec"
 	"regexp"
 	"strings"
 	"sync"
@@ -104,11 +103,9 @@ func TestOperator(t *testing.T) {
 
 func start(t *testing.T) env {
 	server := apiserver.Start(t, "")
-	helm, err := server.Tools.Program(t.Context(), "helm")
+	_, err := server.Tools.Helm(t.Context(), "", "install", "release", server.Tools.Chart(),
+		"--namespace", system, "--create-namespace", "--kubeconfig", server.Kubeconfig)
 	require.NoError(t, err)
-	out, err := exec.CommandContext(t.Context(), helm, "install", "release", "../../deployments/helm/fabric-dra",
-		"--namespace", system, "--create-namespace", "--kubeconfig", server.Kubeconfig).CombinedOutput()
-	require.NoError(t, err, "%s", out)
 
 	kinds := runtime.NewScheme()
 	require.NoError(t, scheme.AddToScheme(kinds))

@@ -2,26 +2,50 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
-	"strings"
 
+	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
 // Decode reads one document of a kind, and reports whether data held any.
 func Decode(data []byte, kind string, into any, meta *metav1.TypeMeta) (bool, error) {
-	found, err := strictyaml.Unmarshal(data, into)
+	documents, err := manifest.Split(data)
+	switch {
+	case err != nil || len(documents) == 0:
+		return false, err
+	case len(documents) > 1:
+		return false, fmt.Errorf("there are %d documents; keep one", len(documents))
+	}
+	unknown, err := manifest.Decode(documents[0], into)
+	err = cmp.Or(err, cmp.Or(unknown...), checkKeys(data))
 	switch {
 	// Another kind explains an unknown field better than the field's name does.
-	case meta.Kind != "" && !strings.EqualFold(meta.Kind, kind), err == nil && found && meta.Kind == "":
+	case meta.Kind != kind && (meta.Kind != "" || err == nil):
 		return false, fmt.Errorf("kind: want %s, not %.60q", kind, meta.Kind)
-	case err != nil || !found:
+	case err != nil:
 		return false, err
-	case !strings.EqualFold(meta.APIVersion, v1alpha1.APIVersion):
+	case meta.APIVersion != v1alpha1.APIVersion:
 		return false, fmt.Errorf("apiVersion: want %s, not %.60q", v1alpha1.APIVersion, meta.APIVersion)
 	}
 	return true, nil
+}
+
+// checkKeys refuses a key that is given twice. Kubernetes' reader keeps the last, which would drop a list of exclusions.
+func checkKeys(data []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		err := decoder.Decode(new(any))
+		if _, isRepeated := errors.AsType[*yaml.TypeError](err); isRepeated {
+			return err
+		} else if err != nil {
+			return nil
+		}
+	}
 }

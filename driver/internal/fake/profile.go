@@ -18,7 +18,7 @@ import (
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 	"github.com/fabric-dra/fabric-dra/driver/internal/config"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
 const kind = "FakeProfile"
@@ -122,7 +122,7 @@ func (l Library) Named(name string) (Profile, error) {
 	err := fs.ErrNotExist
 	if file := strings.ToLower(name) + ".yaml"; len(validation.IsDNS1123Subdomain(file)) == 0 {
 		if l.Dir != "" {
-			data, err = strictyaml.ReadFile(filepath.Join(l.Dir, file))
+			data, err = manifest.ReadFile(filepath.Join(l.Dir, file))
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			data, err = builtin.ReadFile("profiles/" + file)
@@ -140,7 +140,7 @@ func (l Library) NamedOrFile(name string) (Profile, error) {
 	if _, statErr := os.Stat(name); statErr != nil || !errors.Is(err, unknownProfileError(name)) {
 		return p, err
 	}
-	data, err := strictyaml.ReadFile(name)
+	data, err := manifest.ReadFile(name)
 	return parseAs(name, data, err)
 }
 

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -36,10 +35,10 @@ type expectedDevice struct {
 
 // The trees are other projects' captures, and are not kept in this repository.
 func TestCapturedTrees(t *testing.T) {
-	dir := cmp.Or(os.Getenv("FABRIC_CAPTURES"), "../../../../shared/hardware/sysfs")
+	dir := os.Getenv("FABRIC_CAPTURES")
 	data, err := os.ReadFile(filepath.Join(dir, "expected.json"))
-	if err != nil && os.Getenv("FABRIC_REQUIRE_CAPTURES") == "" {
-		t.Skipf("no captured sysfs trees; set FABRIC_CAPTURES to their folder: %v", err)
+	if dir == "" {
+		t.Skip("no captured sysfs trees; set FABRIC_CAPTURES to their folder")
 	}
 	require.NoError(t, err)
 	var expected struct {

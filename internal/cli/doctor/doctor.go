@@ -23,6 +23,8 @@ type Facts struct {
 	GatesProblem error
 	DaemonSets   []appsv1.DaemonSet
 	DriverPods   []corev1.Pod
+	// These are why the user may not list those.
+	DaemonSetsProblem, DriverPodsProblem error
 	// Drivers are by node, for those that answered; DriversProblem is why one has not.
 	Drivers        map[string]Driver
 	DriversProblem error
@@ -86,6 +88,11 @@ func (f Facts) Examine() []Result {
 		results = append(results, r)
 	}
 	return slices.Concat(results, f.adapters(), f.links())
+}
+
+// unread is the result of a check whose facts the user may not read.
+func unread(problem error) Result {
+	return result(Unknown, "%v", problem).fix("run this as someone who may list DaemonSets and Pods in all namespaces")
 }
 
 // before is false for a version that cannot be read.

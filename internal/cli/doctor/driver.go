@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,6 +18,9 @@ func DriverLabels() labels.Set {
 }
 
 func (f Facts) driver() Result {
+	if problem := cmp.Or(f.DaemonSetsProblem, f.DriverPodsProblem); problem != nil {
+		return unread(problem)
+	}
 	if !slices.ContainsFunc(f.DaemonSets, func(d appsv1.DaemonSet) bool { return DriverLabels().AsSelector().Matches(labels.Set(d.Labels)) }) {
 		return result(Failed, "the driver is not installed").fix("install the chart")
 	}
@@ -67,6 +71,8 @@ func (f Facts) ofDrivers(test func(Driver) bool, bad, good Result) Result {
 
 func (f Facts) ifAllAnswered(good Result) Result {
 	switch {
+	case f.DriverPodsProblem != nil:
+		return unread(f.DriverPodsProblem)
 	case f.DriversProblem != nil:
 		return result(Unknown, "%d drivers have answered, and one has not: %v", len(f.Drivers), f.DriversProblem).
 			fix("this needs the verb get on pods/proxy, and a way from the API server to port 8081 of the driver's Pods")

@@ -79,6 +79,9 @@ func injectsEveryNode(c corev1.Container) (injects, known bool) {
 }
 
 func (f Facts) gpuPlugin() Result {
+	if f.DaemonSetsProblem != nil {
+		return unread(f.DaemonSetsProblem)
+	}
 	found := result(OK, "there is no NVIDIA device plugin")
 	for _, set := range f.DaemonSets {
 		for _, c := range set.Spec.Template.Spec.Containers {

@@ -40,6 +40,9 @@ func (f Facts) devicePlugin() Result {
 		return result(Failed, "the kubelet has no healthy unit of %s, although its adapters are active", name).on(unregistered[name]).
 			fix("a Node's status takes ten seconds to follow; if this lasts, the driver's log says why")
 	}
+	if f.DaemonSetsProblem != nil {
+		return unread(f.DaemonSetsProblem)
+	}
 	for i, set := range f.DaemonSets {
 		if plugin := migrate.PluginOf(&f.DaemonSets[i]); plugin != "" && set.Status.CurrentNumberScheduled > 0 {
 			return result(Warning, "DaemonSet %s/%s still runs %s, and a kubelet takes a name from whichever plugin has registered last",

@@ -1,7 +1,9 @@
 package migrate
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,14 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
 // sharedConfig is the config.json of the RDMA shared device plugin.
 type sharedConfig struct {
 	// The driver follows the hardware by itself.
-	PeriodicUpdateInterval int           `json:"periodicUpdateInterval"`
-	ConfigList             []sharedEntry `json:"configList"`
+	PeriodicUpdateInterval int               `json:"periodicUpdateInterval"`
+	ConfigList             []json.RawMessage `json:"configList"`
 }
 
 type sharedEntry struct {
@@ -39,27 +41,35 @@ type sharedEntry struct {
 
 // AddFile takes configs of the shared plugin, each by itself or in its ConfigMap. Other objects beside them are passed over.
 func (p *Plan) AddFile(source string, data []byte) error {
-	documents, err := strictyaml.Split(data)
+	documents, err := manifest.Split(data)
 	if err != nil {
 		return fmt.Errorf("%s: %w", source, err)
 	}
 	before := p.configs
 	for _, document := range documents {
-		for _, d := range append(document.Items(), document) {
-			switch d.Text("kind") {
-			case "":
-				p.addConfig(source, d)
-			case "ConfigMap":
-				var stored struct {
-					Data map[string]string `json:"data"`
-				}
-				d.Decode(&stored) // Its other fields are no mistakes.
-				err = errors.Join(err, p.AddConfigMap(source, &corev1.ConfigMap{Data: stored.Data}))
-			}
-		}
+		err = errors.Join(err, p.addDocument(source, document))
 	}
 	if err == nil && p.configs == before {
 		err = fmt.Errorf("%s has no configList; give the shared plugin's config.json, or its ConfigMap", source)
+	}
+	return err
+}
+
+func (p *Plan) addDocument(source string, document []byte) (err error) {
+	var object struct {
+		Kind  string
+		Items []json.RawMessage
+		Data  map[string]string
+	}
+	_ = json.Unmarshal(document, &object) // Other kinds may have other things under these names.
+	for _, item := range object.Items {
+		err = errors.Join(err, p.addDocument(source, item))
+	}
+	switch object.Kind {
+	case "":
+		p.addConfig(source, document)
+	case "ConfigMap":
+		return p.AddConfigMap(source, &corev1.ConfigMap{Data: object.Data})
 	}
 	return err
 }
@@ -74,28 +84,40 @@ func (p *Plan) AddConfigMap(source string, stored *corev1.ConfigMap) (err error)
 	return err
 }
 
-func (p *Plan) addConfig(source string, document strictyaml.Document) {
+func (p *Plan) addConfig(source string, document []byte) {
 	var config sharedConfig
-	mistakes := document.Decode(&config)
+	unknown, err := readAsThePlugin(document, &config)
 	if len(config.ConfigList) == 0 {
 		return
 	}
 	p.configs++
-	for _, mistake := range mistakes {
-		p.leaveOut("%s: %v", source, mistake)
+	if err = cmp.Or(err, unknown); err != nil {
+		p.leaveOut("%s: %v", source, err)
 	}
-	for i, entry := range config.ConfigList {
-		place := fmt.Sprintf("configList[%d]", i)
+	for i, raw := range config.ConfigList {
+		var entry sharedEntry
+		unknown, err := readAsThePlugin(raw, &entry)
+		place := fmt.Sprintf("%s: configList[%d] (%s)", source, i, entry.name())
 		// Without a selector of the wrong type, the others would match more.
-		isMisread := func(mistake error) bool {
-			return strings.HasPrefix(mistake.Error(), place) && !errors.Is(mistake, strictyaml.ErrUnknownField)
+		if err != nil {
+			p.leaveOut("%s: the whole entry, since a field has the wrong type: %v", place, err)
+			continue
 		}
-		if slices.ContainsFunc(mistakes, isMisread) {
-			p.leaveOut("%s: %s (%s): the whole entry, since a field has the wrong type", source, place, entry.name())
-		} else {
-			p.addEntry(fmt.Sprintf("%s: %s (%s)", source, place, entry.name()), entry)
+		if unknown != nil {
+			p.leaveOut("%s: %v", place, unknown)
 		}
+		p.addEntry(place, entry)
 	}
+}
+
+// readAsThePlugin takes names in any letter case. It returns the first field that the plugin would pass over.
+func readAsThePlugin(document []byte, into any) (unknown, err error) {
+	if err := json.Unmarshal(document, into); err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into), nil
 }
 
 func (e sharedEntry) name() string { return cmp.Or(e.ResourcePrefix, "rdma") + "/" + e.ResourceName }

@@ -13,17 +13,13 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/operator/render"
 )
 
 //go:embed crds
@@ -75,49 +71,6 @@ func loadSpecSchema(kind string) (s specSchema, err error) {
 	s.markers = cel.NewValidator(s.structural, false, celconfig.PerCallLimit)
 	s.values, _, err = validation.NewSchemaValidator(&properties)
 	return s, err
-}
-
-// CheckSchema checks the name, types, patterns and bounds of an object that has not been through an API server.
-// The error has a line for each mistake. The rules in CEL are left to RenderBackend and RenderModel.
-func CheckSchema(object render.Object) error {
-	kind := object.GetObjectKind().GroupVersionKind().Kind
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(inWholeBytes(object))
-	if err != nil {
-		return err
-	}
-	s, spec, namespaced := specSchemas()[kind], field.NewPath("spec"), kind == v1alpha1.KindModelDeployment
-	fields, _ := content["spec"].(map[string]any)
-	var mistakes []error
-	for _, problem := range slices.Concat(
-		metavalidation.ValidateObjectMetaAccessor(object, namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata")),
-		validation.ValidateCustomResource(spec, fields, s.values),
-		listtype.ValidateListSetsAndMaps(spec, s.structural, fields),
-	) {
-		mistakes = append(mistakes, problem)
-	}
-	return joinSorted(mistakes)
-}
-
-// inWholeBytes rounds the quantities up. Go would write 1.1Gi as 1181116006400m, which their pattern refuses.
-func inWholeBytes(object render.Object) runtime.Object {
-	copied := object.DeepCopyObject()
-	var quantities []*resource.Quantity
-	switch o := copied.(type) {
-	case *v1alpha1.KVCacheBackend:
-		for i := range o.Spec.Members {
-			quantities = append(quantities, &o.Spec.Members[i].Capacity, o.Spec.Members[i].LocalBuffer)
-		}
-	case *v1alpha1.ModelDeployment:
-		if o.Spec.KVCache != nil {
-			quantities = append(quantities, o.Spec.KVCache.HostBuffer)
-		}
-	}
-	for _, q := range quantities {
-		if q != nil {
-			q.RoundUp(0)
-		}
-	}
-	return copied
 }
 
 // checkMarkers evaluates the XValidation markers of the API types. The API server has done so too, but it lets a

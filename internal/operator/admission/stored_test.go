@@ -1,7 +1,6 @@
 package admission_test
 
 import (
-	"os/exec"
 	"testing"
 	"time"
 
@@ -44,16 +43,13 @@ func TestAnObjectStoredBeforeItsRulesStillTakesLabelsAndGoes(t *testing.T) {
 			strategy: {rollingUpdate: {maxSurge: "1"}}, podTemplate: {spec: {nodeName: a}}}]}}`), wrong))
 	eventually(func(collect *assert.CollectT) { assert.NoError(collect, c.Create(t.Context(), wrong.DeepCopy())) })
 
-	helm, err := server.Tools.Program(t.Context(), "helm")
-	require.NoError(t, err)
 	require.NoError(t, c.Get(t.Context(), client.ObjectKeyFromObject(crd), crd))
 	current, err := admission.CRD(v1alpha1.KindModelDeployment)
 	require.NoError(t, err)
 	crd.Spec.Versions = current.Spec.Versions
 	require.NoError(t, c.Update(t.Context(), crd))
-	out, err := exec.CommandContext(t.Context(), helm, "install", "release", "../../../deployments/helm/fabric-dra",
-		"--take-ownership", "--kubeconfig", server.Kubeconfig).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	_, err = server.Tools.Helm(t.Context(), "", "install", "release", server.Tools.Chart(), "--take-ownership", "--kubeconfig", server.Kubeconfig)
+	require.NoError(t, err)
 
 	md := new(v1alpha1.ModelDeployment)
 	require.NoError(t, c.Get(t.Context(), client.ObjectKeyFromObject(wrong), md))

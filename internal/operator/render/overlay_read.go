@@ -1,19 +1,20 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	strictjson "sigs.k8s.io/json"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
-	"github.com/fabric-dra/fabric-dra/internal/strictyaml"
+	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
 // The limits of an overlay. Parsing and merging take more than the square of a list's length in time, and one
@@ -37,27 +38,13 @@ func readOverlay(w v1alpha1.Workload) (*corev1.PodTemplateSpec, []error) {
 		return nil, mistakes
 	}
 
-	// This names each value of the wrong type, and finds the quantities that would take minutes to parse.
-	documents, err := strictyaml.Split(patch)
-	if err != nil {
-		return nil, []error{errors.New(strings.ReplaceAll(err.Error(), "\n", " "))}
-	}
-	if len(documents) == 0 {
-		return nil, nil
-	}
-	mistakes = documents[0].Decode(new(corev1.PodTemplateSpec))
-	if slices.ContainsFunc(mistakes, func(err error) bool { return !errors.Is(err, strictyaml.ErrUnknownField) }) {
-		return nil, mistakes
-	}
-
-	// Unlike that, the merge tells one letter case from another.
-	overlay := new(corev1.PodTemplateSpec)
-	mistakes, err = strictjson.UnmarshalStrict(patch, overlay)
+	var overlay *corev1.PodTemplateSpec
+	mistakes, err := manifest.Decode(patch, &overlay)
 	if err != nil {
 		return nil, []error{err}
 	}
-	for i, unknown := range mistakes {
-		mistakes[i] = fmt.Errorf("%.200w; correct it, or remove it", unknown)
+	if overlay == nil {
+		return nil, nil
 	}
 	if name := repeatedContainer(overlay.Spec); name != "" {
 		return nil, append(mistakes, fmt.Errorf("it has the container %s twice; join the two", printable(name)))
@@ -87,7 +74,9 @@ func checkShape(patch []byte) []error {
 		return []error{fmt.Errorf("it is larger than %d KiB; move long texts to a ConfigMap", maxOverlayBytes>>10)}
 	}
 	var tree any
-	if err := json.Unmarshal(patch, &tree); err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(patch))
+	decoder.UseNumber()
+	if err := decoder.Decode(&tree); err != nil {
 		return []error{err}
 	}
 	var s shape
@@ -103,6 +92,18 @@ type shape struct {
 	values int
 }
 
+// quantityPath matches the places in a Pod that hold a quantity, whose parser does not say where it has failed.
+var quantityPath = regexp.MustCompile(`(\.resources\.(limits|requests)|^spec\.overhead)\.|\.(emptyDir\.sizeLimit|resourceFieldRef\.divisor)$`)
+
+func (s *shape) checkQuantity(path, text string) {
+	if !manifest.IsCostlyQuantity(text) {
+		if _, err := resource.ParseQuantity(strings.TrimSpace(text)); err == nil {
+			return
+		}
+	}
+	s.addf(path, "want a valid Quantity, not %.60q", text)
+}
+
 // walk stops with an error at the first limit that is passed.
 func (s *shape) walk(value any, path string, depth int) error {
 	list, isList := value.([]any)
@@ -115,6 +116,9 @@ func (s *shape) walk(value any, path string, depth int) error {
 		return fmt.Errorf("it is nested more than %d levels deep; no field of a Pod is", maxOverlayDepth)
 	case len(list)+len(fields) > maxOverlayEntries:
 		return fmt.Errorf("%q has more than %d entries; shorten it", path, maxOverlayEntries)
+	}
+	if value != nil && quantityPath.MatchString(path) {
+		s.checkQuantity(path, fmt.Sprint(value))
 	}
 	for i, item := range list {
 		at := fmt.Sprintf("%s[%d]", path, i)
