@@ -79,8 +79,9 @@ type BackendPorts struct {
 	Leader Port `json:"leader,omitempty"`
 	// The leader's metrics and administration; 9003 by default.
 	Admin Port `json:"admin,omitempty"`
-	// Members take free ports of this range for their peers; 15000 to 17000 by default.
+	// The lowest of the ports that members take for their peers; 15000 by default.
 	TransferMin Port `json:"transferMin,omitempty"`
+	// The highest of them; 17000 by default.
 	TransferMax Port `json:"transferMax,omitempty"`
 }
 

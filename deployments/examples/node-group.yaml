@@ -1,4 +1,4 @@
-# All of the node's fast adapters, shared with other Pods, as NCCL or a KV-cache store wants them.
+# All of the node's rails, shared with other Pods, as NCCL or a KV-cache store wants them.
 # The workload starts only once the probe has moved bytes through each.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate

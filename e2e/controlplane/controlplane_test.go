@@ -98,6 +98,12 @@ type cluster struct {
 
 // start installs the chart. The node "system" has no adapter, and runs the operator and the backends' leaders.
 func start(t *testing.T, gates func(tools.Kubernetes) []string) *cluster {
+	c := startBare(t, gates)
+	c.Install(t, values)
+	return c
+}
+
+func startBare(t *testing.T, gates func(tools.Kubernetes) []string) *cluster {
 	version, err := tools.ChosenKubernetes()
 	require.NoError(t, err)
 	c := &cluster{server: testplane.Start(t, tools.GatesOn(gates(version)))}
@@ -105,7 +111,6 @@ func start(t *testing.T, gates func(tools.Kubernetes) []string) *cluster {
 	c.BuildPrograms(t, "fabric-driver", "fabric-hook", "fabric-operator", "kubectl-fabric")
 	kubelet.Start(t, c.server, kubelet.Machine{Name: "system", Sysfs: sysfstree.New(t).Root, Programs: c.Programs()})
 	c.SaveOnFailure(t)
-	c.Install(t, values)
 	return c
 }
 
@@ -168,8 +173,12 @@ func (c *cluster) tenant(t *testing.T, level suite.Level) *suite.Namespace {
 }
 
 // granted waits until a Pod has started, and returns the ibdevs that the variables of its container name.
-func (n node) granted(ns *suite.Namespace, pod string) (ibdevs []string) {
-	for _, variable := range n.Container(ns.Running(pod), "main").Process.Env {
+func (n node) granted(ns *suite.Namespace, pod string) []string {
+	return ibdevsOf(n.Container(ns.Running(pod), "main"))
+}
+
+func ibdevsOf(container oci.Spec) (ibdevs []string) {
+	for _, variable := range container.Process.Env {
 		if name, ibdev, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "FABRIC_DEVICE_") {
 			ibdevs = append(ibdevs, ibdev)
 		}

@@ -249,18 +249,14 @@ func (c *cluster) refusedWorkersAreToldOf(t *testing.T) {
 }
 
 func (c *cluster) theExamplesOfTwoNodesRun(t *testing.T) {
-	ns := c.tenant(t, suite.Privileged)
+	c.MustKubectl(t, "create", "namespace", "inference")
+	c.MustKubectl(t, "label", "namespace", "inference", v1alpha1.LabelAllowFabric+"=true")
 	for range 4 {
 		n := c.startNode(t, map[string]string{"topology.kubernetes.io/zone": "a"}, sysfstree.RoCE(0), sysfstree.RoCE(1))
 		c.MustKubectl(t, "patch", "node", n.Name, "--subresource=status", "--patch",
 			`{"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"}}}`)
 		c.MustKubectl(t, "taint", "node", n.Name, "nvidia.com/gpu:NoSchedule", "fabric-dra.io/test-")
 	}
-	for _, engine := range []string{"vllm", "sglang"} {
-		example, err := os.ReadFile(filepath.Join(c.Checkout, "deployments/examples/two-nodes-"+engine+".yaml"))
-		require.NoError(t, err)
-		ns.MustApply(strings.Replace(string(example), "namespace: inference", "", 1))
-		ns.AwaitModel("big-"+engine, v1alpha1.ConditionReady, "Ready")
-	}
-	t.Log(c.MustKubectl(t, "get", "mdep,lws,pods", "--namespace", ns.Name))
+	c.Follow(t, "two-nodes.md", "40m", "10m")
+	c.Follow(t, "two-nodes.md", "40m", "10m", "vllm", "sglang")
 }

@@ -15,6 +15,13 @@ import (
 	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
+const usage = `The lab is running. Point kubectl and helm at it with:
+
+  eval "$(bin/lab env)"
+
+docs/tutorial.md goes on from there. End it with: make lab-down
+`
+
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
@@ -36,10 +43,6 @@ func run() error {
 	up := &cobra.Command{
 		Use: "up", Short: "Boot the lab and leave it running", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			usage, err := lab.Usage(ctx)
-			if err != nil {
-				return err
-			}
 			options.Detach = true
 			if err := lab.Up(ctx, options); err != nil {
 				return err
@@ -68,6 +71,13 @@ func run() error {
 
 	root := &cobra.Command{Use: "lab", SilenceUsage: true, SilenceErrors: true}
 	root.AddCommand(up, once, supervise, &cobra.Command{
+		Use: "env", Short: "Print the shell command that points kubectl and helm at the lab", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			command, err := lab.Env(ctx)
+			fmt.Println(command)
+			return err
+		},
+	}, &cobra.Command{
 		Use: "down", Short: "End the lab", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return lab.Down(ctx) },
 	}, &cobra.Command{

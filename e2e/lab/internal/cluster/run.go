@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -42,21 +43,16 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 	return err
 }
 
-// Usage tells how to work with the running lab.
-func (l *Lab) Usage(ctx context.Context) (string, error) {
-	kubectl, err := l.cache.Program(ctx, "kubectl")
-	if err != nil {
-		return "", err
+// Env returns the shell command that points kubectl, helm and the checkout's programs at the lab.
+func (l *Lab) Env(ctx context.Context) (string, error) {
+	dirs := []string{filepath.Join(l.cache.Checkout, "bin")}
+	for _, program := range []string{"kubectl", "helm"} {
+		path, err := l.cache.Program(ctx, program)
+		if err != nil {
+			return "", err
+		}
+		dirs = append(dirs, filepath.Dir(path))
 	}
-	helm, err := l.cache.Program(ctx, "helm")
-	repository, tag, _ := strings.Cut(artifact.Image, ":")
-	return fmt.Sprintf(`The lab is running. Use it with:
-
-  export KUBECONFIG=%q
-  %s get nodes
-  %s install fabric-dra deployments/helm/fabric-dra --namespace kube-system \
-    --set image.repository=%s --set image.tag=%s --wait
-
-End it with: make lab-down
-`, l.Kubeconfig(), kubectl, helm, repository, tag), err
+	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+	return fmt.Sprintf(`export KUBECONFIG=%s PATH=%s:"$PATH"`, quote(l.Kubeconfig()), quote(strings.Join(dirs, ":"))), nil
 }
