@@ -158,7 +158,7 @@ func aChangedConfigTakesEffect(t *testing.T, c cluster) {
 		assert.Equal(t, new(int64(2)), devices[group].Attributes["adapters"].IntValue)
 	})
 	assert.Equal(t, onlySecond, m.allowed(p.mustPrepare(claim), ""), "it is not widened")
-	change("groups: [{name: all, selector: true}]")
+	change("groups: [{name: all, selector: 'true'}]")
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) {
 		assert.Contains(t, devices, "node-all")
 	})

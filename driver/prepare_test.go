@@ -140,7 +140,7 @@ func unreadableRecords(t *testing.T, c cluster) {
 
 	// While the adapter is away, the record cannot be made again.
 	m.sysfs.Unplug(sysfstree.InfiniBand(0))
-	p = m.start("adapters: [{selector: true, exclusive: true}]")
+	p = m.start("adapters: [{selector: 'true', exclusive: true}]")
 	assert.Contains(t, p.prepare(m.claim([]string{second}))[0].GetError(), "cannot tell whether its adapters are free")
 	p.awaitLog("make its damaged record again")
 	m.sysfs.Add(sysfstree.InfiniBand(0))

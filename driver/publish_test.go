@@ -91,7 +91,7 @@ func readyOnceRegistered(t *testing.T, c cluster) {
 func aWrongStartNamesTheCause(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
 	for _, wrong := range [][3]string{
-		{"groups: [{name: a, selector: true, maxHolder: 2}]", "-v=0", `unknown field "groups[0].maxHolder"`},
+		{"groups: [{name: a, selector: 'true', maxHolder: 2}]", "-v=0", `unknown field "groups[0].maxHolder"`},
 		{"ceiling: {memlock: 1Gi}", "--hook-dir=", "ceiling.memlock cannot hold without the hook"},
 		{"", "--node-name=", "set --node-name or NODE_NAME"},
 		{"", "--sysfs-root=" + m.dir, "is not a sysfs root"},
@@ -116,7 +116,7 @@ func theInventoryIsAcceptedByTheAPIServer(t *testing.T, c cluster) {
 	out, _ := inventoryOf(t, sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.RoCE(1), sysfstree.EFA(4)).Root, "json")
 	var list resourceapi.ResourceSliceList
 	require.NoError(t, json.Unmarshal([]byte(out), &list))
-	require.Len(t, list.Items, 2)
+	require.Len(t, list.Items, 1)
 	for _, slice := range list.Items {
 		stored, err := c.Client.ResourceV1().ResourceSlices().Create(t.Context(), &slice, metav1.CreateOptions{})
 		require.NoError(t, err)

@@ -78,7 +78,7 @@ func slicesFollowANodeThatIsRegisteredAgain(t *testing.T, c cluster) {
 		require.EventuallyWithT(t, func(collect *assert.CollectT) {
 			list, err := m.Client.ResourceV1().ResourceSlices().List(t.Context(), own)
 			require.NoError(collect, err)
-			assert.Len(collect, list.Items, 3, "adapters, groups and GPUs")
+			assert.Len(collect, list.Items, 2, "ours, and the GPUs'")
 			for _, slice := range list.Items {
 				assert.Equal(collect, node.UID, slice.OwnerReferences[0].UID)
 			}

@@ -164,7 +164,7 @@ func (c *Client) awaitDriver(ctx context.Context, t target, cordoned bool, timeo
 		if err != nil {
 			return false, err
 		}
-		// The groups are in other slices, which may follow a moment later.
+		// A node can have several slices, and the others may follow a moment later.
 		isWhole := len(state.Slices) > 0 && !slices.ContainsFunc(state.Slices, func(s resourceapi.ResourceSlice) bool {
 			return s.Spec.Pool.Generation != state.Slices[0].Spec.Pool.Generation
 		})

@@ -69,7 +69,7 @@ func TestLikeNodesShareTheirDevices(t *testing.T) {
 				reasons[want.Reason] = true
 			}
 		}
-		assert.Len(t, reasons, 2, "AllTaken and NoDeviceMatches")
+		assert.Equal(t, map[diagnose.Reason]bool{diagnose.AllTaken: true, diagnose.NoDeviceMatches: true, diagnose.PortDown: true}, reasons)
 	})
 
 	t.Run("unless a claim asks for a serial number", func(t *testing.T) {

@@ -198,7 +198,7 @@ func (e env) alignedClaims(t *testing.T) {
 		role("pcie", 2, "alignWith: PCIeRoot"), role("numa", 1, "alignWith: NUMANode"), role("many", 8, "alignWith: PCIeRoot"), role("plain", 2, ""),
 		"{name: classic, gpus: {count: 4}, "+asks+"}"))
 	for name, want := range map[string][]string{
-		"pcie":    {"gpu x1", "gpu x1", "pcie-efa x1", "pcie-efa x1", "[gpu-0 fabric-0] pcieRoot", "[gpu-1 fabric-1] pcieRoot"},
+		"pcie":    {"gpu x1", "pcie-efa x1", "gpu x1", "pcie-efa x1", "[gpu-0 fabric-0] pcieRoot", "[gpu-1 fabric-1] pcieRoot"},
 		"numa":    {"gpu x1", "numa-efa x1", "[gpu-0 fabric-0] numaNode"},
 		"many":    {"gpu x8", "node-efa x1"},
 		"plain":   {"gpu x2", "node-efa x1"},

@@ -49,6 +49,9 @@ func TestTheExamplesAndTheManualAgree(t *testing.T) {
 		require.NoError(t, err)
 		seen := 0
 		for _, file := range files {
+			if filepath.Base(file) == "upgrade.md" {
+				continue // It goes on to a later release.
+			}
 			for _, match := range release.FindAllStringSubmatch(read(t, file), -1) {
 				assert.Equal(t, Release, match[1], file)
 				seen++

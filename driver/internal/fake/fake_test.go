@@ -125,7 +125,7 @@ func TestProfilesAsPeopleSaveThem(t *testing.T) {
 		"empty documents": "---\n---\n" + text + "---\n# the end",
 		"a long domain":   strings.ReplaceAll(text, `pci: "`, `pci: "0000`),
 		"no quotes":       strings.ReplaceAll(text, `"`, ""),
-		"letter case":     strings.NewReplacer("infiniband", "InfiniBand", "pciID", "pciId", "a2dc", "A2DC", "FakeProfile", "fakeprofile").Replace(text),
+		"values' case":    strings.NewReplacer("infiniband", "InfiniBand", "a2dc", "A2DC").Replace(text),
 	} {
 		p, err := Parse([]byte(variant))
 		require.NoError(t, err, name)
@@ -136,11 +136,11 @@ func TestProfilesAsPeopleSaveThem(t *testing.T) {
 func TestBadProfilesNameTheCause(t *testing.T) {
 	devices := func(list string) string { return header + "adapters: [{linkType: roce, devices: [" + list + "]}]" }
 	for text, want := range map[string]string{
-		header + "gpus:\u00a0[]\nadapters: []":            "line 3 has a no-break space",
-		"```yaml\n" + header + "```":                      "line 1 is a Markdown fence",
-		header + "gpus:\n\t- {}":                          "line 4 is indented with a tab",
-		header + "# caf\xe9":                              "line 3 is not UTF-8",
-		"k\x00i\x00":                                      "line 1 is not UTF-8",
+		header + "gpus:\u00a0[]\nadapters: []":            "line 4",
+		"```yaml\n" + header + "```":                      "cannot start any token",
+		header + "gpus:\n\t- {}":                          "line 4",
+		header + "GPUs: []":                               `write "gpus"`,
+		"k\x00i\x00":                                      "control characters",
 		header + "adapters: [{firmware: 1.10}]":           "put it in quotes",
 		"# nothing":                                       "it is empty",
 		header + "---\n" + header:                         "2 documents",

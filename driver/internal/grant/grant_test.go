@@ -163,7 +163,7 @@ func TestRefusals(t *testing.T) {
 	for want, allocation := range map[string]resourceapi.DeviceAllocationResult{
 		`request r: the GrantConfig of the claim: unknown field "memlok"`: allocated(configs{fromClaim("memlok: 1Gi")}, "r="+first),
 		`the GrantConfig of its DeviceClass: exportEnv[0]: "mpi"`:         allocated(configs{fromClass("exportEnv: [mpi]")}, "r="+first),
-		"management: only a DeviceClass may set it":                       allocated(configs{fromClass("management: [umad]"), fromClaim("Management: [umad]")}, "r="+first),
+		"management: only a DeviceClass may set it":                       allocated(configs{fromClass("management: [umad]"), fromClaim("management: [umad]")}, "r="+first),
 		"adapter " + roce + " has no issm node":                           allocated(configs{fromClass("management: [issm]")}, "r="+roce),
 		"no longer offers device ticket-1-nothing":                        allocated(nil, "r=ticket-1-nothing"),
 	} {

@@ -84,8 +84,8 @@ func TestWhatEachClassGets(t *testing.T) {
 
 func TestHoldersWithAndWithoutConsumableCapacity(t *testing.T) {
 	o := build(t, scan(t, sysfstree.New(t, sysfstree.RoCE(0))), `
-adapters: [{selector: true, maxHolders: 2}]
-groups: [{name: storage, selector: true, default: true, maxHolders: 3}]`, Holds{})
+adapters: [{selector: 'true', maxHolders: 2}]
+groups: [{name: storage, selector: 'true', default: true, maxHolders: 3}]`, Holds{})
 	for class, want := range map[string][2]int{"storage.fabric-dra.io": {3, 3}, deviceclass.RDMA: {2, 1}, deviceclass.NUMARDMA: {3, 0}} {
 		assert.Len(t, allocateAll(t, o, ConsumableCapacity, deviceclass.Request("r", class)), want[0], class)
 		assert.Len(t, allocateAll(t, o, Tickets, deviceclass.Request("r", class)), want[1], class)

@@ -103,7 +103,7 @@ groups:
 - {name: compute, selector: 'it.rateGbps >= 400', default: true}
 - {name: rival, selector: 'it.linkType == "infiniband"', default: true, minActive: 2}
 - {name: strict, selector: 'it.linkType == "infiniband"'}
-- {name: mixed, selector: true}
+- {name: mixed, selector: 'true'}
 - {name: empty, selector: 'it.rateGbps > 800'}
 - {name: storage, selector: 'it.netdev == "eth6"', minActive: 2}`, Holds{})
 
@@ -158,21 +158,21 @@ func TestHoldersOutlastAChangeOfConfig(t *testing.T) {
 
 func TestWrongConfigsNameTheField(t *testing.T) {
 	for fields, want := range map[string]string{
-		`adapter: []`:                                                        `unknown field "adapter"`,
-		`adapters: [{exclude: true}]`:                                        "adapters[0].selector: it is empty",
-		`adapters: [{selector: "1 +"}]`:                                      "adapters[0].selector: compilation failed",
-		`adapters: [{selector: "1"}]`:                                        "adapters[0].selector: must evaluate to bool",
-		`adapters: [{selector: 'it.ibdevv == "a"'}]`:                         "no such key: ibdevv",
-		`adapters: [{selector: 'it.rateGbps > "a"'}]`:                        "no such overload",
-		`adapters: [{selector: true, maxHolders: 0}]`:                        "adapters[0].maxHolders: 0 is not between 1 and 1024",
-		`adapters: [{selector: true, exclusive: true, maxHolders: 2}]`:       "adapters[0].maxHolders: an exclusive adapter has one holder",
-		`adapters: [{selector: true, exclusive: true, exclude: true}]`:       "adapters[0].exclude",
-		`groups: [{name: A_b, selector: true}]`:                              "groups[0].name",
-		`groups: [{name: roce, selector: true}]`:                             "groups[0].name: the group's class would replace the built-in roce.fabric-dra.io",
-		`groups: [{name: a, selector: true}, {name: a, selector: true}]`:     "groups[1].name: an earlier group",
-		`groups: [{name: a, selector: true, minActive: -1}]`:                 "groups[0].minActive",
-		`ceiling: {memlock: 1GB}`:                                            "ceiling.memlock",
-		"groups: [" + strings.Repeat("{name: a, selector: true},", 33) + "]": "more than the limit of 32",
+		`adapter: []`:                                                          `unknown field "adapter"`,
+		`adapters: [{exclude: true}]`:                                          "adapters[0].selector: it is empty",
+		`adapters: [{selector: "1 +"}]`:                                        "adapters[0].selector: compilation failed",
+		`adapters: [{selector: "1"}]`:                                          "adapters[0].selector: must evaluate to bool",
+		`adapters: [{selector: 'it.ibdevv == "a"'}]`:                           "no such key: ibdevv",
+		`adapters: [{selector: 'it.rateGbps > "a"'}]`:                          "no such overload",
+		`adapters: [{selector: 'true', maxHolders: 0}]`:                        "adapters[0].maxHolders: 0 is not between 1 and 1024",
+		`adapters: [{selector: 'true', exclusive: true, maxHolders: 2}]`:       "adapters[0].maxHolders: an exclusive adapter has one holder",
+		`adapters: [{selector: 'true', exclusive: true, exclude: true}]`:       "adapters[0].exclude",
+		`groups: [{name: A_b, selector: 'true'}]`:                              "groups[0].name",
+		`groups: [{name: roce, selector: 'true'}]`:                             "groups[0].name: the group's class would replace the built-in roce.fabric-dra.io",
+		`groups: [{name: a, selector: 'true'}, {name: a, selector: 'true'}]`:   "groups[1].name: an earlier group",
+		`groups: [{name: a, selector: 'true', minActive: -1}]`:                 "groups[0].minActive",
+		`ceiling: {memlock: 1GB}`:                                              "ceiling.memlock",
+		"groups: [" + strings.Repeat("{name: a, selector: 'true'},", 33) + "]": "more than the limit of 32",
 	} {
 		_, err := ParseConfig(document(fields))
 		assert.ErrorContains(t, err, want)

@@ -71,7 +71,7 @@ func TestWhatCannotBeTranslatedIsNamed(t *testing.T) {
 		`{"resourceName": "b", "rdmaHcaMax": 1}`:                                                        {"either selectors or devices", 1},
 		`{"resourceName": "b c", "rdmaHcaMax": 1, "devices": ["x"]}`:                                    {"not a name", 1},
 		`{"resourceName": "b", "rdmaHcaMax": 1, "selectors": {"linkTypes": ["ppp"], "vendors": ["1"]}}`: {`the link type "ppp"`, 1},
-		`{"resourceName": "b", "rdmaHcaMax": 1, "selectors": {"pfNames": ["x"], "vendors": ["1"]}}`:     {"configList[1].selectors.pfNames", 2},
+		`{"resourceName": "b", "rdmaHcaMax": 1, "selectors": {"pfNames": ["x"], "vendors": ["1"]}}`:     {`configList[1] (rdma/b): json: unknown field "pfNames"`, 2},
 		`{"resourceName": "b", "rdmaHcaMax": 1, "selectors": {"ifNames": "x", "vendors": ["1"]}}`:       {"the whole entry", 1},
 		strings.Replace(good, "ib0", "ib1", 1):                                                          {"an earlier entry has that name", 1},
 	} {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -70,6 +71,12 @@ func checkQuantities(path *field.Path, value any, s *schema.Structural) (err err
 	case string:
 		if s.XIntOrString && manifest.IsCostlyQuantity(v) {
 			return fmt.Errorf("%s: %.60q has too many digits; write it with a suffix, such as 64Gi", path, v)
+		}
+		// The schema's pattern admits more than the parser, whose error would not name the field.
+		if s.XIntOrString && s.ValueValidation != nil && s.ValueValidation.Pattern != "" {
+			if _, err := resource.ParseQuantity(v); err != nil {
+				return fmt.Errorf("%s: %.60q is not a quantity; write one such as 64Gi or 500m", path, v)
+			}
 		}
 	case []any:
 		for i, item := range v {

@@ -798,14 +798,14 @@ spec:
                     minimum: 1024
                     type: integer
                   transferMax:
-                    description: Port is a TCP port that needs no privilege.
+                    description: The highest of them; 17000 by default.
                     format: int32
                     maximum: 65535
                     minimum: 1024
                     type: integer
                   transferMin:
-                    description: Members take free ports of this range for their peers;
-                      15000 to 17000 by default.
+                    description: The lowest of the ports that members take for their
+                      peers; 15000 by default.
                     format: int32
                     maximum: 65535
                     minimum: 1024
