@@ -57,7 +57,8 @@ func measureAllocation(ctx context.Context, r *rig) ([]figure, error) {
 
 // profileSlices returns the GPUs and adapters of the fake node, with an adapter down or none.
 func (r *rig) profileSlices(ctx context.Context, down string) ([]resourceapi.ResourceSlice, error) {
-	node, patch := r.profile.node.name, fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.AnnotationFakeDown, down)
+	node := r.profile.node.name
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.AnnotationFakeDown, down)
 	if _, err := r.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return nil, err
 	}

@@ -19,7 +19,8 @@ func TestPercentilesAreTimesThatWereSeen(t *testing.T) {
 }
 
 func TestARatioShowsDriftInItsSpread(t *testing.T) {
-	slow, fast := samples{2, 2, 4, 4, 4, 4, 4, 4, 12, 12}, slices.Repeat(samples{2}, 10)
+	slow := samples{2, 2, 4, 4, 4, 4, 4, 4, 12, 12}
+	fast := slices.Repeat(samples{2}, 10)
 	assert.Equal(t, figure{"r", 2, "ratio", [2]float64{1, 6}}, ratio("r", slow, fast))
 	assert.Equal(t, figure{"r", 8, "ratio", [2]float64{6, 12}}, between("r", [3]float64{1, 12, 2}))
 }

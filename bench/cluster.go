@@ -46,9 +46,11 @@ func (r *rig) onTickets(ctx context.Context, size int) ([]figure, error) {
 
 func (r *rig) onFleet(ctx context.Context, size int) ([]figure, error) {
 	// The names with a target have no size in them.
-	suffix, impossible := "", fmt.Sprintf("schedule_impossible_%d_s", size)
+	suffix := ""
+	impossible := fmt.Sprintf("schedule_impossible_%d_s", size)
 	if size != largeFleet {
-		suffix, impossible = fmt.Sprint("_", size), "schedule_impossible_s"
+		suffix = fmt.Sprint("_", size)
+		impossible = "schedule_impossible_s"
 	}
 	f, err := r.startFleet(ctx, size, usualGates)
 	if err != nil {

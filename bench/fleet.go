@@ -93,7 +93,8 @@ func (f fleet) publish(ctx context.Context, templates []resourceapi.ResourceSlic
 	return inParallel(f.size, writers, func(i int) error {
 		for _, template := range templates {
 			slice := &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{GenerateName: template.GenerateName}, Spec: *template.Spec.DeepCopy()}
-			slice.Spec.NodeName, slice.Spec.Pool.Name = new(nodeName(i)), nodeName(i)
+			slice.Spec.NodeName = new(nodeName(i))
+			slice.Spec.Pool.Name = nodeName(i)
 			for _, device := range slice.Spec.Devices {
 				serial := resourceapi.DeviceAttribute{StringValue: new(string(uuid.NewUUID()))}
 				if _, has := device.Attributes[v1alpha1.AttributeNodeGUID]; has {
@@ -156,7 +157,8 @@ func (f fleet) occupy(ctx context.Context, place int, pod *corev1.Pod, claim *re
 	if err != nil {
 		return err
 	}
-	requests, share := claim.Spec.Devices.Requests, uuid.NewUUID()
+	requests := claim.Spec.Devices.Requests
+	share := uuid.NewUUID()
 	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: pod.Name, UID: pod.UID}}
 	claim.Status.Allocation = new(resourceapi.AllocationResult)
 	claim.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{

@@ -33,7 +33,9 @@ func measureHook(ctx context.Context, r *rig) ([]figure, error) {
 	programs := []string{filepath.Join(r.bin, hook.Name), "/bin/true"}
 	series, err := interleave(len(programs), 500, func(subject, _ int) (time.Duration, error) {
 		cmd := exec.CommandContext(ctx, programs[subject], args[1:]...)
-		cmd.Stdin, cmd.Stderr, cmd.Env = bytes.NewReader(state), os.Stderr, []string{}
+		cmd.Stdin = bytes.NewReader(state)
+		cmd.Stderr = os.Stderr
+		cmd.Env = []string{}
 		return timed(cmd.Run)
 	})
 	var set unix.Rlimit

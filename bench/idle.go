@@ -46,7 +46,8 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 
 	var idleWrites float64
 	for kind, count := range writes {
-		if count -= writesBefore[kind]; count > 0 {
+		count -= writesBefore[kind]
+		if count > 0 {
 			fmt.Fprintf(os.Stderr, "bench: while idle: %.0f of %s\n", count, kind)
 			idleWrites += count
 		}

@@ -92,12 +92,14 @@ func run(only, output, disk string, sockets []string) (err error) {
 
 	var figures []figure
 	for _, m := range chosen {
-		started, mark := time.Now(), len(r.cleanups)
+		started := time.Now()
+		mark := len(r.cleanups)
 		found, failure := m.run(ctx, r)
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted; %s is as it was", output)
 		}
-		if failure = errors.Join(failure, r.unwind(mark)); failure != nil {
+		failure = errors.Join(failure, r.unwind(mark))
+		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", m.name, failure))
 			continue
 		}

@@ -44,7 +44,8 @@ func measureOperator(ctx context.Context, r *rig) ([]figure, error) {
 			return nil, err
 		}
 		used, cpuErr := operator.cpu()
-		seconds[i], cpu[i] = took.Seconds(), used.Seconds()
+		seconds[i] = took.Seconds()
+		cpu[i] = used.Seconds()
 		mib[i], err = operator.memory("VmHWM")
 		if err = errors.Join(err, cpuErr, r.unwind(mark)); err != nil {
 			return nil, err

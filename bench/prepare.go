@@ -53,7 +53,8 @@ func oneAtATime(ctx context.Context, plugins []*plugin) ([]samples, error) {
 
 // checkGrant makes sure that what is timed is a grant of every adapter.
 func checkGrant(ctx context.Context, driver *plugin) error {
-	claim, adapters := driver.claims[0], len(ibdevsOf(devicesOf(driver.slices)))
+	claim := driver.claims[0]
+	adapters := len(ibdevsOf(devicesOf(driver.slices)))
 	if err := driver.prepare(ctx, claim); err != nil {
 		return err
 	}
@@ -82,7 +83,9 @@ func measurePrepare(ctx context.Context, r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	floor, driver, unsynced := series[0], series[1], series[len(series)-1]
+	floor := series[0]
+	driver := series[1]
+	unsynced := series[len(series)-1]
 	figures := []figure{
 		ratio("prepare_p50_vs_floor", driver, floor), median("prepare_p50_ms", driver), median("floor_p50_ms", floor),
 		compare("prepare_fsync_percent", "percent", driver, unsynced, func(with, without float64) float64 { return 100 * (1 - without/with) }),

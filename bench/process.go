@@ -24,7 +24,8 @@ func (r *rig) start(cmd *exec.Cmd) (process, error) {
 	}
 	defer log.Close()
 	// In a group of its own, it is spared the terminal's Ctrl-C and stopped in order.
-	cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.Stderr = log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		return 0, fmt.Errorf("%w; `make bench` builds the programs", err)
 	}

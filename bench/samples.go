@@ -25,7 +25,8 @@ func compare(name, unit string, a, b samples, formula func(a, b float64) float64
 	var parts []float64
 	count := min(5, len(a))
 	for i := range count {
-		from, to := i*len(a)/count, (i+1)*len(a)/count
+		from := i * len(a) / count
+		to := (i + 1) * len(a) / count
 		parts = append(parts, formula(a[from:to].median(), b[from:to].median()))
 	}
 	return figure{name, formula(a.median(), b.median()), unit, [2]float64{slices.Min(parts), slices.Max(parts)}}

@@ -54,7 +54,8 @@ func (f fleet) fill(ctx context.Context) (mib float64, err error) {
 	}
 	devices := requesting(v1alpha1.FakeGPUDriver, deviceclass.NodeRDMA)
 	err = inParallel(f.size*podsPerNode, writers, func(place int) error {
-		pod, claim := plainPod(fmt.Sprint("pod-", place)), claimOf(devices)
+		pod := plainPod(fmt.Sprint("pod-", place))
+		claim := claimOf(devices)
 		if place%operatorShare == 0 {
 			pod, claim = engineOf(engines[place/operatorShare/replicas], pod.Name, devices)
 		}

@@ -48,7 +48,9 @@ func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignme
 		all.Exactly.Count = int64(gpus)
 		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{all, Request("fabric", NodeGroup(protocol))}}
 	}
-	shared, rdma, efa := resourceapi.FullyQualifiedName(v1alpha1.StandardPCIeRoot), PCIeRDMA, PCIeEFA
+	shared := resourceapi.FullyQualifiedName(v1alpha1.StandardPCIeRoot)
+	rdma := PCIeRDMA
+	efa := PCIeEFA
 	if alignment == v1alpha1.AlignNUMANode {
 		shared, rdma, efa = v1alpha1.StandardNUMANode, NUMARDMA, NUMAEFA
 	}
@@ -58,7 +60,8 @@ func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignme
 	}
 	var claim resourceapi.DeviceClaim
 	for i := range gpus {
-		gpu, fabric := Request(fmt.Sprint("gpu-", i), gpuClass), Request(fmt.Sprint("fabric-", i), class)
+		gpu := Request(fmt.Sprint("gpu-", i), gpuClass)
+		fabric := Request(fmt.Sprint("fabric-", i), class)
 		claim.Requests = append(claim.Requests, gpu, fabric)
 		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: []string{gpu.Name, fabric.Name}, MatchAttribute: &shared})
 	}

@@ -43,8 +43,11 @@ const (
 func Builtin() []*resourceapi.DeviceClass {
 	adapter := is(v1alpha1.AttributeType, v1alpha1.TypeAdapter)
 	link := func(t v1alpha1.LinkType) string { return is(v1alpha1.AttributeLinkType, t) }
-	preferred, isDefault := attribute(v1alpha1.AttributePreferred), attribute(v1alpha1.AttributeDefault)
-	node, numa, pcie := group(v1alpha1.ScopeNode), group(v1alpha1.ScopeNUMANode), group(v1alpha1.ScopePCIeRoot)
+	preferred := attribute(v1alpha1.AttributePreferred)
+	isDefault := attribute(v1alpha1.AttributeDefault)
+	node := group(v1alpha1.ScopeNode)
+	numa := group(v1alpha1.ScopeNUMANode)
+	pcie := group(v1alpha1.ScopePCIeRoot)
 	return []*resourceapi.DeviceClass{
 		class(RDMA, adapter, "!("+link(v1alpha1.LinkEFA)+")"),
 		class(InfiniBand, adapter, link(v1alpha1.LinkInfiniBand)),

@@ -50,7 +50,8 @@ func (c *cordons) read(ctx context.Context, timeout time.Duration) (changed bool
 	if err == nil {
 		err = json.Unmarshal(raw, &node)
 	}
-	if c.version = node.ResourceVersion; err != nil {
+	c.version = node.ResourceVersion
+	if err != nil {
 		return false, fmt.Errorf("read the cordons of node %s: %w", c.node, err)
 	}
 	now := v1alpha1.CordonsOf(node.Annotations)

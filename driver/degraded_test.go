@@ -33,7 +33,8 @@ func (m *machine) awaitState(want map[string]string) {
 }
 
 func aSlowRailIsWithheldAndItsHolderTold(t *testing.T, c cluster) {
-	m, address := c.twoAdapters(t), freeAddress(t)
+	m := c.twoAdapters(t)
+	address := freeAddress(t)
 	p := m.start("evictOnFailure: true", "--health-address", address)
 	claim, pod := m.heldClaim()
 	prepared := p.mustPrepare(claim)

@@ -69,7 +69,8 @@ func (o FakeOptions) load() (*fake.Profile, error) {
 func (o FakeOptions) schedulingOnly(ctx context.Context) (bool, error) {
 	var err error
 	if o.Profile != "" && o.DevDir != "" && !o.SchedulingOnly {
-		if err = fake.CanMakeNodes(o.DevDir); err != nil && !errors.Is(err, syscall.EPERM) {
+		err = fake.CanMakeNodes(o.DevDir)
+		if err != nil && !errors.Is(err, syscall.EPERM) {
 			return false, fmt.Errorf("--fake-dev-dir: %w; make it writable, or set --fake-scheduling-only", err)
 		}
 	}

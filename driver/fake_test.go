@@ -103,7 +103,8 @@ func (m *machine) awaitCapacity(want string) {
 }
 
 func fakeCapacityConverges(t *testing.T, c cluster) {
-	m, dir := c.machine(t), t.TempDir()
+	m := c.machine(t)
+	dir := t.TempDir()
 	for name, block := range map[string]string{"recounted": "{name: rdma/ib, count: 8}", "renamed": "{name: example.com/fabric, count: 8}"} {
 		text := "apiVersion: fabric-dra.io/v1alpha1\nkind: FakeProfile\nextendedResource: " + block
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name+".yaml"), []byte(text), 0o600))

@@ -18,7 +18,8 @@ func aKillAtEachStep(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
 	m.startRuntime()
 	survivor := m.start(firstIsExclusive, m.nriFlag())
-	bystander, rival := survivor.mustPrepare(m.claim([]string{second})), m.claim([]string{first})
+	bystander := survivor.mustPrepare(m.claim([]string{second}))
+	rival := m.claim([]string{first})
 	baseline := m.claimFiles()
 	for _, call := range []string{"Prepare", "Unprepare"} {
 		for step, died := 1, true; died; step++ {
@@ -33,7 +34,8 @@ func aKillAtEachStep(t *testing.T, c cluster) {
 				survivor.mustPrepare(claim)
 				_, err = victim.plugin.NodeUnprepareResources(t.Context(), &drapb.NodeUnprepareResourcesRequest{Claims: refs})
 			}
-			if died = err != nil; died {
+			died = err != nil
+			if died {
 				require.ErrorContains(t, victim.cmd.Wait(), "killed")
 			} else {
 				victim.stop()
@@ -67,8 +69,11 @@ func aFullOrReadOnlyDisk(t *testing.T, c cluster) {
 		t.Cleanup(func() { assert.NoError(t, unix.Unmount(disk, unix.MNT_DETACH)) })
 		require.NoError(t, os.Mkdir(disk+"/.hook", 0o700))
 		require.NoError(t, os.Symlink(disk+"/.hook", m.dir+"/hook"))
-		p, running, later := m.start(""), m.claim([]string{first}), m.claim([]string{second})
-		prepared, files := p.mustPrepare(running), m.claimFiles()
+		p := m.start("")
+		running := m.claim([]string{first})
+		later := m.claim([]string{second})
+		prepared := p.mustPrepare(running)
+		files := m.claimFiles()
 		refused := func(cause string) {
 			p.kill()
 			p = m.start("")

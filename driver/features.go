@@ -39,7 +39,9 @@ func (f *features) learn(ctx context.Context, client kubernetes.Interface, nodeN
 		if err != nil {
 			return fmt.Errorf("try a ResourceSlice (Kubernetes 1.34 or newer is needed): %w", err)
 		}
-		if sharing, f.taints = offer.Tickets, len(kept.Spec.Devices[0].Taints) > 0; ptr.Deref(kept.Spec.Devices[0].AllowMultipleAllocations, false) {
+		sharing = offer.Tickets
+		f.taints = len(kept.Spec.Devices[0].Taints) > 0
+		if ptr.Deref(kept.Spec.Devices[0].AllowMultipleAllocations, false) {
 			sharing = offer.ConsumableCapacity
 		}
 	}
@@ -50,7 +52,8 @@ func (f *features) learn(ctx context.Context, client kubernetes.Interface, nodeN
 		klog.FromContext(ctx).Info("The cluster lacks the DRAConsumableCapacity feature: node groups are published as tickets, " +
 			"NUMA and PCIe groups not at all, and an adapter has one direct holder whatever its maxHolders")
 	}
-	f.sharing, f.taints = sharing, f.taints && !f.taintsDropped.Load()
+	f.sharing = sharing
+	f.taints = f.taints && !f.taintsDropped.Load()
 	return nil
 }
 

@@ -76,7 +76,8 @@ func (m *machine) awaitCondition(claim *resourceapi.ResourceClaim, kind, reason 
 }
 
 func holdersLearnOfAPortThatFails(t *testing.T, c cluster) {
-	m, address := c.twoAdapters(t), freeAddress(t)
+	m := c.twoAdapters(t)
+	address := freeAddress(t)
 	m.sysfs.Write("class/infiniband/mlx5_0/ports/1/counters/port_xmit_data", "25")
 	m.sysfs.Write("class/infiniband/mlx5_1/ports/1/hw_counters/rx_drops", "3")
 	// No scan is due: the poll of the ports must see it.
@@ -147,7 +148,8 @@ func onlyAWorkloadsObjectsAreUse(t *testing.T, c cluster) {
 
 func aChangedConfigTakesEffect(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, claim := m.start(firstIsExclusive), m.claim([]string{group})
+	p := m.start(firstIsExclusive)
+	claim := m.claim([]string{group})
 	p.mustPrepare(claim)
 	file := p.cmd.Args[slices.Index(p.cmd.Args, "--config")+1]
 	change := func(config string) {

@@ -17,7 +17,8 @@ import (
 // installHook copies the hook into dir by rename, since containers may be starting meanwhile.
 // It runs the copy first: one that is broken or on a noexec mount would fail every container start.
 func installHook(ctx context.Context, records store.Store, options Options) error {
-	source, dir := options.HookSource, cmp.Or(options.HookMount, options.HookDir)
+	source := options.HookSource
+	dir := cmp.Or(options.HookMount, options.HookDir)
 	program, err := os.ReadFile(source)
 	if err != nil {
 		return fmt.Errorf("read the hook: %w; put %s beside the driver, or set --hook-source", err, hook.Name)
@@ -37,7 +38,8 @@ func installHook(ctx context.Context, records store.Store, options Options) erro
 	if installed, _ := os.ReadFile(path); bytes.Equal(installed, program) && exec.CommandContext(ctx, path, hook.SelfTestFlag).Run() == nil {
 		return nil
 	}
-	if err = os.MkdirAll(dir, 0o755); err == nil {
+	err = os.MkdirAll(dir, 0o755)
+	if err == nil {
 		err = atomicfile.Write(trial, program, 0o755)
 	}
 	if err != nil {

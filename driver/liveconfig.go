@@ -87,7 +87,8 @@ func (c *liveConfig) adopt(data []byte, err error, inv inventory.Inventory) erro
 	if err == nil {
 		err = cmp.Or(c.options.checkConfig(cfg), offer.CheckResources(inv, cfg))
 	}
-	if c.invalid.Store(err != nil); err != nil {
+	c.invalid.Store(err != nil)
+	if err != nil {
 		return fmt.Errorf("DriverConfig %s: %w", c.options.ConfigFile, err)
 	}
 	cfg.WithoutNetwork = !c.options.Network.Enabled

@@ -9,7 +9,8 @@ import (
 )
 
 func metricsNameNoTenantByDefault(t *testing.T, c cluster) {
-	m, address := c.twoAdapters(t), freeAddress(t)
+	m := c.twoAdapters(t)
+	address := freeAddress(t)
 	claim, pod := m.heldClaim()
 	p := m.start("", "--health-address", address)
 	p.mustPrepare(claim)

@@ -67,7 +67,8 @@ func (r runtime) awaitPlugin(prepared *drapb.NodePrepareResourceResponse) {
 // runGuard runs the real hook that demands NRI, on a bundle with the adjustment's hooks.
 func (r runtime) runGuard(prepared *drapb.NodePrepareResourceResponse, adjustment *api.ContainerAdjustment) string {
 	spec, _ := r.container(prepared, "")
-	guard, bundle := spec.Hooks.CreateRuntime[1], r.t.TempDir()
+	guard := spec.Hooks.CreateRuntime[1]
+	bundle := r.t.TempDir()
 	for _, added := range adjustment.GetHooks().GetCreateRuntime() {
 		spec.Hooks.CreateRuntime = append(spec.Hooks.CreateRuntime, added.ToOCI())
 	}
@@ -90,7 +91,8 @@ func nriCompletesAGrantOrItFailsClosed(t *testing.T, c cluster) {
 		config := v1alpha1.GrantConfig{CgroupRules: []string{rule}, Limits: v1alpha1.Limits{Objects: new(int32(9))}}
 		return m.claim([]string{group}, withClassConfig(config), func(claim *resourceapi.ResourceClaim) { claim.Namespace = namespace })
 	}
-	p, claim := m.start(allowed, m.nriFlag()), claimWith("c mem:* r")
+	p := m.start(allowed, m.nriFlag())
+	claim := claimWith("c mem:* r")
 	plain := p.mustPrepare(m.claim([]string{first}))
 	assert.Contains(t, p.prepare(claim)[0].GetError(), "not connected to the container runtime")
 
@@ -122,7 +124,8 @@ func nriCompletesAGrantOrItFailsClosed(t *testing.T, c cluster) {
 func anExclusiveAdapterIsForOnePod(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
 	r := m.startRuntime()
-	p, claim := m.start(firstIsExclusive, m.nriFlag()), m.claim([]string{first})
+	p := m.start(firstIsExclusive, m.nriFlag())
+	claim := m.claim([]string{first})
 	prepared := p.mustPrepare(claim)
 	r.awaitPlugin(prepared)
 	_, err := r.create("second", prepared)

@@ -62,7 +62,8 @@ func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletpl
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name), "uid", claim.UID)
 		started := time.Now()
 		err := p.claims.Unprepare(ctx, claim.UID)
-		if p.metrics.Observe(metrics.Unprepare, started, err); err != nil {
+		p.metrics.Observe(metrics.Unprepare, started, err)
+		if err != nil {
 			logger.Error(err, "Cannot unprepare")
 			return claim.UID, fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
 		}

@@ -43,7 +43,8 @@ func withClassConfig(config v1alpha1.GrantConfig) func(*resourceapi.ResourceClai
 
 func prepareAndUnprepare(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, claim := m.start(""), m.claim([]string{first, second})
+	p := m.start("")
+	claim := m.claim([]string{first, second})
 	prepared := p.mustPrepare(claim)
 	assert.Equal(t, onlyFirst, m.allowed(prepared, "r0"))
 	assert.Equal(t, onlySecond, m.allowed(prepared, "r1"))
@@ -80,7 +81,8 @@ func aBadClaimFailsAlone(t *testing.T, c cluster) {
 
 func aFailedWriteLeavesNothing(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, claim := m.start(""), m.claim([]string{first})
+	p := m.start("")
+	claim := m.claim([]string{first})
 	// The record is written first, and must be taken back.
 	require.NoError(t, os.Mkdir(filepath.Join(m.dir, "cdi", "fabric-dra.io-claim_"+string(claim.UID)+".json.tmp"), 0o700))
 	assert.Contains(t, p.prepare(claim)[0].GetError(), "write CDI spec")
@@ -90,7 +92,8 @@ func aFailedWriteLeavesNothing(t *testing.T, c cluster) {
 
 func aNewAllocationReplacesTheGrant(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, claim := m.start(firstIsExclusive), m.claim([]string{first})
+	p := m.start(firstIsExclusive)
+	claim := m.claim([]string{first})
 	p.mustPrepare(claim)
 	allocation := claim.Status.Allocation
 	allocation.Devices.Results[0].Device = second
@@ -103,7 +106,9 @@ func aNewAllocationReplacesTheGrant(t *testing.T, c cluster) {
 
 func aRebootKeepsThePhysicalAdapter(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, claim, grouped := m.start(""), m.claim([]string{first}), m.claim([]string{group})
+	p := m.start("")
+	claim := m.claim([]string{first})
+	grouped := m.claim([]string{group})
 	prepared := p.mustPrepare(claim)
 	p.mustPrepare(grouped)
 	p.kill()
@@ -129,7 +134,9 @@ func aRebootKeepsThePhysicalAdapter(t *testing.T, c cluster) {
 
 func unreadableRecords(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, damaged, newer := m.start(firstIsExclusive), m.claim([]string{first}), m.claim([]string{group})
+	p := m.start(firstIsExclusive)
+	damaged := m.claim([]string{first})
+	newer := m.claim([]string{group})
 	p.mustPrepare(damaged)
 	p.mustPrepare(newer)
 	p.stop()
@@ -162,7 +169,8 @@ func twoProcessesGiveAnExclusiveAdapterOnce(t *testing.T, c cluster) {
 	drivers := []*process{m.start(firstIsExclusive), m.start(firstIsExclusive)}
 	var rivals, sharers []*resourceapi.ResourceClaim
 	for range 8 {
-		rivals, sharers = append(rivals, m.claim([]string{first})), append(sharers, m.claim([]string{group}))
+		rivals = append(rivals, m.claim([]string{first}))
+		sharers = append(sharers, m.claim([]string{group}))
 	}
 	for range 10 {
 		var winners atomic.Int32
@@ -197,7 +205,9 @@ func twoProcessesGiveAnExclusiveAdapterOnce(t *testing.T, c cluster) {
 
 func anAdapterBecomesExclusiveOnceItIsFree(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, earlier, later := m.start(""), m.claim([]string{group}), m.claim([]string{first})
+	p := m.start("")
+	earlier := m.claim([]string{group})
+	later := m.claim([]string{first})
 	p.mustPrepare(earlier)
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.Contains(t, devices, first) })
 	p.stop()
@@ -216,7 +226,8 @@ func anAdapterBecomesExclusiveOnceItIsFree(t *testing.T, c cluster) {
 
 func managementNeedsTheLabel(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, umad := m.start(""), withClassConfig(v1alpha1.GrantConfig{Management: []v1alpha1.ManagementNode{v1alpha1.ManagementUMAD}})
+	p := m.start("")
+	umad := withClassConfig(v1alpha1.GrantConfig{Management: []v1alpha1.ManagementNode{v1alpha1.ManagementUMAD}})
 	assert.Contains(t, p.prepare(m.claim([]string{second}, umad))[0].GetError(), "namespace default is not labelled fabric-dra.io/allow-management=true")
 	assert.Empty(t, m.claimFiles())
 
@@ -248,7 +259,8 @@ func aTenantsNamesStayOutOfPaths(t *testing.T, c cluster) {
 
 func aRenameReachesTheMetadata(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	prepared, renamed := m.start("").mustPrepare(m.claim([]string{first})), sysfstree.InfiniBand(0)
+	prepared := m.start("").mustPrepare(m.claim([]string{first}))
+	renamed := sysfstree.InfiniBand(0)
 	m.sysfs.Unplug(renamed)
 	renamed.IBDev = "ibp16s0"
 	m.sysfs.Add(renamed)
@@ -263,7 +275,8 @@ func aRenameReachesTheMetadata(t *testing.T, c cluster) {
 
 func preparedClaimsSurviveChangesToTheHook(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, claim := m.start(""), m.claim([]string{first})
+	p := m.start("")
+	claim := m.claim([]string{first})
 	p.mustPrepare(claim)
 	require.Error(t, m.command("", "--hook-source", m.Kubeconfig).Run())
 	installed := m.glob("hook/*")
@@ -280,7 +293,9 @@ func preparedClaimsSurviveChangesToTheHook(t *testing.T, c cluster) {
 
 func aRepairKeepsTheGrant(t *testing.T, c cluster) {
 	m := c.twoAdapters(t)
-	p, alone, grouped := m.start(firstIsExclusive), m.claim([]string{first}), m.claim([]string{group})
+	p := m.start(firstIsExclusive)
+	alone := m.claim([]string{first})
+	grouped := m.claim([]string{group})
 	p.mustPrepare(alone)
 	p.mustPrepare(grouped)
 	p.stop()

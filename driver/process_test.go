@@ -104,7 +104,8 @@ func (m *machine) command(config string, args ...string) *exec.Cmd {
 func (m *machine) start(config string, args ...string) *process {
 	t := m.t
 	t.Helper()
-	podUID, earlier := string(uuid.NewUUID()), m.glob("plugins_registry/*")
+	podUID := string(uuid.NewUUID())
+	earlier := m.glob("plugins_registry/*")
 	p := &process{machine: m, cmd: m.command(config, append(args, "--pod-uid", podUID)...), log: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(p.log)
 	require.NoError(t, err)

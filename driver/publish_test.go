@@ -50,7 +50,8 @@ func manyFunctionsTakeSeveralSlices(t *testing.T, c cluster) {
 	var adapters []sysfstree.Adapter
 	for n := range 130 {
 		a := sysfstree.RoCE(n)
-		a.VirtualFunction, a.Files = true, map[string]string{"fw_ver": strings.Repeat("1", 65)}
+		a.VirtualFunction = true
+		a.Files = map[string]string{"fw_ver": strings.Repeat("1", 65)}
 		adapters = append(adapters, a)
 	}
 	m := c.machine(t, adapters...)
@@ -76,7 +77,8 @@ func (m *machine) register() {
 }
 
 func readyOnceRegistered(t *testing.T, c cluster) {
-	m, address := c.twoAdapters(t), freeAddress(t)
+	m := c.twoAdapters(t)
+	address := freeAddress(t)
 	m.start("", "--health-address", address)
 	await := func(path string, status int) { awaitPage(t, address+path, status) }
 	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.NotEmpty(t, devices) })

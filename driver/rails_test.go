@@ -119,7 +119,8 @@ func TestEachProblemHasItsOwnAdvice(t *testing.T) {
 }
 
 func aProblemReachesTheMetrics(t *testing.T, c cluster) {
-	m, address := c.twoAdapters(t), freeAddress(t)
+	m := c.twoAdapters(t)
+	address := freeAddress(t)
 	m.sysfs.Write("class/infiniband/mlx5_1/ports/1/state", "2: INIT")
 	m.start("", "--health-address", address)
 	awaitPage(t, address+"/metrics", http.StatusOK, `fabric_dra_adapter_problem{ibdev="mlx5_1",problem="NoSubnetManager",rail="true"} 1`)

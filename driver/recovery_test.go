@@ -35,7 +35,9 @@ func (m *machine) relay(observe func(*http.Request)) (*apiserver.Relay, string) 
 }
 
 func aRenumberingDuringPrepareReachesTheSpec(t *testing.T, c cluster) {
-	m, asked, renumbered := c.twoAdapters(t), make(chan struct{}), make(chan struct{})
+	m := c.twoAdapters(t)
+	asked := make(chan struct{})
+	renumbered := make(chan struct{})
 	release := sync.OnceFunc(func() { close(renumbered) })
 	defer release()
 	// Between its look at the hardware and its record, Prepare asks for the namespace's labels.
@@ -48,7 +50,8 @@ func aRenumberingDuringPrepareReachesTheSpec(t *testing.T, c cluster) {
 			hold()
 		}
 	})
-	p, namespace := m.start("", flag), m.namespace(v1alpha1.LabelAllowManagement)
+	p := m.start("", flag)
+	namespace := m.namespace(v1alpha1.LabelAllowManagement)
 	claim := m.claim([]string{first}, withClassConfig(v1alpha1.GrantConfig{Management: []v1alpha1.ManagementNode{v1alpha1.ManagementUMAD}}),
 		func(claim *resourceapi.ResourceClaim) { claim.Namespace = namespace })
 	prepared := make(chan *drapb.NodePrepareResourceResponse, 1)
@@ -133,7 +136,8 @@ func aConfigWithSpacesGetsItsStatus(t *testing.T, c cluster) {
 }
 
 func aNewDriverClearsWhatAKilledOneLeft(t *testing.T, c cluster) {
-	m, temporary := c.machine(t), t.TempDir()
+	m := c.machine(t)
+	temporary := t.TempDir()
 	leftovers := func() (paths []string) {
 		require.NoError(t, filepath.WalkDir(m.dir, func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".tmp") || strings.HasSuffix(path, ".new") {

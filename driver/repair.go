@@ -68,7 +68,8 @@ func (r *repairer) find(ctx context.Context, uids []types.UID) (map[types.UID]*r
 				found[claim.UID] = &claim
 			}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return found, nil
 		}
 	}

@@ -96,7 +96,8 @@ func (r *resources) settle(ctx context.Context, snapshot *watch.Snapshot) (err e
 		}
 		released, settleErr := r.claims.Settle(ctx, record, ledger.Held, r.lookUp)
 		// An adapter may have waited for this to become exclusive.
-		if err = errors.Join(err, settleErr); released && snapshot.Config.HasExclusiveRule() {
+		err = errors.Join(err, settleErr)
+		if released && snapshot.Config.HasExclusiveRule() {
 			r.watcher.Wake()
 		}
 	}

@@ -84,7 +84,8 @@ func (s served) awaitHolders(count int) {
 }
 
 func anyCountGivesTheGroup(t *testing.T, c cluster) {
-	s, address := c.twoAdapters(t).withDeviceManager(), freeAddress(t)
+	s := c.twoAdapters(t).withDeviceManager()
+	address := freeAddress(t)
 	s.start(`extendedResources: [{name: rdma/ib, unit: group, count: 4}, {name: rdma/mad, unit: group, management: [umad]}, {name: rdma/none, unit: group, group: roce}]`,
 		"--health-address", address, "--metrics-tenant-names")
 	var ids []string
@@ -132,7 +133,8 @@ func eachUnitIsAnAdapter(t *testing.T, c cluster) {
 	assert.Len(t, verbs(s.admit("all", efa, 32)), 32)
 	s.end("all")
 
-	a, b := s.admit("a", efa, 4), s.admit("b", efa, 4)
+	a := s.admit("a", efa, 4)
+	b := s.admit("b", efa, 4)
 	assert.Len(t, verbs(a), 4)
 	assert.Len(t, verbs(b), 4)
 	assert.Empty(t, verbs(a).Intersection(verbs(b)))
@@ -249,7 +251,8 @@ func aRunningPodKeepsItsRecord(t *testing.T, c cluster) {
 	s := c.twoAdapters(t).withDeviceManager()
 	s.start(servesGroup)
 	s.awaitUnits(ib, 4, 4)
-	held, ending := s.admit("holder", ib, 1), s.admit("ending", ib, 1)
+	held := s.admit("holder", ib, 1)
+	ending := s.admit("ending", ib, 1)
 	s.awaitHolders(2)
 
 	for _, record := range s.records() {
@@ -266,7 +269,8 @@ func aRunningPodKeepsItsRecord(t *testing.T, c cluster) {
 }
 
 func aDriverIsNotReadyWithoutItsResources(t *testing.T, c cluster) {
-	m, address := c.twoAdapters(t), freeAddress(t)
+	m := c.twoAdapters(t)
+	address := freeAddress(t)
 	m.start(servesGroup, "--health-address", address)
 	m.register()
 	awaitPage(t, address+"/readyz", http.StatusServiceUnavailable, "register rdma/ib with the kubelet", "paths.devicePlugins")

@@ -69,7 +69,8 @@ func (s *slicer) run(ctx context.Context, interval time.Duration) {
 	s.watcher.Follow(ctx, s.woken, func(snapshot *watch.Snapshot) time.Duration {
 		err := s.publish(ctx, snapshot)
 		s.lastError.Store(&err)
-		if errorLog.Update(ctx, err, "Cannot publish the devices; trying again"); err != nil {
+		errorLog.Update(ctx, err, "Cannot publish the devices; trying again")
+		if err != nil {
 			return retryInterval
 		}
 		if !snapshot.Config.EvictOnFailure {
@@ -81,7 +82,8 @@ func (s *slicer) run(ctx context.Context, interval time.Duration) {
 }
 
 func (s *slicer) publish(ctx context.Context, snapshot *watch.Snapshot) error {
-	logger, o := klog.FromContext(ctx), snapshot.Shown.Offer
+	logger := klog.FromContext(ctx)
+	o := snapshot.Shown.Offer
 	for _, note := range o.Notes {
 		if !slices.Contains(s.notes, note) {
 			logger.Info(note.String())
@@ -97,7 +99,8 @@ func (s *slicer) publish(ctx context.Context, snapshot *watch.Snapshot) error {
 		if !snapshot.KnowsCordons {
 			return fmt.Errorf("node %s has not been read yet, and may have cordons", s.name)
 		}
-		if o.Taints, o.SchedulingOnly = s.features.taints, s.specs.SchedulingOnly; snapshot.Config.EvictOnFailure {
+		o.Taints, o.SchedulingOnly = s.features.taints, s.specs.SchedulingOnly
+		if snapshot.Config.EvictOnFailure {
 			records, _ := s.store.Records()
 			o.Evicting = failedForHolders(snapshot.Shown, records)
 		}

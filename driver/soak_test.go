@@ -19,7 +19,8 @@ func TestSoak(t *testing.T) {
 	if soak == 0 {
 		t.Skip("run `make soak`")
 	}
-	m, address := startCluster(t, "DRAConsumableCapacity=true").twoAdapters(t), freeAddress(t)
+	m := startCluster(t, "DRAConsumableCapacity=true").twoAdapters(t)
+	address := freeAddress(t)
 	r := m.startRuntime()
 	p := m.start(firstIsExclusive, m.nriFlag(), "--health-address", address)
 	limits := map[string]float64{}
@@ -39,7 +40,8 @@ func TestSoak(t *testing.T) {
 		require.NoError(t, err)
 		now := map[string]float64{}
 		for name, slack := range map[string]float64{"go_goroutines": 10, "process_open_fds": 10, "go_memstats_next_gc_bytes": 4 << 20} {
-			if now[name] = families[name].GetMetric()[0].GetGauge().GetValue(); round == 1 {
+			now[name] = families[name].GetMetric()[0].GetGauge().GetValue()
+			if round == 1 {
 				limits[name] = now[name] + slack
 			}
 			require.LessOrEqual(t, now[name], limits[name], name)

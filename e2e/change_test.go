@@ -26,7 +26,8 @@ func TestChanges(t *testing.T) {
 }
 
 func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	w.AwaitQuiet(t, node.Name)
 	ns.Template("one", suite.ClaimFor("rxe0"))
 	pod := suite.Pod("holder", node.Name, suite.Container("main", suite.Look+"exec sleep 31536000", "one"))
@@ -120,7 +121,8 @@ func (w *world) nothingIsLeft(t *testing.T) {
 	require.NotEmpty(t, published)
 	w.Uninstall(t)
 	suite.Await(t, "the kubelets to remove the slices", func(ctx context.Context) error {
-		if published, err = w.Slices(ctx); len(published) > 0 {
+		published, err = w.Slices(ctx)
+		if len(published) > 0 {
 			return fmt.Errorf("%d are left", len(published))
 		}
 		return err

@@ -23,7 +23,8 @@ func TestCost(t *testing.T) {
 		t.Skip("a measurement; `make bench-lab` runs it")
 	}
 	w := installInLab(t, values, "operator: {enabled: false}")
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 
 	start := func(claims ...string) float64 {
@@ -59,7 +60,8 @@ func (w *world) compare(what, nameA string, a func() float64, nameB string, b fu
 	const turns = 5
 	var ofA, ofB []float64
 	for range turns {
-		ofA, ofB = append(ofA, a()), append(ofB, b())
+		ofA = append(ofA, a())
+		ofB = append(ofB, b())
 	}
 	spread := func(figures []float64) string {
 		slices.Sort(figures)

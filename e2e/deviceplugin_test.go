@@ -75,7 +75,8 @@ func (w *world) withdraw(t *testing.T, ns *suite.Namespace, resource string) {
 }
 
 func (m *migration) theDriverTakesOver(w *world, t *testing.T) {
-	ns, node := m.For(t), w.nodes[0].Name
+	ns := m.For(t)
+	node := w.nodes[0].Name
 	cache, err := tools.Open(os.Stderr)
 	require.NoError(t, err)
 	program, err := cache.SharedPlugin(t.Context())
@@ -187,7 +188,8 @@ func (w *world) unchangedPodsTransfer(t *testing.T, resource corev1.ResourceName
 }
 
 func (m *migration) allocatableFollowsTheLinks(w *world, t *testing.T) {
-	ns, node := m.For(t), w.nodes[0].Name
+	ns := m.For(t)
+	node := w.nodes[0].Name
 	mend := w.breakRail(t, node, "ip link set rail1 down")
 	w.AwaitAllocatable(t, node, "rdma/ib", 0)
 	ns.Start(suite.Asking(suite.Pod("late", node, suite.Container("main", suite.Look)), "rdma/ib", 1))
@@ -205,7 +207,8 @@ func (m *migration) allocatableFollowsTheLinks(w *world, t *testing.T) {
 }
 
 func (m *migration) holdersOutliveRestarts(w *world, t *testing.T) {
-	ns, node := m.For(t), w.nodes[0].Name
+	ns := m.For(t)
+	node := w.nodes[0].Name
 	w.Install(t, "operator: {enabled: false}", m.values, "driver: {logVerbosity: 1}")
 	w.OnHost(t, node, killKubelet)
 	w.awaitRegistrations(t, node, 2)
@@ -225,7 +228,8 @@ func (m *migration) holdersOutliveRestarts(w *world, t *testing.T) {
 
 // After a reboot the kubelet admits each Pod again before any plugin can run, and fails those that have a plugin's resource.
 func (m *migration) aRebootRenumbers(w *world, t *testing.T) {
-	ns, node := m.For(t), w.nodes[0].Name
+	ns := m.For(t)
+	node := w.nodes[0].Name
 	w.Install(t, "operator: {enabled: false}",
 		`driver: {config: {extendedResources: [{name: rdma/ib, unit: group, selector: 'device.attributes["fabric-dra.io"].ibdev == "rxe0"'}]}}`)
 	w.AwaitAllocatable(t, node, "rdma/ib", 64)
@@ -247,7 +251,8 @@ func (m *migration) aRebootRenumbers(w *world, t *testing.T) {
 func TestFakeEFA(t *testing.T) {
 	const efa = "vpc.amazonaws.com/efa"
 	w := installInLab(t, "operator: {enabled: false}")
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	t.Cleanup(func() { w.withdraw(t, ns, efa) })
 	w.Install(t, "{fake: {profile: aws-p5}, operator: {enabled: false}, driver: {config: {extendedResources: [{name: "+efa+", unit: adapter, group: efa}]}}}")
 	w.AwaitAllocatable(t, node, efa, 32)

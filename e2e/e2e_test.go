@@ -107,9 +107,13 @@ func (w *world) inOrder(t *testing.T, tests []test) {
 func (w *world) sideBySide(t *testing.T, tests []test) {
 	var finished []chan string
 	for i := range tests {
-		own, readings, done := *w, new(strings.Builder), make(chan string, 1)
+		own := *w
+		readings := new(strings.Builder)
+		done := make(chan string, 1)
 		first := i % max(1, len(w.nodes))
-		own.nodes, own.readings, finished = slices.Concat(w.nodes[first:], w.nodes[:first]), readings, append(finished, done)
+		own.nodes = slices.Concat(w.nodes[first:], w.nodes[:first])
+		own.readings = readings
+		finished = append(finished, done)
 		go func() {
 			defer func() { done <- readings.String() }()
 			t.Run(tests[i].name, tests[i].in(&own))

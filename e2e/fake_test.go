@@ -55,7 +55,8 @@ func refusedWith(sight suite.Sight, outcome string) (verbs []string) {
 
 func (w *world) fakeNodesMeetTheDeviceCgroup(t *testing.T) {
 	w.heading("A. A fake DGX H100. A node that the device cgroup admits gives ENXIO, since no driver is behind it")
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0].Name
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	if w.isSchedulingOnly(t) {
 		ns.Start(suite.Pod("probe", node, suite.Container("main", "exec fabric-probe check", "group")))
@@ -67,7 +68,9 @@ func (w *world) fakeNodesMeetTheDeviceCgroup(t *testing.T) {
 		suite.WithHostFolder(suite.Pod("mount", node, suite.Container("main", suite.Look)), "/dev/fabric-dra/infiniband", "/dev/infiniband"),
 		suite.Pod("probe", node, suite.Container("main", "exec fabric-probe check", "group")))
 
-	claim, mount, report := ns.Sight("claim", "main"), ns.Sight("mount", "main"), ns.Report("probe")
+	claim := ns.Sight("claim", "main")
+	mount := ns.Sight("mount", "main")
+	report := ns.Report("probe")
 	w.reading("with a claim: ENXIO on %v, memlock %s", refusedWith(claim, suite.ENXIO), claim.Memlock)
 	w.reading("with only a mount: EPERM on %d verbs nodes; /dev/null %s", len(refusedWith(mount, suite.EPERM)), mount.Open["/dev/null"])
 	w.reading("the probe: %s", report.Message)
@@ -81,7 +84,8 @@ func (w *world) fakeNodesMeetTheDeviceCgroup(t *testing.T) {
 
 func (w *world) aGPUGetsItsAdapter(t *testing.T) {
 	w.heading("B. A claim for a GPU and the adapter under the same PCIe root")
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	ns.Template("aligned", deviceclass.AlignedClaim(v1alpha1.FakeGPUDriver, 1, v1alpha1.ProtocolRDMA, v1alpha1.AlignPCIeRoot))
 	ns.Start(suite.Pod("aligned", node, suite.Container("main", suite.LookAndStay, "aligned")))
 	granted := ns.Sight("aligned", "main").Granted

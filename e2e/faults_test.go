@@ -56,7 +56,8 @@ func has(condition, reason string) func(resourceapi.AllocatedDeviceStatus) bool 
 const killKubelet = "old=$(pidof kubelet); kill -KILL $old; while [ -e /proc/$old ]; do sleep 0.2; done"
 
 func (w *world) aGrantOutlivesItsKubelet(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[1]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[1]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	ns.Start(suite.Idle("before", node.Name, "group"))
 	ns.Running("before")
@@ -78,7 +79,8 @@ func (w *world) aGrantOutlivesItsKubelet(t *testing.T) {
 
 // podsStartThroughAnUpgrade leaves the release with the classes of networkValues.
 func (w *world) podsStartThroughAnUpgrade(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	changes, err := w.Client.ResourceV1().ResourceSlices().Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
@@ -115,7 +117,8 @@ func (w *world) podsStartThroughAnUpgrade(t *testing.T) {
 }
 
 func (w *world) aForcedDeletionLeaksNothing(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	defer w.unchanged(t, node)()
 	defer ns.DeletePods()
 	start := func(name string) {
@@ -137,7 +140,8 @@ func (w *world) aForcedDeletionLeaksNothing(t *testing.T) {
 }
 
 func (w *world) grantsOutliveRestarts(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	defer w.unchanged(t, node)()
 	defer ns.DeletePods()
 	ns.Template("alone", suite.ClaimFor("rxe0"))

@@ -37,7 +37,8 @@ func TestGrants(t *testing.T) {
 }
 
 func (w *world) containersGetTheirOwnRequests(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	ns.Template("two", resourceapi.DeviceClaim{
 		Requests: []resourceapi.DeviceRequest{suite.RequestFor("a", node.Adapters[0]), suite.RequestFor("b", node.Adapters[1])},
 		Config: []resourceapi.DeviceClaimConfiguration{
@@ -79,7 +80,8 @@ func (w *world) memlockIsTheLargestGranted(t *testing.T) {
 }
 
 func (w *world) managementNodesOpen(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	ns.Allow(v1alpha1.LabelAllowManagement, "managed")
 	ns.Template("plain", suite.ClaimOf(deviceclass.NodeRDMA))
 	ns.Start(suite.Pod("pod", node.Name, suite.Container("managed", suite.Look, "managed"), suite.Container("plain", suite.Look, "plain")))
@@ -96,7 +98,8 @@ func (w *world) managementNodesOpen(t *testing.T) {
 }
 
 func (w *world) anUnchangedPodTransfers(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	ns.Start(suite.ForADevicePlugin("old", node.Name, "exec fabric-probe check"))
 	report := ns.Report("old")
 	require.True(t, report.Usable, report.Message)

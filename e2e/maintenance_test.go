@@ -26,7 +26,8 @@ func TestMaintenance(t *testing.T) {
 }
 
 func (w *world) aCableIsReplaced(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	run := func(args ...string) string {
 		out, status := ns.Plugin(args...)
 		require.Zero(t, status, out)
@@ -64,7 +65,9 @@ func (w *world) aCableIsReplaced(t *testing.T) {
 }
 
 func (w *world) aFailedEngineLeavesItsService(t *testing.T) {
-	ns, a, b := w.Namespace(t, suite.Restricted), w.nodes[0].Name, w.nodes[1].Name
+	ns := w.Namespace(t, suite.Restricted)
+	a := w.nodes[0].Name
+	b := w.nodes[1].Name
 	ns.DeleteLater("mdep/chat")
 	ns.MustApply(suite.Model("chat", "vLLM", "transfer: {protocol: RDMA}",
 		"{name: a, fabric: {access: Required}, "+suite.On(a)+"}", "{name: b, fabric: {access: Required}, "+suite.On(b)+"}"))
@@ -80,7 +83,9 @@ func (w *world) aFailedEngineLeavesItsService(t *testing.T) {
 }
 
 func (w *world) aFailedEngineLeavesItsRouter(t *testing.T) {
-	ns, failing, sound := w.Namespace(t, suite.Restricted), w.nodes[0].Name, w.nodes[1].Name
+	ns := w.Namespace(t, suite.Restricted)
+	failing := w.nodes[0].Name
+	sound := w.nodes[1].Name
 	ns.DeleteLater("mdep/chat")
 	// The stand-in router takes the first decode by name.
 	ns.MustApply(suite.Model("chat", "vLLM", "transfer: {protocol: RDMA}\n  router: {image: STAND-IN, "+suite.On(sound)+"}",

@@ -110,11 +110,13 @@ func (w *world) childrenReachEachOther(t *testing.T, class string) {
 		ns.Start(suite.Pod(node.Name, node.Name, suite.Container("main", "exec sleep infinity", class)))
 	}
 	defer ns.DeletePods()
-	near, far := interfacesOf(t, ns, "node-1"), interfacesOf(t, ns, "node-2")
+	near := interfacesOf(t, ns, "node-1")
+	far := interfacesOf(t, ns, "node-2")
 	require.Len(t, near, 2)
 	assert.Contains(t, w.OnHost(t, "node-1", "find /var/lib/cni/networks -name '10.200.*'"), addressOf(near[0]).String())
 	for rail := range near {
-		own, peer := addressOf(near[rail]), addressOf(far[rail])
+		own := addressOf(near[rail])
+		peer := addressOf(far[rail])
 		ns.AwaitExec("node-1", fmt.Sprintf("ping -c 1 %s", peer), "1 received")
 		assert.Contains(t, ns.Exec("node-1", fmt.Sprintf("ip route get %s", peer)), "dev "+near[rail].Name)
 		assert.Contains(t, ns.Exec("node-2", fmt.Sprintf("ip route get 192.0.2.1 from %s", peer)), "dev "+far[rail].Name)
@@ -127,7 +129,8 @@ func (w *world) childrenReachEachOther(t *testing.T, class string) {
 }
 
 func (w *world) somePodsGetNoInterface(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0]
 	defer w.unchanged(t, node.Name)()
 	defer ns.DeletePods()
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
@@ -156,7 +159,8 @@ func (w *world) somePodsGetNoInterface(t *testing.T) {
 }
 
 func (w *world) aSecondPodWaitsForTheFirst(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	defer w.unchanged(t, node)()
 	defer ns.DeletePods()
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
@@ -184,7 +188,8 @@ func (w *world) aNetdevMovesAndReturns(t *testing.T) {
 			rdma link show rxe1/1 || rdma link add rxe1 type rxe netdev rail1`)
 	})
 	w.AwaitOffer(t, node, 2, 0)
-	isAsBefore, otherIsAsBefore := w.unchanged(t, node), w.unchanged(t, other)
+	isAsBefore := w.unchanged(t, node)
+	otherIsAsBefore := w.unchanged(t, other)
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
 	for _, ibdev := range []string{"rail", "uplink"} {
 		devices := suite.ClaimFor(ibdev)

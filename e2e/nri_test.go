@@ -28,7 +28,8 @@ func (w *world) withLateFolder(t *testing.T, name, node string, claims ...string
 }
 
 func (w *world) aWildcardRuleOpensALateDevice(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0].Name
 	ns.AwaitRefusal(suite.ClaimOf("loop.fabric-dra.io"), "grants cgroup rules")
 	ns.Allow(v1alpha1.LabelAllowCgroupRules, "loop")
 	ns.Allow(v1alpha1.LabelAllowCgroupRules, "loop-read")
@@ -64,7 +65,8 @@ ibv_rc_pingpong -d rxe0 -g 0 -p 18002 2>&1
 echo refused; wait`
 
 func (w *world) limitsHoldOnePodAlone(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	ns.Template("limited", suite.ClaimOf("limited.fabric-dra.io"))
 	ns.Template("neighbour", suite.ClaimFor("rxe0"))
 	ns.Start(suite.Pod("limited", node, suite.Container("main", twoServers, "limited")))
@@ -104,7 +106,8 @@ func (w *world) crunDeliversTheSame(t *testing.T) {
 }
 
 func (w *world) onlyTheDefaultGrantRestartsWithoutTheDriver(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	ns.Template("default", suite.ClaimOf(deviceclass.NodeRDMA))
 	ns.Template("limited", suite.ClaimOf("limited.fabric-dra.io"))
 	for _, name := range []string{"default", "limited"} {
@@ -131,7 +134,8 @@ func (w *world) onlyTheDefaultGrantRestartsWithoutTheDriver(t *testing.T) {
 func (w *world) withoutNRITheMainProcessHasTheLimit(t *testing.T) {
 	w.AwaitQuiet(t, "")
 	w.Install(t, values, `paths: {nri: ""}`)
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	for name, class := range map[string]string{"default": deviceclass.NodeRDMA, "limited": "limited.fabric-dra.io"} {
 		ns.Template(name, suite.ClaimOf(class))
 		ns.Start(suite.Pod(name, node, suite.Container("main", suite.LookAndStay, name)))

@@ -50,7 +50,9 @@ func (w *world) complete(t *testing.T, ns *suite.Namespace, name string) func() 
 
 func (w *world) prefillAndDecodeTransfer(t *testing.T, engine string) {
 	w.BuildPrograms(t, "kubectl-fabric")
-	ns, prefill, decode := w.Namespace(t, suite.Restricted), w.nodes[0], w.nodes[1]
+	ns := w.Namespace(t, suite.Restricted)
+	prefill := w.nodes[0]
+	decode := w.nodes[1]
 	ns.DeleteLater("mdep/chat")
 	ns.MustApply(suite.Model("chat", engine, "transfer: {protocol: RDMA}\n  router: {image: STAND-IN, "+suite.On(decode.Name)+"}",
 		suite.Role("Prefill", "Required", prefill.Name), suite.Role("Decode", "Required", decode.Name)))
@@ -104,7 +106,8 @@ func (w *world) aMemberMayBindItsMemory(t *testing.T) {
 }
 
 func (w *world) rootReadsPrivateWeights(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0].Name
 	w.OnHost(t, node, "mkdir -p /run/model && echo tuned >/run/model/weights && chown 1234 /run/model/weights && chmod 600 /run/model/weights")
 	ns.DeleteLater("mdep/private")
 	ns.MustApply(strings.NewReplacer("example/model", "example/model, volume: {hostPath: {path: /run/model}}", "runAsNonRoot: true", "runAsUser: 0").

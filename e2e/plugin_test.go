@@ -40,7 +40,8 @@ func (w *world) whyRelaysTheKubeletsRefusal(t *testing.T) {
 }
 
 func (w *world) whyExplainsWhatRuns(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0].Name
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0].Name
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	// It makes its queue pair, and then waits for a peer.
 	ns.Start(suite.Pod("busy", node, suite.Container("main", "exec ibv_rc_pingpong --ib-dev=rxe0 --gid-idx=0", "group")), suite.Idle("idle", node, "group"))

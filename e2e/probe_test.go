@@ -13,7 +13,8 @@ import (
 )
 
 func (w *world) probeTellsCausesApart(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	ns.Template("tight", suite.ClaimOf(deviceclass.NodeRDMA, v1alpha1.GrantConfig{Memlock: "8Mi"}))
 	probe := func(name, command string, claims ...string) *corev1.Pod {
@@ -44,7 +45,8 @@ func (w *world) probeTellsCausesApart(t *testing.T) {
 }
 
 func (w *world) probeSeesBrokenLinks(t *testing.T) {
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 
 	const needy = "exec fabric-probe check --require-address"

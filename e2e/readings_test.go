@@ -16,7 +16,8 @@ import (
 
 func (w *world) mountIsNoGrant(t *testing.T) {
 	w.heading("1. A root Pod with only a hostPath mount of /dev/infiniband")
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0]
 	ns.Start(suite.WithHostDevices(suite.Pod("mount", node.Name, suite.Container("main", suite.LookAndStay)), "/dev/infiniband"))
 
 	sight := ns.Sight("mount", "main")
@@ -31,11 +32,13 @@ func (w *world) mountIsNoGrant(t *testing.T) {
 
 func (w *world) claimIsAGrant(t *testing.T) {
 	w.heading("2. A Pod with a claim of the node's adapters, under the restricted Pod Security level")
-	ns, node := w.Namespace(t, suite.Restricted), w.nodes[0]
+	ns := w.Namespace(t, suite.Restricted)
+	node := w.nodes[0]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	ns.Start(suite.Pod("claim", node.Name, suite.Container("main", suite.LookAndStay, "group"), suite.Container("sidecar", suite.LookAndStay)))
 
-	main, sidecar := ns.Sight("claim", "main"), ns.Sight("claim", "sidecar")
+	main := ns.Sight("claim", "main")
+	sidecar := ns.Sight("claim", "sidecar")
 	w.reading("the container that names it: opens %v, memlock %s", main.Opens(), main.Memlock)
 	w.reading("its sidecar: opens %v, memlock %s KiB", sidecar.Opens(), sidecar.Memlock)
 	assert.Len(t, main.Granted, node.Members)
@@ -46,7 +49,8 @@ func (w *world) claimIsAGrant(t *testing.T) {
 	if w.isLab { // Elsewhere the runtime's own limit may be unlimited.
 		assert.Equal(t, "8192", sidecar.Memlock)
 		assert.Equal(t, suite.Opened, main.Open["/dev/infiniband/rdma_cm"])
-		inMain, inSidecar := ns.ExecIn("claim", "main", "ulimit -l"), ns.ExecIn("claim", "sidecar", "ulimit -l")
+		inMain := ns.ExecIn("claim", "main", "ulimit -l")
+		inSidecar := ns.ExecIn("claim", "sidecar", "ulimit -l")
 		w.reading("under kubectl exec: memlock %s, and in the sidecar %s KiB", inMain, inSidecar)
 		assert.Equal(t, "unlimited", inMain)
 		assert.Equal(t, "8192", inSidecar)
@@ -56,8 +60,11 @@ func (w *world) claimIsAGrant(t *testing.T) {
 func (w *world) bytesCrossNodes(t *testing.T) {
 	w.heading("3. Two such Pods on different nodes run ib_write_bw with 16 MiB messages")
 	const size, messages, largestPacket = 16 << 20, 5, 4096
-	ns, receiver, sender := w.Namespace(t, suite.Restricted), w.nodes[0], w.nodes[1]
-	receivedBefore, sentBefore := w.packets(t, receiver, "rcvd_pkts", "port_rcv_packets"), w.packets(t, sender, "sent_pkts", "port_xmit_packets")
+	ns := w.Namespace(t, suite.Restricted)
+	receiver := w.nodes[0]
+	sender := w.nodes[1]
+	receivedBefore := w.packets(t, receiver, "rcvd_pkts", "port_rcv_packets")
+	sentBefore := w.packets(t, sender, "sent_pkts", "port_xmit_packets")
 
 	perftest := func(node suite.Node) string {
 		return fmt.Sprintf("ib_write_bw --ib-dev=%s --size=%d --iters=%d --tx-depth=1 --qp-timeout=20 --CPU-freq", node.Adapters[0], size, messages)
@@ -90,7 +97,8 @@ func (w *world) packets(t *testing.T, node suite.Node, soft, standard string) in
 
 func (w *world) grantIsNarrow(t *testing.T) {
 	w.heading("4. A root Pod that is granted one adapter, and also mounts all of the host's nodes")
-	ns, node := w.Namespace(t, suite.Privileged), w.nodes[0]
+	ns := w.Namespace(t, suite.Privileged)
+	node := w.nodes[0]
 	ns.Template("one", suite.ClaimFor(node.Adapters[0]))
 	ns.Start(suite.WithHostDevices(suite.Pod("narrow", node.Name, suite.Container("main", suite.Look, "one")), "/host-devices"))
 

@@ -43,7 +43,8 @@ func (w *world) thePodsOfAReplicaTransfer(t *testing.T, engine string) {
 		"{name: big, size: 2, fabric: {access: Required}, "+strings.Replace(suite.On(w.nodes[0].Name, w.nodes[1].Name), "affinity: {", apart, 1)+"}"))
 	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
 	assert.Contains(t, ns.AwaitModel("chat", v1alpha1.ConditionFabricReady, "Proven").Message, "2 of 2 Pods")
-	leader, worker := ns.Get("chat-big-0"), ns.Get("chat-big-0-1")
+	leader := ns.Get("chat-big-0")
+	worker := ns.Get("chat-big-0-1")
 	ns.AwaitEndpoints("chat", leader.Spec.NodeName)
 	receiver := w.nodes[0]
 	if receiver.Name != worker.Spec.NodeName {
@@ -58,7 +59,9 @@ func (w *world) thePodsOfAReplicaTransfer(t *testing.T, engine string) {
 
 // The transfer is over TCP, so that requests come faster than the emulated nodes replace Pods.
 func (w *world) noRequestPairsTwoRevisions(t *testing.T) {
-	ns, a, b := w.Namespace(t, suite.Restricted), w.nodes[0].Name, w.nodes[1].Name
+	ns := w.Namespace(t, suite.Restricted)
+	a := w.nodes[0].Name
+	b := w.nodes[1].Name
 	ns.DeleteLater("mdep/chat")
 	apply := func(revision string) {
 		manifest := suite.Model("chat", "vLLM", "transfer: {protocol: TCP}\n  router: {image: STAND-IN, "+suite.On(a)+"}",

@@ -52,7 +52,9 @@ func (s *store) membersProveTheirGrant(w *world, t *testing.T) {
 	w.reading("%d of %d members are ready: %s", status.ReadyMembers, status.WantedMembers, meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFabricReady).Message)
 
 	stripped := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "no-claim", Namespace: ns.Name}, Spec: members[0].Spec}
-	stripped.Spec.ResourceClaims, stripped.Spec.InitContainers[0].Resources.Claims, stripped.Spec.Containers[0].Resources.Claims = nil, nil, nil
+	stripped.Spec.ResourceClaims = nil
+	stripped.Spec.InitContainers[0].Resources.Claims = nil
+	stripped.Spec.Containers[0].Resources.Claims = nil
 	stripped.Spec.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 	_, err := w.Client.CoreV1().Pods(ns.Name).Create(t.Context(), stripped, metav1.CreateOptions{})
 	require.NoError(t, err)

@@ -34,7 +34,9 @@ func installReleased(t *testing.T, values string) *world {
 func TestUpgradeKeepsTheCache(t *testing.T) {
 	const values = "operator: {tolerations: [{operator: Exists}]}"
 	w := installReleased(t, values)
-	ns, first, second := w.Namespace(t, suite.Restricted), w.nodes[0].Name, w.nodes[1].Name
+	ns := w.Namespace(t, suite.Restricted)
+	first := w.nodes[0].Name
+	second := w.nodes[1].Name
 	ns.DeleteLater("mdep/chat", "mdep/other", "kvb/kept")
 	ns.MustApply(suite.Backend("kept", "RDMA", "", first, second))
 	ns.AwaitBackend("kept", v1alpha1.ConditionReady, "Ready")
@@ -51,7 +53,8 @@ func TestUpgradeKeepsTheCache(t *testing.T) {
 		return ids
 	}
 	const ofStore = v1alpha1.LabelBackend + "=kept"
-	store, engines := containers(suite.DriverNamespace, ofStore), containers(ns.Name, "")
+	store := containers(suite.DriverNamespace, ofStore)
+	engines := containers(ns.Name, "")
 	require.Equal(t, []int{3, 2}, []int{len(store), len(engines)})
 	members := w.Pods(t, suite.DriverNamespace, v1alpha1.LabelMemberSet+","+ofStore)
 	w.Ask(t, http.MethodPut, suite.DriverNamespace, "pods/"+members[0].Name+":8080", "api/put", `{"key": "k", "value": "before"}`)
@@ -89,7 +92,9 @@ func TestUpgradeKeepsATransfer(t *testing.T) {
 
 	// One queue pair carries it all, so a transfer that broke would not come back.
 	const perftest = "exec stdbuf -oL ib_write_bw --ib-dev=rxe1 --size=4096 --run_infinitely --duration=2 --tx-depth=1 --qp-timeout=20 --CPU-freq"
-	ns, receiver, sender := w.Namespace(t, suite.Restricted), w.nodes[0], w.nodes[1]
+	ns := w.Namespace(t, suite.Restricted)
+	receiver := w.nodes[0]
+	sender := w.nodes[1]
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	ns.Start(suite.Pod("receiver", receiver.Name, suite.Container("main", perftest, "group")),
 		suite.Restarting(suite.Pod("restarting", receiver.Name, suite.Container("main", suite.Look+"exec sleep 31536000", "group"))))

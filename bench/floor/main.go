@@ -42,7 +42,8 @@ func run(kubeconfig, node, kubeletDir string) error {
 	}
 	config.QPS = -1
 	client, err := kubernetes.NewForConfig(config)
-	data, registry := filepath.Join(kubeletDir, "plugins", name), filepath.Join(kubeletDir, "plugins_registry")
+	data := filepath.Join(kubeletDir, "plugins", name)
+	registry := filepath.Join(kubeletDir, "plugins_registry")
 	if err = errors.Join(err, os.MkdirAll(data, 0o750), os.MkdirAll(registry, 0o750)); err != nil {
 		return err
 	}

@@ -95,7 +95,8 @@ func (p *plugin) version() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version of this program, and of the cluster's driver and operator",
 	}, func(ctx context.Context, c *cli.Client, _ []string) error { return c.Version(ctx) })
-	alone, withCluster := cmd.Flags().Bool("client", false, "do not ask the cluster"), cmd.RunE
+	alone := cmd.Flags().Bool("client", false, "do not ask the cluster")
+	withCluster := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *alone {
 			return p.output.ClientVersion()
@@ -113,7 +114,8 @@ func (p *plugin) render() *cobra.Command {
 		RunE: func(cmd *cobra.Command, more []string) error {
 			// Reading standard input cannot be cancelled.
 			context.AfterFunc(cmd.Context(), func() { os.Exit(int(cli.Interrupted)) })
-			options.Files, options.Namespace = append(options.Files, more...), cmp.Or(*p.flags.Namespace, "default")
+			options.Files = append(options.Files, more...)
+			options.Namespace = cmp.Or(*p.flags.Namespace, "default")
 			return cli.Render(options, os.Stdin, os.Stdout, os.Stderr)
 		},
 	}

@@ -79,7 +79,9 @@ func aDriverWritesOnlyItsOwnSlices(t *testing.T, server apiserver.Server) {
 		return resourceapi.ResourceSliceSpec{Driver: driver, NodeName: &node, Pool: resourceapi.ResourcePool{Name: pool}}
 	}
 	const refusal = "may write only the fabric-dra.io slices of that node"
-	a, b, own := driverOn(server, "a"), driverOn(server, "b"), on("a", "a", v1alpha1.DriverName)
+	a := driverOn(server, "a")
+	b := driverOn(server, "b")
+	own := on("a", "a", v1alpha1.DriverName)
 	for _, spec := range []resourceapi.ResourceSliceSpec{
 		on("b", "b", v1alpha1.DriverName), on("a", "b", v1alpha1.DriverName), on("a", "a", "gpu.example.com"),
 		{Driver: v1alpha1.DriverName, AllNodes: new(true), Pool: own.Pool},
@@ -109,11 +111,14 @@ func aDriverWritesOnlyItsOwnDevicesStatus(t *testing.T, server apiserver.Server)
 			[]byte(`{"status": `+status+`}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, "status")
 		return err
 	}
-	frozen, otherNode, otherDriver := "may not change a claim's allocation or its consumers", "allocated on its own node", "other drivers' devices"
+	frozen := "may not change a claim's allocation or its consumers"
+	otherNode := "allocated on its own node"
+	otherDriver := "other drivers' devices"
 	// From 1.36 the API server refuses these itself, before it asks the policy.
 	if version, err := tools.ChosenKubernetes(); assert.NoError(t, err) && version.AtLeast("1.36") {
 		frozen = `requires resource="resourceclaims/binding"`
-		otherNode, otherDriver = `resource="resourceclaims/driver"`, `resource="resourceclaims/driver"`
+		otherNode = `resource="resourceclaims/driver"`
+		otherDriver = `resource="resourceclaims/driver"`
 	}
 	awaitRefusal(t, frozen, func() error {
 		return patch("a", `{"allocation": {"devices": {"results": [{"request": "r", "driver": "fabric-dra.io", "pool": "a", "device": "d"}]}}}`)
@@ -135,7 +140,8 @@ func aDriverWritesOnlyItsOwnDevicesStatus(t *testing.T, server apiserver.Server)
 }
 
 func managementClassesNeedTheLabel(t *testing.T, server apiserver.Server) {
-	ctx, api := t.Context(), server.Client.ResourceV1()
+	ctx := t.Context()
+	api := server.Client.ResourceV1()
 	_, err := server.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{
 		ObjectMeta: metav1.ObjectMeta{Name: "admins", Labels: map[string]string{v1alpha1.LabelAllowManagement: "true"}},
 	}, metav1.CreateOptions{})
@@ -144,7 +150,8 @@ func managementClassesNeedTheLabel(t *testing.T, server apiserver.Server) {
 	specOf := func(requests ...resourceapi.DeviceRequest) resourceapi.ResourceClaimSpec {
 		return resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}}
 	}
-	meta, plain := metav1.ObjectMeta{Name: "x"}, deviceclass.Request("plain", deviceclass.RDMA)
+	meta := metav1.ObjectMeta{Name: "x"}
+	plain := deviceclass.Request("plain", deviceclass.RDMA)
 	asClaim := func(namespace string, spec resourceapi.ResourceClaimSpec) error {
 		_, err := api.ResourceClaims(namespace).Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: spec}, dryRun())
 		return err
@@ -173,7 +180,8 @@ func managementClassesNeedTheLabel(t *testing.T, server apiserver.Server) {
 func theOperatorPatchesOneConditionAndItsOwnPods(t *testing.T, server apiserver.Server) {
 	config := rest.CopyConfig(server.Config)
 	config.Impersonate.UserName = "system:serviceaccount:fabric:fabric-dra-operator"
-	api, options := kubernetes.NewForConfigOrDie(config).CoreV1(), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	api := kubernetes.NewForConfigOrDie(config).CoreV1()
+	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 	patchNode := func(body string) error {
 		_, err := api.Nodes().Patch(t.Context(), "a", types.StrategicMergePatchType, []byte(body), options, "status")
 		return err
@@ -246,7 +254,8 @@ func podsThatAskForAResource(t *testing.T, server apiserver.Server) {
 	_, err = helm(t, resources+"admission: {requireNamespaceLabel: true}", "upgrade", "release", "--kubeconfig", server.Kubeconfig)
 	require.NoError(t, err)
 	early := asking("rdma/ib", "")
-	early.Spec.InitContainers, early.Spec.Containers = early.Spec.Containers, []corev1.Container{{Name: "later", Image: "x"}}
+	early.Spec.InitContainers = early.Spec.Containers
+	early.Spec.Containers = []corev1.Container{{Name: "later", Image: "x"}}
 	awaitRefusal(t, "rdma/ib grants the fabric", func() error { return create("default", early) })
 	assert.NoError(t, create("default", asking("", "")))
 }

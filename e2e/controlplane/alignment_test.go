@@ -45,7 +45,9 @@ func (c *cluster) adaptersAlignWithGPUs(t *testing.T) {
 }
 
 func (c *cluster) aligns(t *testing.T, n node, m machine) {
-	ns, protocol, attribute := c.tenant(t, suite.Restricted), v1alpha1.ProtocolRDMA, resourceapi.QualifiedName(v1alpha1.StandardPCIeRoot)
+	ns := c.tenant(t, suite.Restricted)
+	protocol := v1alpha1.ProtocolRDMA
+	attribute := resourceapi.QualifiedName(v1alpha1.StandardPCIeRoot)
 	if m.link == v1alpha1.LinkEFA {
 		protocol = v1alpha1.ProtocolEFA
 	}

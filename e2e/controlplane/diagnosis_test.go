@@ -53,8 +53,10 @@ const (
 )
 
 func (c *cluster) whyAndTheConditionsNameTheCause(t *testing.T) {
-	sound, full := c.startNode(t, nil, sysfstree.RoCE(0)), c.startNode(t, nil, sysfstree.RoCE(0))
-	down, failing := c.startNode(t, nil, sysfstree.RoCE(0), sysfstree.RoCE(1)), c.startNode(t, nil, sysfstree.RoCE(0))
+	sound := c.startNode(t, nil, sysfstree.RoCE(0))
+	full := c.startNode(t, nil, sysfstree.RoCE(0))
+	down := c.startNode(t, nil, sysfstree.RoCE(0), sysfstree.RoCE(1))
+	failing := c.startNode(t, nil, sysfstree.RoCE(0))
 	c.AwaitOffer(t, down.Name, 2, 2)
 	down.tree.Write("class/infiniband/mlx5_1/ports/1/state", sysfstree.Down)
 	for _, n := range []node{sound, full, failing} {

@@ -29,7 +29,8 @@ func (c *cluster) awaitCapacity(t *testing.T, n node) {
 }
 
 func (c *cluster) anUnchangedPodGetsTheGroup(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.fake(t, "dgx-h100")
+	ns := c.tenant(t, suite.Restricted)
+	n := c.fake(t, "dgx-h100")
 	ns.Start(suite.ForADevicePlugin("old", n.Name, "exec sleep infinity"))
 	assert.Len(t, n.granted(ns, "old"), 8)
 	assert.NotContains(t, c.capacity(t, n), "rdma/ib", "the class serves it")
@@ -43,7 +44,8 @@ func (c *cluster) anUnchangedPodGetsTheGroup(t *testing.T) {
 
 // Where no class can serve an extended resource, a fake node lets such a Pod be scheduled, and grants it nothing.
 func (c *cluster) anUnchangedPodGetsOnlyCapacity(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.fake(t, "dgx-h100")
+	ns := c.tenant(t, suite.Restricted)
+	n := c.fake(t, "dgx-h100")
 	c.awaitCapacity(t, n)
 	ns.Start(suite.ForADevicePlugin("old", n.Name, "exec sleep infinity"), suite.Idle("claim", n.Name, "node-rdma"))
 	assert.Empty(t, n.granted(ns, "old"))

@@ -30,7 +30,8 @@ func TestWithAddons(t *testing.T) {
 		t.Skip("they take minutes to build; `make addons` runs this")
 	}
 	c := start(t, tools.Kubernetes.OptionalGates)
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.MustApply(suite.Model("early", "SGLang", "", suite.Role("Both", "Required", n.Name, "size: 2")))
 	assert.Contains(t, ns.AwaitModel("early", v1alpha1.ConditionAccepted, "NoLeaderWorkerSet").Message, "install LeaderWorkerSet")
 	c.StartLeaderWorkerSet(t)
@@ -90,7 +91,8 @@ func twoPods(ns *suite.Namespace, more string) string {
 func (c *cluster) awaitReplica(t *testing.T, ns *suite.Namespace, nodes map[string]string, index int, not ...string) (blocks, uids []string) {
 	suite.Await(t, fmt.Sprint("replica ", index), func(context.Context) error {
 		pods := c.Pods(t, ns.Name, fmt.Sprint("leaderworkerset.sigs.k8s.io/group-index=", index))
-		blocks, uids = nil, uidsOf(pods)
+		blocks = nil
+		uids = uidsOf(pods)
 		for _, pod := range pods {
 			if podstate.IsReady(&pod) && !slices.Contains(not, string(pod.UID)) {
 				blocks = append(blocks, nodes[pod.Spec.NodeName])
@@ -139,7 +141,8 @@ func queued(manifest string) string {
 }
 
 func (c *cluster) aReplicaStartsWhole(t *testing.T, hasTopology bool) {
-	ns, values := c.tenant(t, suite.Restricted), []string{"a", "a", "b", "b"}
+	ns := c.tenant(t, suite.Restricted)
+	values := []string{"a", "a", "b", "b"}
 	if hasTopology {
 		// Only Kueue knows that these have no room for two.
 		values = []string{"a", "a", "b", "c", "d"}
@@ -224,7 +227,8 @@ func (c *cluster) kueueCountsClaims(t *testing.T) {
 }
 
 func (c *cluster) aReplicaLeavesWithItsWorker(t *testing.T) {
-	ns, nodes := c.tenant(t, suite.Restricted), map[string]node{}
+	ns := c.tenant(t, suite.Restricted)
+	nodes := map[string]node{}
 	for range 4 {
 		n := c.startNode(t, map[string]string{"example.com/owner": ns.Name, block: "a"}, sysfstree.RoCE(0), sysfstree.RoCE(1))
 		c.setGPUs(t, n, 1)
@@ -242,7 +246,8 @@ func (c *cluster) aReplicaLeavesWithItsWorker(t *testing.T) {
 }
 
 func (c *cluster) refusedWorkersAreToldOf(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.startNode(t, nil)
 	c.MustKubectl(t, "create", "quota", "one", "--hard=pods=1", "--namespace", ns.Name)
 	ns.MustApply(suite.Model("chat", "vLLM", "", suite.Role("Both", "None", n.Name, "size: 2")))
 	assert.Contains(t, ns.AwaitModel("chat", v1alpha1.ConditionReady, "PodsRefused").Message, "quota")

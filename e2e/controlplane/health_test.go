@@ -30,7 +30,9 @@ func (n node) setLink(up bool) {
 }
 
 func (c *cluster) aClaimAvoidsASlowRail(t *testing.T) {
-	ns, slow, sound := c.tenant(t, suite.Restricted), c.twoRails(t), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	slow := c.twoRails(t)
+	sound := c.twoRails(t)
 	ns.Start(suite.Idle("holder", slow.Name, "node-rdma"))
 	ns.Running("holder")
 	c.AwaitFabricHealthy(t, slow.Name, "True Healthy")
@@ -58,7 +60,8 @@ func (c *cluster) aClaimAvoidsASlowRail(t *testing.T) {
 }
 
 func (c *cluster) anAdapterIsDrained(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.Template("other", suite.ClaimFor("mlx5_0"))
 	guarded := suite.Idle("guarded", n.Name, "node-rdma")
 	guarded.Labels = map[string]string{"app": "guarded"}
@@ -119,7 +122,9 @@ func (c *cluster) anAdapterIsDrained(t *testing.T) {
 }
 
 func (c *cluster) aFailedEngineLeavesItsService(t *testing.T) {
-	ns, a, b := c.tenant(t, suite.Restricted), c.twoRails(t), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	a := c.twoRails(t)
+	b := c.twoRails(t)
 	ns.DeleteLater("mdep/chat")
 	apply := func(policy string) {
 		role := func(name string, n node) string {
@@ -153,7 +158,9 @@ func uidsOf(pods []corev1.Pod) (uids []string) {
 }
 
 func (c *cluster) aFailedDecodeIsReplaced(t *testing.T) {
-	ns, failing, sound := c.tenant(t, suite.Restricted), c.twoRails(t), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	failing := c.twoRails(t)
+	sound := c.twoRails(t)
 	ns.DeleteLater("mdep/chat")
 	_, status := ns.Plugin("cordon", sound.Name, "mlx5_0")
 	require.Zero(t, status)
@@ -163,7 +170,8 @@ func (c *cluster) aFailedDecodeIsReplaced(t *testing.T) {
 	awaitOn := func(selector, node string, not []string) (uids []string) {
 		suite.Await(t, selector+" on "+node, func(context.Context) error {
 			pods := c.Pods(t, ns.Name, selector)
-			if uids = uidsOf(pods); len(pods) != 1 || pods[0].Spec.NodeName != node || slices.Equal(uids, not) {
+			uids = uidsOf(pods)
+			if len(pods) != 1 || pods[0].Spec.NodeName != node || slices.Equal(uids, not) {
 				return fmt.Errorf("it has %v", uids)
 			}
 			return nil

@@ -20,7 +20,8 @@ import (
 )
 
 func (c *cluster) anEngineMustAskForTheFabric(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.DeleteLater("mdep/chat", "kvb/asked")
 	ns.MustApply(suite.Backend("asked", "RDMA", "", n.Name))
 	ns.MustApply(suite.Model("chat", "vLLM", suite.BoundTo("asked"), suite.Role("Both", "Required", n.Name)))
@@ -39,7 +40,8 @@ func (c *cluster) anEngineMustAskForTheFabric(t *testing.T) {
 }
 
 func (c *cluster) aChangedBackendRestartsNoEngine(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.DeleteLater("mdep/chat", "kvb/changing")
 	ns.MustApply(suite.Backend("changing", "TCP", "", n.Name))
 	ns.MustApply(suite.Model("chat", "SGLang", suite.BoundTo("changing"), suite.Role("Both", "None", n.Name)))
@@ -60,7 +62,9 @@ func (c *cluster) aChangedBackendRestartsNoEngine(t *testing.T) {
 }
 
 func (c *cluster) unservedNodesAreNamed(t *testing.T) {
-	ns, good, broken := c.tenant(t, suite.Restricted), c.twoRails(t), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	good := c.twoRails(t)
+	broken := c.twoRails(t)
 	ns.DeleteLater("kvb/first", "kvb/second")
 	broken.tree.Write("class/infiniband/mlx5_1/ports/1/state", sysfstree.Down)
 	c.AwaitOffer(t, broken.Name, 1, 0)

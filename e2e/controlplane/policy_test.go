@@ -18,7 +18,8 @@ import (
 )
 
 func (c *cluster) aBadConfigFailsItsClaimAlone(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	start := func(name, fields string) {
 		claim := suite.ClaimOf("small.fabric-dra.io", v1alpha1.GrantConfig{})
 		claim.Config[0].Opaque.Parameters.Raw = fmt.Appendf(nil, `{"apiVersion": %q, "kind": "GrantConfig", %s}`, v1alpha1.APIVersion, fields)
@@ -43,7 +44,8 @@ func (c *cluster) aBadConfigFailsItsClaimAlone(t *testing.T) {
 }
 
 func (c *cluster) managementNeedsALabel(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	const refusal = "is not labelled fabric-dra.io/allow-management=true"
 	managed := suite.ClaimOf("managed.fabric-dra.io")
 	ns.AwaitRefusal(managed, refusal)
@@ -63,7 +65,8 @@ func (c *cluster) managementNeedsALabel(t *testing.T) {
 }
 
 func (c *cluster) labelAndQuotaRefuse(t *testing.T) {
-	ns, n := c.Namespace(t, suite.Restricted), c.twoRails(t)
+	ns := c.Namespace(t, suite.Restricted)
+	n := c.twoRails(t)
 	const refusal = "is not labelled fabric-dra.io/allow-fabric=true"
 	ns.AwaitRefusal(suite.ClaimOf(deviceclass.NodeRDMA), refusal)
 	example, err := os.ReadFile(filepath.Join(c.Checkout, "deployments/examples/quota.yaml"))

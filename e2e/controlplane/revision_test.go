@@ -47,7 +47,8 @@ func (c *cluster) followPairs(t *testing.T, ns *suite.Namespace) (history func()
 	require.NoError(t, err)
 	changes, err := c.Client.CoreV1().Pods(ns.Name).Watch(t.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
 	require.NoError(t, err)
-	pods, result := map[types.UID]*corev1.Pod{}, make(chan []string, 1)
+	pods := map[types.UID]*corev1.Pod{}
+	result := make(chan []string, 1)
 	for i, pod := range list.Items {
 		pods[pod.UID] = &list.Items[i]
 	}
@@ -55,7 +56,8 @@ func (c *cluster) followPairs(t *testing.T, ns *suite.Namespace) (history func()
 		var states []string
 		for change := range changes.ResultChan() {
 			if pod, isPod := change.Object.(*corev1.Pod); isPod {
-				if pods[pod.UID] = pod; change.Type == watch.Deleted {
+				pods[pod.UID] = pod
+				if change.Type == watch.Deleted {
 					delete(pods, pod.UID)
 				}
 				states = append(states, pairsOf(pods))
@@ -94,9 +96,11 @@ func pairsOf(pods map[types.UID]*corev1.Pod) string {
 }
 
 func (c *cluster) aPairServesThroughout(t *testing.T, size int) {
-	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.startNode(t, nil)
 	ns.DeleteLater("mdep/chat")
-	prefill, decode := fmt.Sprint("replicas: 1, size: ", size), fmt.Sprint("replicas: 4, size: ", size)
+	prefill := fmt.Sprint("replicas: 1, size: ", size)
+	decode := fmt.Sprint("replicas: 4, size: ", size)
 	applyPair(ns, n, "a", prefill, decode)
 	awaitRevision(ns)
 	history := c.followPairs(t, ns)

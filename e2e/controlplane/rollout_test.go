@@ -19,7 +19,8 @@ import (
 )
 
 func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.startNode(t, nil)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.startNode(t, nil)
 	c.setGPUs(t, n, 2)
 	ns.DeleteLater("mdep/chat")
 	for _, arg := range []string{"--first", "--second"} {
@@ -40,7 +41,8 @@ func (c *cluster) enginesRollAndDrainWithNoSpareGPU(t *testing.T) {
 	}
 	ns.AwaitModel("chat", v1alpha1.ConditionReady, "Ready")
 
-	engines, pods := c.Pods(t, ns.Name, ""), c.Client.CoreV1().Pods(ns.Name)
+	engines := c.Pods(t, ns.Name, "")
+	pods := c.Client.CoreV1().Pods(ns.Name)
 	evict := func(i int) func(context.Context) error {
 		return func(ctx context.Context) error {
 			return pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: engines[i].Name}})

@@ -16,7 +16,8 @@ import (
 var bothRails = []string{"mlx5_0", "mlx5_1"}
 
 func (c *cluster) aPodWaitsForItsDevice(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	late := sysfstree.RoCE(2)
 	late.IBDev = "plugged_late"
 	ns.Template("absent", suite.ClaimFor(late.IBDev))
@@ -30,7 +31,8 @@ func (c *cluster) aPodWaitsForItsDevice(t *testing.T) {
 }
 
 func (c *cluster) adaptersAreNotShared(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.Template("one", suite.ClaimOf(deviceclass.RDMA))
 	ns.Start(suite.Idle("first", n.Name, "one"), suite.Idle("second", n.Name, "one"))
 	held := n.granted(ns, "first")
@@ -46,7 +48,8 @@ func (c *cluster) adaptersAreNotShared(t *testing.T) {
 }
 
 func (c *cluster) twoPodsHoldTheGroup(t *testing.T, byTickets bool) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.Start(suite.Idle("first", n.Name, "node-rdma"), suite.Idle("second", n.Name, "node-rdma"))
 	for _, pod := range []string{"first", "second"} {
 		assert.Equal(t, bothRails, n.granted(ns, pod))
@@ -57,7 +60,8 @@ func (c *cluster) twoPodsHoldTheGroup(t *testing.T, byTickets bool) {
 }
 
 func (c *cluster) anExclusiveAdapterLeavesTheGroup(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.twoRails(t)
+	ns := c.tenant(t, suite.Restricted)
+	n := c.twoRails(t)
 	ns.Start(suite.Idle("before", n.Name, "node-rdma"))
 	require.Equal(t, bothRails, n.granted(ns, "before"))
 	ns.DeletePods()
@@ -71,7 +75,8 @@ func (c *cluster) anExclusiveAdapterLeavesTheGroup(t *testing.T) {
 }
 
 func (c *cluster) aClaimWaitsForBrokenHardware(t *testing.T) {
-	ns, n := c.tenant(t, suite.Restricted), c.fake(t, "dgx-h100")
+	ns := c.tenant(t, suite.Restricted)
+	n := c.fake(t, "dgx-h100")
 	c.AwaitOffer(t, n.Name, 12, 8)
 	c.MustKubectl(t, "annotate", "node", n.Name, v1alpha1.AnnotationFakeDown+"=mlx5_0", v1alpha1.AnnotationFakeRemoved+"=mlx5_1")
 	c.AwaitOffer(t, n.Name, 10, 0)

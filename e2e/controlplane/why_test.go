@@ -17,7 +17,8 @@ import (
 )
 
 func (c *cluster) whyExplainsWhatNeverStarts(t *testing.T) {
-	ns, node := c.tenant(t, suite.Privileged), c.twoRails(t).Name
+	ns := c.tenant(t, suite.Privileged)
+	node := c.twoRails(t).Name
 	sameAdapter := resourceapi.DeviceClaim{
 		Requests:    []resourceapi.DeviceRequest{deviceclass.Request("a", deviceclass.RDMA), deviceclass.Request("b", deviceclass.RDMA)},
 		Constraints: []resourceapi.DeviceConstraint{{MatchAttribute: new(resourceapi.FullyQualifiedName("fabric-dra.io/ibdev"))}},

@@ -60,7 +60,8 @@ func (e *engine) serve(f flags, drain time.Duration) error {
 		}
 		if e.store != nil {
 			done, err := e.throughStore(ctx, c.Prompt)
-			if made = append(made, done); err != nil {
+			made = append(made, done)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -226,7 +227,8 @@ func (e *engine) openHierarchicalCache(f flags) error {
 		return err
 	}
 	e.keyPrefix = extra.Tag
-	if e.store, err = storeFromEnv(); err == nil && os.Getenv("MOONCAKE_CHECK_SERVER") == "true" {
+	e.store, err = storeFromEnv()
+	if err == nil && os.Getenv("MOONCAKE_CHECK_SERVER") == "true" {
 		err = e.store.checkServer(context.Background())
 	}
 	return err

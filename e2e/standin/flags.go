@@ -22,7 +22,8 @@ func parseFlags(args []string, known ...string) (flags, error) {
 		if !isFlag || !slices.Contains(known, name) {
 			return nil, fmt.Errorf("unrecognized argument %q", arg)
 		}
-		if current, parsed[name] = name, nil; hasValue {
+		current, parsed[name] = name, nil
+		if hasValue {
 			parsed[name] = []string{value}
 		}
 	}

@@ -26,7 +26,8 @@ func leader(args []string) error {
 	var keys table
 	var ended, revoked atomic.Int64
 	seen := map[string]time.Time{}
-	rpc, admin := http.NewServeMux(), http.NewServeMux()
+	rpc := http.NewServeMux()
+	admin := http.NewServeMux()
 	// A member names itself; everybody learns who is there.
 	rpc.Handle("POST /ping", handle(func(_ context.Context, member string) (members []string, _ error) {
 		mu.Lock()

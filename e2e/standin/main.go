@@ -26,7 +26,8 @@ func main() {
 }
 
 func run(line []string) error {
-	program, args := filepath.Base(line[0]), line[1:]
+	program := filepath.Base(line[0])
+	args := line[1:]
 	switch {
 	// The image's entrypoint is tini for Mooncake, and the router for SGLang.
 	case program == "standin" && len(args) > 0 && strings.HasPrefix(args[0], "-"):

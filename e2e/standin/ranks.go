@@ -124,7 +124,8 @@ func (r replica) gather() (func(context.Context) ([]transfer, error), error) {
 		return nil, err
 	}
 	var taken table
-	joined, mux := make(chan string, r.size), http.NewServeMux()
+	joined := make(chan string, r.size)
+	mux := http.NewServeMux()
 	mux.HandleFunc("POST /join", func(w http.ResponseWriter, request *http.Request) {
 		handle(func(_ context.Context, j joining) (struct{}, error) {
 			if _, twice := taken.entries.LoadOrStore(j.Rank, true); twice || j.Size != r.size {
@@ -144,7 +145,8 @@ func (r replica) gather() (func(context.Context) ([]transfer, error), error) {
 	return func(ctx context.Context) (made []transfer, _ error) {
 		for _, worker := range workers {
 			done, err := t.send(ctx, "collective", worker, block{})
-			if made = append(made, done); err != nil {
+			made = append(made, done)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -24,7 +24,8 @@ func router(args []string, mode string) error {
 	if !f.has(mode) || !f.has("service-discovery") {
 		return errors.New("no workers are given")
 	}
-	mux, found := http.NewServeMux(), &workers{flags: f}
+	mux := http.NewServeMux()
+	found := &workers{flags: f}
 	// /health passes with no engine at all.
 	mux.Handle("GET /readiness", handle(func(ctx context.Context, _ struct{}) (struct{}, error) {
 		_, _, err := found.pair(ctx)

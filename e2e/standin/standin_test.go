@@ -52,7 +52,8 @@ func command(t *testing.T, line []string, env ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), self)
-	cmd.Args, cmd.Env = line, append([]string{"STANDIN_MAIN=1"}, env...)
+	cmd.Args = line
+	cmd.Env = append([]string{"STANDIN_MAIN=1"}, env...)
 	return cmd
 }
 
@@ -73,7 +74,8 @@ func startProcess(t *testing.T, port int, line []string, env ...string) process 
 
 // startStore returns the leader's address. Its admin port is not the usual one, as if that were closed to tenants.
 func startStore(t *testing.T) string {
-	rpc, rest := freePort(t), freePort(t)
+	rpc := freePort(t)
+	rest := freePort(t)
 	leader := startProcess(t, rpc, []string{"mooncake_master", fmt.Sprint("--rpc_port=", rpc), fmt.Sprint("--metrics_port=", freePort(t))})
 	startProcess(t, rest, []string{"mc_store_rest_server", "--port", fmt.Sprint(rest)}, "MOONCAKE_MASTER="+leader.address)
 	return leader.address
@@ -150,7 +152,8 @@ func TestAnEngineReadsOnlyBlocksLikeItsOwn(t *testing.T) {
 		"a shared key, and size": {tenant{"a", "base", sgLang, "1", false, "k"}, tenant{"b", "base", sgLang, "2", false, "k"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			first, second := c.first.start(t, leader), c.second.start(t, leader)
+			first := c.first.start(t, leader)
+			second := c.second.start(t, leader)
 			right := second.complete(t, completion{}).Block
 			written := first.complete(t, completion{Prompt: name})
 			require.Equal(t, "store", written.Leg)
@@ -176,7 +179,8 @@ func TestAnEngineFinishesItsRequestsBeforeItLeaves(t *testing.T) {
 
 func TestThePodsOfAReplicaMeet(t *testing.T) {
 	for _, engine := range []v1alpha1.EngineType{v1alpha1.EngineVLLM, v1alpha1.EngineSGLang} {
-		port, rendezvous := freePort(t), fmt.Sprint(freePort(t))
+		port := freePort(t)
+		rendezvous := fmt.Sprint(freePort(t))
 		md := new(v1alpha1.ModelDeployment)
 		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil,
 			`{metadata: {name: a}, spec: {model: {name: m}, engine: {type: %s, image: e, port: %d}, roles: [{name: a, size: 2}]}}`, engine, port), md))

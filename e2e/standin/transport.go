@@ -126,7 +126,8 @@ func (t transport) acceptInRange() (port string, err error) {
 		return "", err
 	}
 	for range 100 {
-		if port, err = t.accept(strconv.Itoa(low + rand.IntN(high-low+1))); err == nil {
+		port, err = t.accept(strconv.Itoa(low + rand.IntN(high-low+1)))
+		if err == nil {
 			break
 		}
 	}

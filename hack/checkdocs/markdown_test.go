@@ -38,7 +38,8 @@ func parsePage(name, text string) (page, error) {
 	p := page{path: name}
 	var indent, marker string
 	for i, line := range strings.Split(text, "\n") {
-		place, match := fmt.Sprintf("%s:%d", name, i+1), fence.FindStringSubmatch(line)
+		place := fmt.Sprintf("%s:%d", name, i+1)
+		match := fence.FindStringSubmatch(line)
 		switch {
 		case marker == "" && match != nil:
 			indent, marker = match[1], match[2]

@@ -175,7 +175,8 @@ func (c checker) checkEmbedded(t *testing.T, object *unstructured.Unstructured) 
 func mappings(value any) (found []map[string]any) {
 	children, _ := value.([]any)
 	if mapping, ok := value.(map[string]any); ok {
-		found, children = append(found, mapping), slices.Collect(maps.Values(mapping))
+		found = append(found, mapping)
+		children = slices.Collect(maps.Values(mapping))
 	}
 	for _, child := range children {
 		found = append(found, mappings(child)...)

@@ -98,7 +98,8 @@ func (r release) imageFor(ctx context.Context, recipe image.Recipe, p platform) 
 // withoutHostFiles copies a root's archive, but for the builder's name and resolver, which mmdebstrap
 // copies in, and device nodes, which a rootless engine cannot unpack. A runtime supplies all of them.
 func withoutHostFiles(w io.Writer, root io.Reader) error {
-	in, out := tar.NewReader(root), tar.NewWriter(w)
+	in := tar.NewReader(root)
+	out := tar.NewWriter(w)
 	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {

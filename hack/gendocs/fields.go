@@ -30,7 +30,8 @@ type fieldWalk struct {
 func (w *fieldWalk) addFields(prefix string, parent *ast.StructType) {
 	for _, field := range parent.Fields.List {
 		name, options, _ := strings.Cut(reflect.StructTag(literal(field.Tag)).Get("json"), ",")
-		t, doc := w.resolve(field.Type), readComment(field.Doc)
+		t := w.resolve(field.Type)
+		doc := readComment(field.Doc)
 		if len(field.Names) == 0 {
 			if t.fields != nil {
 				w.addFields(prefix, t.fields)
@@ -82,7 +83,8 @@ func (w *fieldWalk) resolve(expression ast.Expr) fieldType {
 			break
 		}
 		t = w.resolve(definition)
-		t.meaning, t.markers = meaning(name, doc.text), doc.markers
+		t.meaning = meaning(name, doc.text)
+		t.markers = doc.markers
 	}
 	return t
 }

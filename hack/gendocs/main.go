@@ -44,7 +44,8 @@ func rewrite(page, region string, generate func() (string, error)) error {
 	if err != nil {
 		return err
 	}
-	begin, end := "<!-- `make generate` writes "+region+" here. -->\n", "<!-- End of "+region+". -->\n"
+	begin := "<!-- `make generate` writes " + region + " here. -->\n"
+	end := "<!-- End of " + region + ". -->\n"
 	before, rest, _ := strings.Cut(string(text), begin)
 	_, after, found := strings.Cut(rest, end)
 	if !found {

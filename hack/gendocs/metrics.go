@@ -49,7 +49,8 @@ func metricTable(dir string) (string, error) {
 
 // described returns the metrics that a call describes, if any.
 func described(files source, call *ast.CallExpr) []metric {
-	function, args := types.ExprString(call.Fun), call.Args
+	function := types.ExprString(call.Fun)
+	args := call.Args
 	switch {
 	case function == "s.gauge":
 		return []metric{{literal(args[0]), "gauge", literal(args[1]), labelNames(args[3:])}}

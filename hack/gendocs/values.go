@@ -37,7 +37,8 @@ func valueTable(chart string) (string, error) {
 func addValues(rows *table, prefix string, section *yaml.Node, parent schema) error {
 	for i := 0; i < len(section.Content); i += 2 {
 		key, value := section.Content[i], section.Content[i+1]
-		path, text := prefix+key.Value, prose(strings.ReplaceAll("\n"+key.HeadComment, "\n#", " "))
+		path := prefix + key.Value
+		text := prose(strings.ReplaceAll("\n"+key.HeadComment, "\n#", " "))
 		own, known := parent.Properties[key.Value]
 		if !known {
 			return fmt.Errorf("values.yaml has %s, which the schema would refuse; add it there", path)

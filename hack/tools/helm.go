@@ -22,7 +22,8 @@ func (c *Cache) Helm(ctx context.Context, values string, args ...string) ([]byte
 		cmd.Args = append(cmd.Args, "--values=-")
 	}
 	var stderr bytes.Buffer
-	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &stderr
+	cmd.Stdin = strings.NewReader(values)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("helm %s: %w: %s%s", args[0], err, out, &stderr)

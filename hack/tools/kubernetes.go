@@ -84,7 +84,8 @@ func (c *Cache) kubernetesReleases() []release {
 	releases := []release{server, client}
 	for i := range releases {
 		r := &releases[i]
-		r.oldest, r.sameMinor = string(c.Kubernetes), true
+		r.oldest = string(c.Kubernetes)
+		r.sameMinor = true
 		r.url, r.sumSuffix = kubernetesURL, ".sha256"
 		if c.Kubernetes != OldestKubernetes {
 			r.condaSpec, r.build = "", c.buildKubernetes

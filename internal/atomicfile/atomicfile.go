@@ -57,10 +57,12 @@ func WriteUnlocked(path string, data []byte, mode fs.FileMode) error {
 func replace(path string, file *os.File, data []byte, mode fs.FileMode, durable bool) error {
 	step(path)
 	_, err := file.Write(data)
-	if err = errors.Join(err, file.Chmod(mode)); err == nil && durable {
+	err = errors.Join(err, file.Chmod(mode))
+	if err == nil && durable {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		step(path)
 		err = os.Rename(file.Name(), path)
 		step(path)

@@ -77,11 +77,13 @@ func (o Output) printFindings(findings []audit.Finding) error {
 		o.Note("No Pod reaches for RDMA by hostPath, privileged, IPC_LOCK or another plugin's extended resource.")
 		return nil
 	}
-	t, classes := newTable("NAMESPACE", "POD", "+OWNER", "+CONTAINERS", "REACHES BY", "NOTE", "CLAIM INSTEAD"), map[string]bool{}
+	t := newTable("NAMESPACE", "POD", "+OWNER", "+CONTAINERS", "REACHES BY", "NOTE", "CLAIM INSTEAD")
+	classes := map[string]bool{}
 	for _, f := range findings {
 		var ways, containers []string
 		for _, reach := range f.Reaches {
-			ways, containers = append(ways, reach.String()), append(containers, reach.Container)
+			ways = append(ways, reach.String())
+			containers = append(containers, reach.Container)
 		}
 		slices.Sort(ways)
 		note, colour := "", neutral

@@ -128,14 +128,17 @@ func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (choice c
 	if options.Class != "" && !strings.Contains(options.Class, ".") {
 		options.Class = strings.ToLower(options.Class) + "." + v1alpha1.DriverName
 	}
-	options.Namespace, options.Class = c.namespace, cmp.Or(options.Class, check.DefaultClass(state))
+	options.Namespace = c.namespace
+	options.Class = cmp.Or(options.Class, check.DefaultClass(state))
 	candidates := check.Candidates{State: state, AskedFor: len(options.Nodes) > 0 || options.Selector != ""}
-	if candidates.DriverPods, err = c.driverPods(ctx); apierrors.IsForbidden(err) {
+	candidates.DriverPods, err = c.driverPods(ctx)
+	if apierrors.IsForbidden(err) {
 		c.Note("The driver's Pods cannot be listed, so a node whose driver is down looks like one without adapters.")
 	} else if err != nil {
 		return choice, err
 	}
-	if choice, err = candidates.Choose(ctx, options.Class); err == nil && options.Image == "" {
+	choice, err = candidates.Choose(ctx, options.Class)
+	if err == nil && options.Image == "" {
 		options.Image, err = c.driverImage(ctx)
 	}
 	return choice, err

@@ -38,7 +38,8 @@ func Connect(flags genericclioptions.RESTClientGetter, output Output) (*Client, 
 	}
 	config = rest.CopyConfig(config)
 	// At 5 requests a second, asking 1,000 drivers would take minutes. The commands bound their own concurrency.
-	config.QPS, config.WarningHandler = -1, rest.NewWarningWriter(output.Notes, rest.WarningWriterOptions{Deduplicate: true})
+	config.QPS = -1
+	config.WarningHandler = rest.NewWarningWriter(output.Notes, rest.WarningWriterOptions{Deduplicate: true})
 	c := &Client{Output: output}
 	if c.api, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
@@ -55,7 +56,8 @@ func (c *Client) read(ctx context.Context, readings ...reading) (state cluster.S
 	for _, r := range readings {
 		group.Go(func() error { return r(ctx, &state) })
 	}
-	if err = group.Wait(); apierrors.IsNotFound(err) {
+	err = group.Wait()
+	if apierrors.IsNotFound(err) {
 		err = fmt.Errorf("%w; %s needs Kubernetes 1.34 or newer", err, resourceapi.SchemeGroupVersion)
 	}
 	return state, err

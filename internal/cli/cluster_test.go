@@ -53,7 +53,9 @@ func (u *user) pod(manifest string) {
 
 // install publishes three nodes. On node-0 an adapter and the group are held, and on node-2 an adapter is down.
 func (u *user) install() {
-	ctx, api, state := u.t.Context(), u.Client.ResourceV1(), clustertest.New(3, 2)
+	ctx := u.t.Context()
+	api := u.Client.ResourceV1()
+	state := clustertest.New(3, 2)
 	clustertest.TakeDown(state, 2, 1)
 	for i := range state.Nodes {
 		u.must(u.Client.CoreV1().Nodes().Create(ctx, &state.Nodes[i], metav1.CreateOptions{}))
@@ -102,7 +104,8 @@ func (u *user) version(t *testing.T) {
 }
 
 func (u *user) doctorWithoutLeave(t *testing.T) {
-	rbac, reader := u.Client.RbacV1(), metav1.ObjectMeta{Name: "reader"}
+	rbac := u.Client.RbacV1()
+	reader := metav1.ObjectMeta{Name: "reader"}
 	u.must(rbac.ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: reader, Rules: []rbacv1.PolicyRule{{
 		Verbs: []string{"list"}, APIGroups: []string{"", "resource.k8s.io"}, Resources: []string{"nodes", "resourceslices", "deviceclasses"},
 	}}}, metav1.CreateOptions{}))
@@ -187,7 +190,8 @@ func (u *user) check(t *testing.T) {
 
 	options.Timeout = time.Hour
 	ctx, interrupt := context.WithCancel(t.Context())
-	c, ended := u.client(""), make(chan error)
+	c := u.client("")
+	ended := make(chan error)
 	go func() { ended <- c.Check(ctx, options) }()
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, 2, made(), "the check's objects") }, time.Minute, 10*time.Millisecond)
 	interrupt()

@@ -97,7 +97,8 @@ func (c *Client) cordon(ctx context.Context, t target, options CordonOptions) er
 	if !was {
 		cordon.Since = metav1.Now()
 	}
-	if cordon.IBDev = t.ibdev; options.Reason != "" {
+	cordon.IBDev = t.ibdev
+	if options.Reason != "" {
 		cordon.Reason = options.Reason
 	}
 	value, err := json.Marshal(cordon)

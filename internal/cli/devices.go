@@ -156,7 +156,8 @@ func (o Output) holders(holders []cluster.Holder) string {
 		names = append(names, holder.Names()...)
 	}
 	slices.Sort(names)
-	if names = slices.Compact(names); o.wide() {
+	names = slices.Compact(names)
+	if o.wide() {
 		return strings.Join(names, ", ")
 	}
 	return cluster.Some(names)

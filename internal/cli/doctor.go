@@ -63,7 +63,8 @@ func (c *Client) facts(ctx context.Context) (f doctor.Facts, err error) {
 	}
 	f.ServerVersion = server.GitVersion
 	// A cluster that is too old has no such API, and is told so.
-	if f.State, err = c.read(ctx, c.slices(""), c.classes); err != nil && !apierrors.IsNotFound(err) {
+	f.State, err = c.read(ctx, c.slices(""), c.classes)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return f, err
 	}
 	if err = c.nodes("")(ctx, &f.State); err != nil {
@@ -102,7 +103,8 @@ func (c *Client) gates(ctx context.Context) (map[string]bool, error) {
 		return nil, err
 	}
 	defer stream.Close()
-	gates, lines := map[string]bool{}, bufio.NewScanner(stream)
+	gates := map[string]bool{}
+	lines := bufio.NewScanner(stream)
 	for lines.Scan() {
 		if match := gateMetric.FindStringSubmatch(lines.Text()); match != nil {
 			gates[match[1]] = match[2] == "1"
@@ -135,7 +137,8 @@ func (c *Client) askDrivers(ctx context.Context, pods []corev1.Pod) (drivers map
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if problem = cmp.Or(problem, err); err == nil {
+			problem = cmp.Or(problem, err)
+			if err == nil {
 				drivers[pod.Spec.NodeName] = doctor.ParseDriver(string(page))
 			}
 			return nil

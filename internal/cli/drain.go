@@ -98,7 +98,8 @@ func (d *drain) round(ctx context.Context) (left []holder, err error) {
 		if said != d.progress[h.UID] {
 			d.line(neutral, "%s %s", h, said)
 		}
-		if d.progress[h.UID] = said; !isDone {
+		d.progress[h.UID] = said
+		if !isDone {
 			left = append(left, h)
 		}
 	}
@@ -176,7 +177,8 @@ func (d *drain) holders(ctx context.Context) (holders []holder, err error) {
 		// A later Pod, such as a DaemonSet's replacement, can have the adapter only by a claim that was prepared before.
 		hold, least := cluster.HoldsNot, cluster.Holds
 		if d.earlier.Has(pod.UID) {
-			hold, least = cluster.HoldOfPod(pod, adapter), cluster.MayHold
+			hold = cluster.HoldOfPod(pod, adapter)
+			least = cluster.MayHold
 		}
 		for _, name := range diagnose.ClaimNames(pod) {
 			claim, err := d.api.ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{})

@@ -27,7 +27,8 @@ func (f fault) Unwrap() error { return f.error }
 
 // StatusOf returns the exit status for a command's error, and whether the output has explained it already.
 func StatusOf(err error) (status ExitStatus, explained bool) {
-	if status, explained = errors.AsType[ExitStatus](err); explained {
+	status, explained = errors.AsType[ExitStatus](err)
+	if explained {
 		return status, true
 	}
 	if _, found := errors.AsType[fault](err); found {

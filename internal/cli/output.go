@@ -27,7 +27,8 @@ func Formats() []string { return []string{"json", "yaml", "wide"} }
 
 // Set makes it a flag, with String and Type.
 func (f *Format) Set(text string) error {
-	if text = strings.ToLower(text); text != "" && !slices.Contains(Formats(), text) {
+	text = strings.ToLower(text)
+	if text != "" && !slices.Contains(Formats(), text) {
 		return fmt.Errorf("use one of %s", strings.Join(Formats(), ", "))
 	}
 	*f = Format(text)
@@ -133,14 +134,16 @@ type table struct {
 func newTable(headings ...string) *table { return &table{headings: headings} }
 
 func (t *table) add(colour tone, cells ...string) {
-	t.rows, t.tones = append(t.rows, cells), append(t.tones, colour)
+	t.rows = append(t.rows, cells)
+	t.tones = append(t.tones, colour)
 }
 
 func (o Output) printTable(t *table) error {
 	rows, tones := t.rows, t.tones
 	if !o.NoHeaders {
 		headings := strings.Split(strings.ReplaceAll(strings.Join(t.headings, "\t"), "+", ""), "\t")
-		rows, tones = append([][]string{headings}, rows...), append([]tone{neutral}, tones...)
+		rows = append([][]string{headings}, rows...)
+		tones = append([]tone{neutral}, tones...)
 	}
 	var aligned, painted bytes.Buffer
 	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)

@@ -116,7 +116,8 @@ func printObjects(out io.Writer, objects []render.Object, asJSON bool) error {
 		if err != nil {
 			return err
 		}
-		list.Items, documents = append(list.Items, runtime.RawExtension{Object: manifest}), append(documents, document)
+		list.Items = append(list.Items, runtime.RawExtension{Object: manifest})
+		documents = append(documents, document)
 	}
 	if asJSON {
 		encoder := json.NewEncoder(out)

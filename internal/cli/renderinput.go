@@ -117,7 +117,8 @@ func (in *input) addOurs(document []byte, head *metav1.PartialObjectMetadata) er
 	if backend, ok := object.(*v1alpha1.KVCacheBackend); ok {
 		in.backends[backend.Name] = backend
 	}
-	in.objects, in.mistakes[object] = append(in.objects, object), mistakes
+	in.objects = append(in.objects, object)
+	in.mistakes[object] = mistakes
 	return nil
 }
 

@@ -36,9 +36,11 @@ func (c *Client) resourceDevices(ctx context.Context, resources []cluster.Resour
 	if len(resources) == 0 {
 		return nil, nil
 	}
-	devices, byNode := make([]cluster.Device, len(resources)), map[string][]int{}
+	devices := make([]cluster.Device, len(resources))
+	byNode := map[string][]int{}
 	for i, r := range resources {
-		devices[i], byNode[r.Node.Name] = r.Device(), append(byNode[r.Node.Name], i)
+		devices[i] = r.Device()
+		byNode[r.Node.Name] = append(byNode[r.Node.Name], i)
 	}
 	var which metav1.ListOptions
 	if len(byNode) == 1 {

@@ -25,7 +25,8 @@ func (c *Client) Topology(ctx context.Context, node string) error {
 	if c.isData() {
 		return printData(c.Output, "TopologyList", []cluster.Topology{topology})
 	}
-	if c.line(neutral, "%s", node); len(topology.NUMANodes) == 0 {
+	c.line(neutral, "%s", node)
+	if len(topology.NUMANodes) == 0 {
 		c.Note(noDevices)
 	}
 	for i, numa := range topology.NUMANodes {
@@ -57,7 +58,8 @@ func (o Output) describePlaced(p cluster.Placed) (text string, colour tone) {
 	if a := p.Adapter; a != nil {
 		var state string
 		state, colour = stateOf(*a)
-		name, details = a.IBDev, []string{fmt.Sprintf("%s %d Gb/s", a.LinkType, a.RateGbps), state}
+		name = a.IBDev
+		details = []string{fmt.Sprintf("%s %d Gb/s", a.LinkType, a.RateGbps), state}
 	}
 	if p.Product != "" {
 		details = append(details, p.Product)

@@ -157,7 +157,8 @@ func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func
 	}
 	if p.NeedsSearch() {
 		var s *diagnose.Scheduler
-		if s, p.Search.Err = scheduler(); p.Search.Err == nil {
+		s, p.Search.Err = scheduler()
+		if p.Search.Err == nil {
 			p.Search = s.Search(ctx, p)
 		}
 	}

@@ -53,7 +53,8 @@ func (s State) Devices() []Device {
 			id.Name = "node-" + p.Text(v1alpha1.AttributeGroup)
 		}
 		if _, known := index[id]; !known {
-			index[id], devices = len(devices), append(devices, describe(id.Name, p))
+			index[id] = len(devices)
+			devices = append(devices, describe(id.Name, p))
 		}
 		d, places := &devices[index[id]], p.Capacity[v1alpha1.CapacityHolders].Value
 		d.MaxHolders += max(1, places.Value())
@@ -130,10 +131,12 @@ func Summarize(devices []Device) []NodeSummary {
 		if !slices.Contains(s.LinkTypes, d.LinkType) {
 			s.LinkTypes = append(s.LinkTypes, d.LinkType)
 		}
-		if s.Holders += len(d.Holders); d.Type != v1alpha1.TypeAdapter {
+		s.Holders += len(d.Holders)
+		if d.Type != v1alpha1.TypeAdapter {
 			continue
 		}
-		if s.Adapters++; d.Active {
+		s.Adapters++
+		if d.Active {
 			s.RateGbps += d.RateGbps
 		} else {
 			s.Inactive = append(s.Inactive, d.IBDev)

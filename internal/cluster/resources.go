@@ -61,7 +61,8 @@ func (s State) Resources() (resources []Resource) {
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			own := slices.DeleteFunc(slices.Clone(adapters[node.Name]), func(a Published) bool { return !a.Serves(name) })
 			if len(own) > 0 && strings.Contains(name, "/") {
-				capacity, allocatable := node.Status.Capacity[corev1.ResourceName(name)], node.Status.Allocatable[corev1.ResourceName(name)]
+				capacity := node.Status.Capacity[corev1.ResourceName(name)]
+				allocatable := node.Status.Allocatable[corev1.ResourceName(name)]
 				resources = append(resources, Resource{&s.Nodes[i], name, own, capacity.Value(), allocatable.Value()})
 			}
 		}

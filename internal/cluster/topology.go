@@ -58,7 +58,9 @@ func (s State) Topology(node string) Topology {
 			strings.Compare(a.Driver, b.Driver), comparePlaces(a.Name, b.Name))
 	})
 
-	t, holders, ours := Topology{Node: node, NUMANodes: []NUMA{}}, s.Holders(), s.Devices()
+	t := Topology{Node: node, NUMANodes: []NUMA{}}
+	holders := s.Holders()
+	ours := s.Devices()
 	for i, p := range published {
 		if i == 0 || numaOf(p) != numaOf(published[i-1]) {
 			t.NUMANodes = append(t.NUMANodes, NUMA{ID: numaOf(p)})

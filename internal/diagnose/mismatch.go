@@ -57,7 +57,8 @@ func (s *Scheduler) selected(ctx context.Context, r request, devices []cluster.P
 	class, _ := s.classes.Get(r.class)
 	for i, selector := range slices.Concat(class.Spec.Selectors, r.selectors) {
 		expression := ptr.Deref(selector.CEL, resourceapi.CELDeviceSelector{}).Expression
-		program, before := s.cel.GetOrCompile(expression), len(devices)
+		program := s.cel.GetOrCompile(expression)
+		before := len(devices)
 		devices = passing(ctx, program, devices)
 		if len(devices) > 0 {
 			continue
@@ -106,11 +107,13 @@ func (s *Scheduler) unmatched(ctx context.Context, r request, devices []cluster.
 	}
 	onNode, most := map[string]int{}, 0
 	for _, p := range matching {
-		if onNode[p.Node]++; p.Node != "" {
+		onNode[p.Node]++
+		if p.Node != "" {
 			most = max(most, onNode[p.Node])
 		}
 	}
-	if most += onNode[""]; most >= r.count {
+	most += onNode[""]
+	if most >= r.count {
 		return nil
 	}
 	v := New(NoDeviceMatches, s.causeOf(r), "%s asks for %d devices, and no node has more than %d that match", r, r.count, most)
@@ -142,11 +145,13 @@ func (s *Scheduler) unmetConstraint(ctx context.Context, claims []*resourceapi.R
 				node = fits
 				continue
 			}
-			rule, attribute := "be equal in", ptr.Deref(constraint.MatchAttribute, "")
+			rule := "be equal in"
+			attribute := ptr.Deref(constraint.MatchAttribute, "")
 			if constraint.DistinctAttribute != nil {
 				rule, attribute = "differ in", *constraint.DistinctAttribute
 			}
-			requests, which := allRequests(claim), cmp.Or(strings.Join(constraint.Requests, " and "), "all requests")
+			requests := allRequests(claim)
+			which := cmp.Or(strings.Join(constraint.Requests, " and "), "all requests")
 			v := New(NoDeviceMatches, causeOfAll(requests, s.isOurs),
 				"constraints[%d] of claim %s cannot be met: the devices of %s must %s %s", j, claim.Name, which, rule, attribute).
 				Because("without it the claim would fit on %s; a device that lacks the attribute never meets it", node.Name)

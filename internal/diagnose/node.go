@@ -118,7 +118,8 @@ func (p Pod) unprepared(failure string) *Verdict {
 	v := New(PrepareFailed, Unknown, "the Pod's claims are not prepared: %s", failure).Advise(mendIt)
 	suspects := driversOf(p.claims()...)
 	if driver := driverThatIsDown(failure); driver != "" {
-		v, suspects = v.Advise("start the driver %s on %s", driver, p.Spec.NodeName), []string{driver}
+		v = v.Advise("start the driver %s on %s", driver, p.Spec.NodeName)
+		suspects = []string{driver}
 	}
 	if !slices.Contains(suspects, v1alpha1.DriverName) {
 		v.Cause = Other

@@ -33,7 +33,8 @@ type Scheduler struct {
 
 // NewScheduler keeps the state, which must not change.
 func NewScheduler(state cluster.State) *Scheduler {
-	asItIs, held := slicesByNode(state.Slices), map[cluster.ID][]resourceapi.DeviceRequestAllocationResult{}
+	asItIs := slicesByNode(state.Slices)
+	held := map[cluster.ID][]resourceapi.DeviceRequestAllocationResult{}
 	for i := range state.Claims {
 		for _, result := range cluster.Results(&state.Claims[i]) {
 			pool := cluster.ID{Driver: result.Driver, Pool: result.Pool}
@@ -52,7 +53,8 @@ func NewScheduler(state cluster.State) *Scheduler {
 
 // nodesFor returns the nodes that a Pod selects, and that its allocated claims allow.
 func (s *Scheduler) nodesFor(p Pod) (tolerated, tainted []*corev1.Node) {
-	affinity, claims := nodeaffinity.GetRequiredNodeAffinity(p.Pod), p.claims()
+	affinity := nodeaffinity.GetRequiredNodeAffinity(p.Pod)
+	claims := p.claims()
 	for _, node := range allocator.Pointers(s.state.Nodes) {
 		selected, _ := affinity.Match(node)
 		for _, claim := range claims {

@@ -56,7 +56,8 @@ func TestWhyAClaimIsNotAllocated(t *testing.T) {
 	selecting := func(expression string) string {
 		return exactly("r", "rdma.fabric-dra.io", `selectors: [{cel: {expression: "true"}}, {cel: {expression: 'device.attributes["fabric-dra.io"].`+expression+`'}}]`)
 	}
-	group, gpu := exactly("r", "node-rdma.fabric-dra.io", ""), exactly("gpu", clustertest.GPUs, "")
+	group := exactly("r", "node-rdma.fabric-dra.io", "")
+	gpu := exactly("gpu", clustertest.GPUs, "")
 	state.Claims = append(state.Claims, clustertest.Held("trainer", "node-0", "gpu-0"))
 	cluster.Results(&state.Claims[3])[0].Driver = clustertest.GPUs
 	adapter := exactly("r", "rdma.fabric-dra.io", "")

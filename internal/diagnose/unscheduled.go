@@ -37,7 +37,8 @@ func (p Pod) pending() (claims []*resourceapi.ResourceClaim) {
 }
 
 func (p Pod) unscheduled() *Verdict {
-	said, pending := rejectionOf(p.Pod), p.pending()
+	said := rejectionOf(p.Pod)
+	pending := p.pending()
 	var gates []string
 	for _, gate := range p.Spec.SchedulingGates {
 		gates = append(gates, gate.Name)

@@ -71,7 +71,8 @@ func (p Pod) Idle() (v *Verdict, since time.Time) {
 // Use is the verdict on a Pod that holds our devices, has not ended, and has no Fault.
 func (p Pod) Use() *Verdict {
 	healthy := p.deviceConditions(v1alpha1.ConditionHealthy, metav1.ConditionTrue)
-	idle, unknown := p.use(metav1.ConditionFalse), p.use(metav1.ConditionUnknown)
+	idle := p.use(metav1.ConditionFalse)
+	unknown := p.use(metav1.ConditionUnknown)
 	degraded := slices.IndexFunc(healthy, func(c deviceCondition) bool { return c.Reason == v1alpha1.ReasonDegraded })
 	slow := slices.IndexFunc(healthy, func(c deviceCondition) bool { return c.Reason == v1alpha1.ReasonLinkDegraded })
 	isShared := func(c *resourceapi.ResourceClaim) bool { return holdsFabric(c) && len(c.Status.ReservedFor) > 1 }

@@ -39,7 +39,8 @@ type world struct {
 func slicesByNode(all []resourceapi.ResourceSlice) map[string][]resourceapi.ResourceSlice {
 	byNode, nodeOfPool := map[string][]resourceapi.ResourceSlice{}, map[cluster.ID]string{}
 	for _, slice := range all {
-		pool, node := poolOf(slice), ptr.Deref(slice.Spec.NodeName, "")
+		pool := poolOf(slice)
+		node := ptr.Deref(slice.Spec.NodeName, "")
 		// The allocator takes a pool only whole.
 		if earlier, known := nodeOfPool[pool]; known && earlier != node {
 			node = ""
@@ -68,7 +69,8 @@ func poolOf(slice resourceapi.ResourceSlice) cluster.ID {
 
 // mend returns the slices with every port up.
 func mend(all []resourceapi.ResourceSlice) []resourceapi.ResourceSlice {
-	all, mended := slices.Clone(all), map[*resourceapi.Device][]resourceapi.Device{}
+	all = slices.Clone(all)
+	mended := map[*resourceapi.Device][]resourceapi.Device{}
 	isDown := func(d resourceapi.Device) bool { return !cluster.Published{Device: &d}.Is(v1alpha1.AttributeActive) }
 	for i, slice := range all {
 		if slice.Spec.Driver != v1alpha1.DriverName || !slices.ContainsFunc(slice.Spec.Devices, isDown) {
@@ -80,7 +82,8 @@ func mend(all []resourceapi.ResourceSlice) []resourceapi.ResourceSlice {
 			mended[list] = slice.Spec.DeepCopy().Devices
 			for j := range mended[list] {
 				if device := &mended[list][j]; device.Attributes != nil {
-					device.Attributes[v1alpha1.AttributeActive], device.Taints = resourceapi.DeviceAttribute{BoolValue: new(true)}, nil
+					device.Attributes[v1alpha1.AttributeActive] = resourceapi.DeviceAttribute{BoolValue: new(true)}
+					device.Taints = nil
 				}
 			}
 		}
@@ -129,7 +132,8 @@ func (s *Scheduler) viewFrom(w world, node string) (view allocator.Cluster, like
 	// pools maps each to its first slice.
 	pools := map[cluster.ID]resourceapi.ResourceSlice{}
 	for _, slice := range view.Slices {
-		spec, pool := slice.Spec, poolOf(slice)
+		spec := slice.Spec
+		pool := poolOf(slice)
 		// Only the names of a node's own pools are left out of the text.
 		place := ""
 		if pool.Pool != node {

@@ -12,7 +12,8 @@ import (
 // Plain files cannot show that each line is a write of its own; the lab does.
 func TestLimitsGoIntoTheProcessesOwnCgroup(t *testing.T) {
 	const limits = "a hca_handle=max hca_object=6\nb hca_handle=max hca_object=6"
-	process, cgroups := t.TempDir(), t.TempDir()
+	process := t.TempDir()
+	cgroups := t.TempDir()
 	file := filepath.Join(cgroups, "pod/container/rdma.max")
 	require.NoError(t, os.MkdirAll(filepath.Dir(file), 0o700))
 	require.NoError(t, os.WriteFile(file, nil, 0o600))

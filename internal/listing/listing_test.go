@@ -23,7 +23,9 @@ import (
 func TestLikeNodesShareTheirDevices(t *testing.T) {
 	// Their slices take more than a page.
 	const nodes = slicePage
-	ctx, api, whole := t.Context(), apiserver.Start(t, "").Client, clustertest.New(nodes, 2)
+	ctx := t.Context()
+	api := apiserver.Start(t, "").Client
+	whole := clustertest.New(nodes, 2)
 	must := func(_ any, err error) { require.NoError(t, err) }
 	clustertest.TakeDown(whole, 1, 0)
 	clustertest.TakeDown(whole, 2, 0)
@@ -49,7 +51,8 @@ func TestLikeNodesShareTheirDevices(t *testing.T) {
 	assert.Equal(t, 3, lists(read), "of the GPU, and of ours with and without a port down")
 
 	t.Run("and get the verdicts of nodes that share nothing", func(t *testing.T) {
-		random, reasons := rand.New(rand.NewPCG(1, 1)), map[diagnose.Reason]bool{}
+		random := rand.New(rand.NewPCG(1, 1))
+		reasons := map[diagnose.Reason]bool{}
 		for range 60 {
 			var held []resourceapi.ResourceClaim
 			for n := range 4 {
@@ -62,7 +65,8 @@ func TestLikeNodesShareTheirDevices(t *testing.T) {
 			whole.Claims, read.Claims = held, held
 			claim := diagnose.ClaimFor("c", []string{deviceclass.RDMA, deviceclass.NodeRDMA}[random.IntN(2)])
 			claim.Spec.Devices.Requests[0].Exactly.Count = 1 + random.Int64N(3)
-			claims, on := []*resourceapi.ResourceClaim{claim}, allocator.Pointers(whole.Nodes[random.IntN(2):3+random.IntN(2)])
+			claims := []*resourceapi.ResourceClaim{claim}
+			on := allocator.Pointers(whole.Nodes[random.IntN(2) : 3+random.IntN(2)])
 			want := diagnose.NewScheduler(whole).Explain(ctx, claims, on)
 			assert.Equal(t, want, diagnose.NewScheduler(read).Explain(ctx, claims, on))
 			if want != nil {

@@ -28,7 +28,8 @@ func read(text string) (all []list, err error) {
 	for _, document := range documents {
 		var one list
 		unknown, decodeErr := Decode(document, &one)
-		all, err = append(all, one), errors.Join(err, decodeErr, errors.Join(unknown...))
+		all = append(all, one)
+		err = errors.Join(err, decodeErr, errors.Join(unknown...))
 	}
 	return all, err
 }

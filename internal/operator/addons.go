@@ -45,7 +45,8 @@ func (w *lateWatch) try(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	err := w.start(ctx)
-	if w.started = err == nil; meta.IsNoMatchError(err) {
+	w.started = err == nil
+	if meta.IsNoMatchError(err) {
 		return false, nil
 	}
 	return w.started, err

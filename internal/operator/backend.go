@@ -133,7 +133,8 @@ func (r backends) describe(backend *v1alpha1.KVCacheBackend, seen *observed, ref
 	}
 	for _, w := range seen.workloads {
 		if w.GetLabels()[render.LabelComponent] == render.Member {
-			status.ReadyMembers, status.WantedMembers = status.ReadyMembers+w.ready, status.WantedMembers+w.wanted
+			status.ReadyMembers += w.ready
+			status.WantedMembers += w.wanted
 		}
 	}
 	var capacity int64

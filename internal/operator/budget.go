@@ -41,7 +41,8 @@ func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered
 				continue
 			}
 			stuck, wait := stuckPods(budget, seen)
-			budget.Spec.MaxUnavailable, recheck = new(intstr.FromInt(1+stuck)), podstate.Sooner(recheck, wait)
+			budget.Spec.MaxUnavailable = new(intstr.FromInt(1 + stuck))
+			recheck = podstate.Sooner(recheck, wait)
 		}
 		kept = append(kept, object)
 	}

@@ -94,7 +94,8 @@ func (o *operator) reclaim(ctx context.Context, live client.Object) error {
 		return nil
 	}
 	// Should that apply fail, nothing else would tell the next one that the object is not as it was rendered.
-	before, stale := live.DeepCopyObject().(client.Object), labels.Set{annotationRendered: "edited"}
+	before := live.DeepCopyObject().(client.Object)
+	stale := labels.Set{annotationRendered: "edited"}
 	if hasEditedTemplate(live) {
 		stale[render.AnnotationInputs] = "edited"
 	}
@@ -103,7 +104,8 @@ func (o *operator) reclaim(ctx context.Context, live client.Object) error {
 		return err
 	}
 
-	managers, entries := intruders(live), live.GetManagedFields()
+	managers := intruders(live)
+	entries := live.GetManagedFields()
 	for i := range entries {
 		// The library takes over from updaters only.
 		if managers.Has(entries[i].Manager) {

@@ -293,7 +293,8 @@ func (e env) claimOf(t *testing.T, namespace string, pod corev1.PodSpec) resourc
 func variables(pod corev1.PodSpec) map[string]string {
 	values := map[string]string{}
 	for _, variable := range pod.Containers[0].Env {
-		if values[variable.Name] = variable.Value; variable.ValueFrom != nil && variable.ValueFrom.FieldRef != nil {
+		values[variable.Name] = variable.Value
+		if variable.ValueFrom != nil && variable.ValueFrom.FieldRef != nil {
 			values[variable.Name] = variable.ValueFrom.FieldRef.FieldPath
 		}
 	}

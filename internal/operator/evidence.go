@@ -43,7 +43,8 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 		p := &seen.Pods[i]
 		p.Events = warnings[p.UID]
 		if p.NeedsSearch() {
-			p.Search, seen.poll = o.searches.get(ctx, *p), true
+			p.Search = o.searches.get(ctx, *p)
+			seen.poll = true
 		}
 	}
 	for _, w := range seen.workloads {

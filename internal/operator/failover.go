@@ -62,9 +62,14 @@ func (r models) serviceIgnoresLabel(ctx context.Context, md *v1alpha1.ModelDeplo
 func (r models) relabel(ctx context.Context, md *v1alpha1.ModelDeployment, pod *corev1.Pod, out bool, now time.Time) error {
 	changed := pod.DeepCopy()
 	changed.Labels[render.LabelRoleType] = failover.RoleType(pod, out)
-	kind, reason, note := corev1.EventTypeNormal, "BackInService", "Pod %s on %s gets requests again"
-	if delete(changed.Annotations, failover.AnnotationOutSince); out {
-		kind, reason, note = corev1.EventTypeWarning, "OutOfService", "Pod %s gets no requests, since its adapter on %s has failed"
+	kind := corev1.EventTypeNormal
+	reason := "BackInService"
+	note := "Pod %s on %s gets requests again"
+	delete(changed.Annotations, failover.AnnotationOutSince)
+	if out {
+		kind = corev1.EventTypeWarning
+		reason = "OutOfService"
+		note = "Pod %s gets no requests, since its adapter on %s has failed"
 		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, failover.AnnotationOutSince, now.UTC().Format(time.RFC3339))
 	}
 	err := r.client.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}), failoverManager)

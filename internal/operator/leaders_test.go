@@ -57,7 +57,8 @@ func TestCacheInUse(t *testing.T) {
 	e.mustApply(t, ns, deploymentDoc("second", "kvCache: {backendRef: {name: counted}}", "{name: a}"))
 	e.awaitModel(t, ns, "first", v1alpha1.ConditionCacheInUse, cacheuse.SharedStore)
 
-	before, since := await[v1alpha1.KVCacheBackend](t, e, "", "counted"), asked.Load()
+	before := await[v1alpha1.KVCacheBackend](t, e, "", "counted")
+	since := asked.Load()
 	assert.Equal(t, "1Mi", before.Status.Used.String())
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Greater(t, asked.Load(), since+10) }, patience, tick)
 	assert.Equal(t, before.ResourceVersion, await[v1alpha1.KVCacheBackend](t, e, "", "counted").ResourceVersion)

@@ -54,7 +54,8 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if binding == nil {
 		refusal = admission.Join(refusal, mismatch)
 	}
-	if refusal = admission.Join(refusal, lack); refusal != nil {
+	refusal = admission.Join(refusal, lack)
+	if refusal != nil {
 		rendered = nil
 	}
 	kinds := r.kinds()
@@ -89,7 +90,8 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	failoverRecheck, failoverErr := r.failOver(ctx, md, seen)
 	before := md.DeepCopy()
 	if refusal == nil {
-		md.Status.URL, md.Status.Binding = render.URL(md), binding
+		md.Status.URL = render.URL(md)
+		md.Status.Binding = binding
 	}
 	now := r.describe(ctx, md, seen, waiting, refusal, mismatch)
 	if err := errors.Join(failoverErr, r.report(ctx, before, md, &md.Status.Conditions, now)); err != nil {
@@ -102,7 +104,8 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 func (r models) describe(
 	ctx context.Context, md *v1alpha1.ModelDeployment, seen observed, waiting update, refusal, mismatch *admission.Refusal,
 ) []metav1.Condition {
-	md.Status.Roles, md.Status.HostNetwork = roleStatuses(md, seen), false
+	md.Status.Roles = roleStatuses(md, seen)
+	md.Status.HostNetwork = false
 	for _, e := range seen.Pods {
 		md.Status.HostNetwork = md.Status.HostNetwork || e.Spec.HostNetwork
 	}
@@ -119,7 +122,8 @@ func (r models) describe(
 // deployment's owner rolls its Pods: whatever happens to the backend, an unchanged spec keeps the
 // binding that it has. If there is a mismatch and no binding, there is nothing to render.
 func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alpha1.Binding, *admission.Refusal, error) {
-	name, held := backendRef(md), md.Status.Binding
+	name := backendRef(md)
+	held := md.Status.Binding
 	if name == "" {
 		return nil, nil, nil
 	}
@@ -128,7 +132,8 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 		held = nil
 	}
 
-	backend, namespace := new(v1alpha1.KVCacheBackend), new(corev1.Namespace)
+	backend := new(v1alpha1.KVCacheBackend)
+	namespace := new(corev1.Namespace)
 	err := r.client.Get(ctx, client.ObjectKey{Name: name}, backend)
 	if apierrors.IsNotFound(err) || backend.DeletionTimestamp != nil && !wasBound {
 		return held, &admission.Refusal{Reason: "NoSuchBackend",
@@ -184,7 +189,8 @@ func roleStatuses(md *v1alpha1.ModelDeployment, seen observed) (statuses []v1alp
 			} else {
 				status.Deployment = w.GetName()
 			}
-			status.Replicas, status.ReadyReplicas = max(status.Replicas, w.wanted), status.ReadyReplicas+w.ready
+			status.Replicas = max(status.Replicas, w.wanted)
+			status.ReadyReplicas += w.ready
 		}
 		for _, p := range seen.Pods {
 			if p.Labels[v1alpha1.LabelRole] == role.Name && failover.IsOut(p.Pod) {

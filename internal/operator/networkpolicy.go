@@ -94,9 +94,12 @@ func networkPolicyReady(spec v1alpha1.KVCacheBackendSpec, clients render.Clients
 	c := metav1.Condition{Type: v1alpha1.ConditionNetworkPolicyReady, Status: metav1.ConditionFalse, Reason: "HostNetwork"}
 	switch opens := render.OpensData(spec, clients); {
 	case refusal != nil:
-		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, "NotApplied", "the spec is not applied; see the condition Accepted"
+		c.Status = metav1.ConditionUnknown
+		c.Reason = "NotApplied"
+		c.Message = "the spec is not applied; see the condition Accepted"
 	case !render.HasNetworkPolicy(spec):
-		c.Reason, c.Message = "Disabled", "spec.networkPolicy.enabled is false, so any Pod can read or empty the store"
+		c.Reason = "Disabled"
+		c.Message = "spec.networkPolicy.enabled is false, so any Pod can read or empty the store"
 	case spec.HostNetwork && opens:
 		c.Message = members + dataOpen
 	case spec.HostNetwork:

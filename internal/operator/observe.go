@@ -47,7 +47,8 @@ type workload struct {
 }
 
 func (o *operator) observe(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object) (seen observed, err error) {
-	seen.Grace, seen.Now = o.grace, time.Now()
+	seen.Grace = o.grace
+	seen.Now = time.Now()
 	var pods corev1.PodList
 	namespace := cmp.Or(owner.GetNamespace(), o.options.BackendNamespace)
 	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)}, client.InNamespace(namespace)); err != nil {
@@ -91,13 +92,15 @@ func (o *operator) observe(ctx context.Context, owner client.Object, kinds []cli
 func asWorkload(object client.Object) (workload, bool) {
 	switch w := object.(type) {
 	case *appsv1.Deployment:
-		s, wanted := w.Status, ptr.Deref(w.Spec.Replicas, 1)
+		s := w.Status
+		wanted := ptr.Deref(w.Spec.Replicas, 1)
 		return workload{w, wanted, s.ReadyReplicas, s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted}, true
 	case *appsv1.DaemonSet:
 		s := w.Status
 		return workload{w, s.DesiredNumberScheduled, s.NumberReady, s.ObservedGeneration == w.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled}, true
 	case *lws.LeaderWorkerSet:
-		s, wanted := w.Status, ptr.Deref(w.Spec.Replicas, 1)
+		s := w.Status
+		wanted := ptr.Deref(w.Spec.Replicas, 1)
 		return workload{w, wanted, s.ReadyReplicas, s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted}, true
 	}
 	return workload{}, false

@@ -417,7 +417,8 @@ func (e env) whatAdmissionCannotSeeIsReported(t *testing.T) {
 		assert.ErrorContains(t, e.Get(t.Context(), client.ObjectKey{Namespace: ns, Name: "x"}, &corev1.Service{}), "not found", "nothing is half applied")
 	}
 
-	ns, several := e.namespace(t), splitWith(onRDMA, "args: [--host=a], podTemplate: {spek: {}}")
+	ns := e.namespace(t)
+	several := splitWith(onRDMA, "args: [--host=a], podTemplate: {spek: {}}")
 	e.mustApply(t, ns, several)
 	message := e.awaitModel(t, ns, "x", v1alpha1.ConditionAccepted, "InvalidSpec").Message
 	assert.Len(t, strings.Split(message, "\n"), 4, "two mistakes in each role: %s", message)
@@ -432,7 +433,8 @@ func (e env) whatAdmissionCannotSeeIsReported(t *testing.T) {
 }
 
 func (e env) selectorsMatchAsInKubernetes(t *testing.T) {
-	ns, i := e.namespace(t), 0
+	ns := e.namespace(t)
+	i := 0
 	for selector, allowed := range map[string]bool{
 		"":                                  false,
 		"{}":                                true,
@@ -446,7 +448,8 @@ func (e env) selectorsMatchAsInKubernetes(t *testing.T) {
 		"{matchExpressions: [{key: team, operator: DoesNotExist}]}":       false,
 	} {
 		i++
-		name, more := "selector-"+strings.Repeat("x", i), ""
+		name := "selector-" + strings.Repeat("x", i)
+		more := ""
 		if selector != "" {
 			more = "allowedNamespaces: " + selector
 		}

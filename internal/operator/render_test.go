@@ -130,7 +130,9 @@ func (e env) checkClaim(t *testing.T, ns string, c combination, pod corev1.PodSp
 }
 
 func checkCommand(t *testing.T, c combination, pod corev1.PodTemplateSpec) {
-	env, line, protocol := variables(pod.Spec), strings.Join(pod.Spec.Containers[0].Args, " "), strings.ToLower(c.protocol)
+	env := variables(pod.Spec)
+	line := strings.Join(pod.Spec.Containers[0].Args, " ")
+	protocol := strings.ToLower(c.protocol)
 	usesMooncake := c.store != "" || c.connector == "Mooncake"
 	assert.Equal(t, usesMooncake && c.protocol != "TCP", env["MC_FORCE_HCA"] != "")
 	assert.Equal(t, usesMooncake && c.protocol == "TCP", env["MC_FORCE_TCP"] != "")
@@ -159,7 +161,8 @@ func checkCommand(t *testing.T, c combination, pod corev1.PodTemplateSpec) {
 func (e env) membersGetTheFabricThroughAClaim(t *testing.T) {
 	for protocol, want := range map[string][]string{"tcp": nil, "rdma": {"node-rdma x1"}, "efa": {"node-efa x1"}} {
 		pod := await[appsv1.DaemonSet](t, e, system, "kvcache-"+protocol+"-all-"+protocol).Spec.Template.Spec
-		claim, env := e.claimOf(t, system, pod), variables(pod)
+		claim := e.claimOf(t, system, pod)
+		env := variables(pod)
 		assert.Equal(t, want, classesOf(claim))
 		assert.Equal(t, protocol, env["MOONCAKE_PROTOCOL"])
 		assert.Equal(t, "1073741824", env["MOONCAKE_GLOBAL_SEGMENT_SIZE"])
@@ -216,7 +219,9 @@ func (e env) alignedClaims(t *testing.T) {
 }
 
 func (e env) longNamesAndOddTextWork(t *testing.T) {
-	ns, long, role := e.namespace(t), "0."+strings.Repeat("a", 251), strings.Repeat("r", 63)
+	ns := e.namespace(t)
+	long := "0." + strings.Repeat("a", 251)
+	role := strings.Repeat("r", 63)
 	e.mustApply(t, "", backendDoc(long, "RDMA", "allowedNamespaces: {}, networkPolicy: {}", "{name: "+role+", capacity: 1Gi}"))
 	e.awaitBackend(t, long, v1alpha1.ConditionAccepted, "Applied")
 	for name, roles := range map[string][]string{

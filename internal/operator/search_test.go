@@ -40,7 +40,8 @@ func TestSearchesAreBounded(t *testing.T) {
 		assert.ErrorIs(t, search("c"), context.DeadlineExceeded)
 
 		time.Sleep(viewLifetime + time.Second)
-		takes, failure = 30*time.Second, errors.New("refused")
+		takes = 30 * time.Second
+		failure = errors.New("refused")
 		assert.ErrorIs(t, search("a"), failure)
 		time.Sleep(viewLifetime + time.Second)
 		assert.ErrorIs(t, search("b"), failure)

@@ -65,7 +65,8 @@ func (o *operator) holdBack(ctx context.Context, owner client.Object, rendered [
 		if err != nil {
 			return u, err
 		}
-		stamps, running := wanted.GetAnnotations(), render.Template(live)
+		stamps := wanted.GetAnnotations()
+		running := render.Template(live)
 		if live.GetAnnotations()[render.AnnotationInputs] == "" && live.GetAnnotations()[annotationRendered] == fingerprint {
 			continue
 		}
@@ -92,7 +93,8 @@ func keepPods(wanted, live client.Object) {
 }
 
 func isOutOfDate(live, wanted client.Object, seen bool) bool {
-	has, wants := live.GetAnnotations(), wanted.GetAnnotations()
+	has := live.GetAnnotations()
+	wants := wanted.GetAnnotations()
 	sameInputs := has[render.AnnotationInputs] == wants[render.AnnotationInputs] || has[render.AnnotationInputs] == "" && seen
 	// A template that somebody has edited is rolling already, and what it was before is lost.
 	return sameInputs && has[render.AnnotationTemplate] != wants[render.AnnotationTemplate] && !hasEditedTemplate(live)
@@ -145,7 +147,9 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 	c := metav1.Condition{Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionTrue, Reason: "UpToDate", Message: "the operator has no update waiting"}
 	switch {
 	case refusal != nil:
-		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, "NotApplied", "the spec is not applied; see the condition Accepted"
+		c.Status = metav1.ConditionUnknown
+		c.Reason = "NotApplied"
+		c.Message = "the spec is not applied; see the condition Accepted"
 	case len(u.changes) > 0:
 		c.Status, c.Reason = metav1.ConditionFalse, "UpdateAvailable"
 		c.Message = fmt.Sprintf("%.1500s; to replace these Pods, run: kubectl annotate --overwrite %s %s=%s",

@@ -73,9 +73,11 @@ func (e env) playTheRelease(t *testing.T) (*v1alpha1.KVCacheBackend, *v1alpha1.M
 	for _, document := range documents(t, "testdata/released-specs.yaml") {
 		e.mustApply(t, "default", document)
 	}
-	backend, md := await[v1alpha1.KVCacheBackend](t, e, "", "old"), await[v1alpha1.ModelDeployment](t, e, "default", "old")
+	backend := await[v1alpha1.KVCacheBackend](t, e, "", "old")
+	md := await[v1alpha1.ModelDeployment](t, e, "default", "old")
 	for _, document := range documents(t, "testdata/released-objects.yaml") {
-		object, owner := parse(t, "default", document), client.Object(md)
+		object := parse(t, "default", document)
+		owner := client.Object(md)
 		if object.GetLabels()[v1alpha1.LabelBackend] != "" {
 			owner = backend
 			object.SetNamespace(system)
@@ -99,7 +101,8 @@ func (e env) playTheRelease(t *testing.T) (*v1alpha1.KVCacheBackend, *v1alpha1.M
 
 func (e env) anUpgradeFromTheReleaseRestartsNothing(t *testing.T) {
 	backend, md := e.playTheRelease(t)
-	before, all := e.templates(t), []string{"kvcache-old", "kvcache-old-all-rdma", "old-prefill", "old-decode", "old-router"}
+	before := e.templates(t)
+	all := []string{"kvcache-old", "kvcache-old-all-rdma", "old-prefill", "old-decode", "old-router"}
 	e.runOperator(t)
 	members := e.awaitBackend(t, "old", v1alpha1.ConditionUpToDate, "UpdateAvailable")
 	assert.Regexp(t, `^kvcache-old-all-rdma would get the probe probe:1; to replace`, members.Message, "the leader is as it would be")

@@ -32,7 +32,8 @@ func Node(pod *corev1.Pod) string {
 		}
 		nodes = append(nodes, term.MatchFields[0].Values...)
 	}
-	if nodes = slices.Compact(nodes); len(nodes) != 1 {
+	nodes = slices.Compact(nodes)
+	if len(nodes) != 1 {
 		return ""
 	}
 	return nodes[0]

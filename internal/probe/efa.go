@@ -8,7 +8,8 @@ import (
 
 // efaLoopback uses libfabric. Older EFA cannot write remotely, and sends only 8 KiB at a time; libfabric hides both.
 func efaLoopback(ibdev, controlPort string) exchange {
-	size, count := strconv.Itoa(messageBytes), strconv.Itoa(messages)
+	size := strconv.Itoa(messageBytes)
+	count := strconv.Itoa(messages)
 	// Without -f it takes the fabric efa-direct, whose messages are single packets, and silently skips a larger size.
 	line := []string{"fi_pingpong", "-p", "efa", "-f", "efa", "-e", "rdm", "-d", ibdev + "-rdm", "-S", size, "-I", count}
 	return exchange{

@@ -47,7 +47,8 @@ func (e exchange) runClient(ctx context.Context, serverEnded <-chan struct{}) ([
 }
 
 func (e exchange) command(ctx context.Context, line []string) (*exec.Cmd, *bytes.Buffer) {
-	cmd, said := exec.CommandContext(ctx, line[0], line[1:]...), new(bytes.Buffer)
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
+	said := new(bytes.Buffer)
 	cmd.Stdout, cmd.Stderr = said, said
 	cmd.Env = append(os.Environ(), e.env...)
 	cmd.WaitDelay = time.Second

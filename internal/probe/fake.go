@@ -12,7 +12,8 @@ import (
 
 // fakeNodes maps the ibdev of each fake adapter that is granted to its node, or to v1alpha1.FakeNoNode.
 func (c checker) fakeNodes() map[string]string {
-	ibdevs, nodes := variables(c.Environ, v1alpha1.DeviceEnvPrefix), map[string]string{}
+	ibdevs := variables(c.Environ, v1alpha1.DeviceEnvPrefix)
+	nodes := map[string]string{}
 	for identifier, node := range variables(c.Environ, v1alpha1.FakeEnvPrefix) {
 		if node != v1alpha1.FakeNoNode {
 			node = filepath.Join(c.DevDir, filepath.Base(node))

@@ -26,10 +26,12 @@ func loopbackExchange(ibdev string, p path, controlPort string) exchange {
 	if p.port.LinkType == v1alpha1.LinkEFA {
 		return efaLoopback(ibdev, controlPort)
 	}
-	size, count := strconv.Itoa(messageBytes), strconv.Itoa(messages)
+	size := strconv.Itoa(messageBytes)
+	count := strconv.Itoa(messages)
 	peer, ipv6 := loopback, false
 	if p.port.LinkType == v1alpha1.LinkIWARP {
-		peer, ipv6 = p.gid.Address.String(), p.gid.Address.Is6()
+		peer = p.gid.Address.String()
+		ipv6 = p.gid.Address.Is6()
 	}
 	line := append([]string{"ib_write_bw", "--size=" + size, "--iters=" + count}, p.perftestFlags(ibdev, controlPort, ipv6)...)
 	return exchange{

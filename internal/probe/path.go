@@ -51,7 +51,8 @@ func choosePath(device ibsysfs.Device, active []ibsysfs.Port, local addresses, r
 			case v1alpha1.LinkIWARP:
 				// Its GID is a MAC address, and it connects through rdma_cm only.
 				own := slices.IndexFunc(local[gid.Netdev], netip.Addr.IsGlobalUnicast)
-				if p.foreign = own < 0; !p.foreign {
+				p.foreign = own < 0
+				if !p.foreign {
 					p.gid.Address = local[gid.Netdev][own]
 				}
 			default:
@@ -69,12 +70,14 @@ func choosePath(device ibsysfs.Device, active []ibsysfs.Port, local addresses, r
 
 // setTraffic takes the class's settings, and finds the partition: the class's, or else the first that reaches its own members.
 func (p *path) setTraffic(device ibsysfs.Device, traffic v1alpha1.Traffic) *finding {
-	if p.traffic = traffic; p.port.LinkType != v1alpha1.LinkInfiniBand {
+	p.traffic = traffic
+	if p.port.LinkType != v1alpha1.LinkInfiniBand {
 		return nil
 	}
 	partition, _ := traffic.PartitionKey.Partition() // The driver has checked it.
 	index, isMember := device.PartitionIndex(p.port.Number, partition)
-	if p.partitionIndex, p.limited = index, !isMember; !isMember && partition != 0 {
+	p.partitionIndex, p.limited = index, !isMember
+	if !isMember && partition != 0 {
 		return noPartition(p.port, "partition "+string(traffic.PartitionKey))
 	}
 	return nil
@@ -88,7 +91,8 @@ func noPartition(port ibsysfs.Port, which string) *finding {
 func (p path) rank() int {
 	rank := 0
 	for _, better := range []bool{!p.linkLocal(), !p.foreign, p.gid.RoCEv2, p.gid.Address.Is4()} {
-		if rank <<= 1; better {
+		rank <<= 1
+		if better {
 			rank++
 		}
 	}

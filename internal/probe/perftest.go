@@ -38,7 +38,8 @@ func (p path) perftestFlags(ibdev, controlPort string, ipv6 bool) []string {
 // clock, as happens when it loses the CPU at the wrong moment.
 func despiteClock[T any](run func() (T, error)) (result T, err error) {
 	for range 5 {
-		if result, err = run(); err == nil || !strings.Contains(err.Error(), "Correlation coefficient") {
+		result, err = run()
+		if err == nil || !strings.Contains(err.Error(), "Correlation coefficient") {
 			break
 		}
 	}

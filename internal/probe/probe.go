@@ -117,7 +117,8 @@ func (c checker) check(ctx context.Context, report *v1alpha1.AdapterReport) *fin
 		return f
 	}
 	var err error
-	switch report.BytesMoved, err = despiteClock(func() (int64, error) { return transfer(ctx, report.IBDev, path) }); {
+	report.BytesMoved, err = despiteClock(func() (int64, error) { return transfer(ctx, report.IBDev, path) })
+	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:

@@ -55,11 +55,20 @@ func granted(t *testing.T, adapters ...sysfstree.Adapter) Options {
 }
 
 func TestVerdicts(t *testing.T) {
-	healthy, waiting, unaddressed := sysfstree.InfiniBand(0), sysfstree.InfiniBand(1), sysfstree.InfiniBand(2)
+	healthy := sysfstree.InfiniBand(0)
+	waiting := sysfstree.InfiniBand(1)
+	unaddressed := sysfstree.InfiniBand(2)
 	waiting.Ports = []sysfstree.Port{{State: "2: INIT"}}
 	unaddressed.Files = map[string]string{"ports/1/gids/0": "fe80:0000:0000:0000:0000:0000:0000:0000"}
-	ionic, ionicDown, alsoWaiting, tenant, limited := sysfstree.RoCE(4), sysfstree.RoCE(4), sysfstree.InfiniBand(3), healthy, healthy
-	ionic.IBDev, ionicDown.IBDev, ionicDown.Ports[0].State, alsoWaiting.Ports = "ionic_0", "ionic_0", sysfstree.Down, waiting.Ports
+	ionic := sysfstree.RoCE(4)
+	ionicDown := sysfstree.RoCE(4)
+	alsoWaiting := sysfstree.InfiniBand(3)
+	tenant := healthy
+	limited := healthy
+	ionic.IBDev = "ionic_0"
+	ionicDown.IBDev = "ionic_0"
+	ionicDown.Ports[0].State = sysfstree.Down
+	alsoWaiting.Ports = waiting.Ports
 	tenant.Files = map[string]string{"ports/1/pkeys/0": "0x7fff", "ports/1/pkeys/1": "0x8001", "ports/1/pkeys/2": "0x0000", "ports/1/pkeys/3": "0x8002"}
 	limited.Files = map[string]string{"ports/1/pkeys/0": "0x7fff"}
 	with := func(options Options, edit func(*Options)) Options {
@@ -82,7 +91,10 @@ func TestVerdicts(t *testing.T) {
 	}{
 		{granted(t, healthy), finishes, v1alpha1.ReasonUsable, "1 of 1"},
 		{granted(t, sysfstree.EFA(0)), `[ "$FI_EFA_ENABLE_SHM_TRANSFER" = 0 ] && echo '4.5m    5       =5       45m'`, v1alpha1.ReasonUsable, "1 of 1"},
-		{with(granted(t, healthy), func(o *Options) { o.DevDir, o.Environ = "/absent", []string{"FABRIC_DEVICE_X_PORT=80"} }), finishes, v1alpha1.ReasonNoDeviceGranted, "resources.claims"},
+		{with(granted(t, healthy), func(o *Options) {
+			o.DevDir = "/absent"
+			o.Environ = []string{"FABRIC_DEVICE_X_PORT=80"}
+		}), finishes, v1alpha1.ReasonNoDeviceGranted, "resources.claims"},
 		{with(granted(t, healthy), func(o *Options) { o.DevDir = "/absent" }), finishes, v1alpha1.ReasonDeviceMissing, "if a volume covers"},
 		{with(granted(t, healthy), func(o *Options) { o.SysfsRoot = "/absent" }), finishes, v1alpha1.ReasonDeviceMissing, "namespace mode"},
 		{granted(t, healthy, waiting), finishes, v1alpha1.ReasonPortDown, "mlx5_1: port 1 is INIT"},

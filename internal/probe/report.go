@@ -38,7 +38,8 @@ func Print(report v1alpha1.ProbeReport, out io.Writer, terminationLog string) er
 
 // shorten drops adapters from the end until the report fits, the usable ones first.
 func shorten(report v1alpha1.ProbeReport) []byte {
-	report.Adapters, report.Message = slices.Clone(report.Adapters), fmt.Sprintf("%.600s", report.Message)
+	report.Adapters = slices.Clone(report.Adapters)
+	report.Message = fmt.Sprintf("%.600s", report.Message)
 	for {
 		data, _ := json.Marshal(report) // Plain fields always encode.
 		if len(data) <= maxTerminationMessage || len(report.Adapters) == 0 {

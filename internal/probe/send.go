@@ -41,7 +41,8 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 			rail.Uneven = fmt.Sprintf("the ports run at %g and %g Gb/s", float64(from)/1000, float64(to)/1000)
 		} else if len(ours) != len(theirs) && pair[0].IBDev != pair[1].IBDev {
 			rail.Uneven = fmt.Sprintf("the nodes have %d and %d adapters", len(ours), len(theirs))
-			if rail.Lacking = v1alpha1.PlaceSender; len(theirs) < len(ours) {
+			rail.Lacking = v1alpha1.PlaceSender
+			if len(theirs) < len(ours) {
 				rail.Lacking = v1alpha1.PlaceReceiver
 			}
 		}
@@ -63,7 +64,8 @@ func match(ours, theirs []end) (pairs [][2]end) {
 			pairs = append(pairs, [2]end{e, theirs[i]})
 		}
 	}
-	from, to := spare(ours, theirs), spare(theirs, ours)
+	from := spare(ours, theirs)
+	to := spare(theirs, ours)
 	for i := range max(len(from), len(to)) {
 		pair := [2]end{ours[i%len(ours)], theirs[i%len(theirs)]}
 		if i < len(from) {
@@ -116,13 +118,16 @@ func (s sender) measure(ctx context.Context, from, to end, seconds int) v1alpha1
 	switch {
 	// One end's lack of proof must not hide the other's fault.
 	case to.Reason != v1alpha1.ReasonUsable && (from.Reason == v1alpha1.ReasonUsable || from.Reason.Inconclusive()):
-		f, rail.Fault = found(to.Reason, "at the receiver: %s", to.Message), v1alpha1.PlaceReceiver
+		f = found(to.Reason, "at the receiver: %s", to.Message)
+		rail.Fault = v1alpha1.PlaceReceiver
 	case from.Reason != v1alpha1.ReasonUsable:
-		f, rail.Fault = found(from.Reason, "at the sender: %s", from.Message), v1alpha1.PlaceSender
+		f = found(from.Reason, "at the sender: %s", from.Message)
+		rail.Fault = v1alpha1.PlaceSender
 	case from.LinkType != to.LinkType:
 		f = found(v1alpha1.ReasonTransferFailed, "%s cannot reach %s; check like nodes, or name a class of one link type", from.LinkType, to.LinkType)
 	default:
-		if rail.Gbps, f = s.try(ctx, from, to, seconds); f == nil {
+		rail.Gbps, f = s.try(ctx, from, to, seconds)
+		if f == nil {
 			rail.LatencyMicroseconds, f = s.try(ctx, from, to, 0)
 		}
 	}

@@ -128,7 +128,8 @@ func TestWhatAPathCanCarry(t *testing.T) {
 		a.Files = files
 		return newChecker(t.Context(), granted(t, a)).ends()[0].PathMbps
 	}
-	behindASwitch, bond := sysfstree.InfiniBand(0), sysfstree.RoCE(0)
+	behindASwitch := sysfstree.InfiniBand(0)
+	bond := sysfstree.RoCE(0)
 	behindASwitch.PCI, bond.IBDev = "pci0000:10/0000:10:01.0/0000:11:00.0", "mlx5_bond_0"
 	const card, slot = "../../", "../../../"
 	assert.EqualValues(t, 400_000, pathMbps(behindASwitch, nil), "the machine does not say")

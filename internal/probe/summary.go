@@ -73,7 +73,8 @@ func (c checker) summarize(adapters []v1alpha1.AdapterReport) v1alpha1.ProbeRepo
 		report.Reason = v1alpha1.ReasonNoDeviceGranted
 		report.Message = fmt.Sprintf("this container has %d adapters, and --min-adapters is %d; claim a larger group", len(adapters), c.MinAdapters)
 	case short:
-		report.Reason, report.Message = cause.Reason, nameOf(cause)+": "+cause.Message
+		report.Reason = cause.Reason
+		report.Message = nameOf(cause) + ": " + cause.Message
 	default:
 		usable := slices.DeleteFunc(slices.Clone(adapters), func(a v1alpha1.AdapterReport) bool { return !isUsable(a.Reason) })
 		report.Usable, report.Reason = true, v1alpha1.ReasonUsable

@@ -30,8 +30,9 @@ func (t trial) exchange(ibdev string, p path, controlPort int, peer netip.Addr) 
 	line, row := []string{"ib_" + verb + "_lat", "--iters=1000"}, latencyRow
 	if t.Seconds > 0 {
 		// 4 MiB in flight fill a link of 800 Gb/s for 40 microseconds.
-		line, row = []string{"ib_" + verb + "_bw", fmt.Sprint("--size=", size), fmt.Sprint("--tx-depth=", 4<<20/size),
-			fmt.Sprint("--duration=", t.Seconds), "--report_gbits"}, bandwidthRow
+		line = []string{"ib_" + verb + "_bw", fmt.Sprint("--size=", size), fmt.Sprint("--tx-depth=", 4<<20/size),
+			fmt.Sprint("--duration=", t.Seconds), "--report_gbits"}
+		row = bandwidthRow
 	}
 	line = append(line, p.perftestFlags(ibdev, strconv.Itoa(controlPort), t.IPv6)...)
 	if p.port.LinkType != v1alpha1.LinkEFA {

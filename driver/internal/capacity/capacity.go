@@ -74,7 +74,8 @@ func Converge(ctx context.Context, nodes corev1client.NodeInterface, node *corev
 		return foreign
 	}
 	var p patch
-	p.Metadata.ResourceVersion, p.Metadata.Annotations = node.ResourceVersion, map[string]*string{Annotation: owned}
+	p.Metadata.ResourceVersion = node.ResourceVersion
+	p.Metadata.Annotations = map[string]*string{Annotation: owned}
 	p.Status.Capacity, p.Status.Allocatable = changes, changes
 	data, err := json.Marshal(p)
 	if err == nil {

@@ -73,11 +73,14 @@ func (m *model) notice() {
 
 func (m *model) newClaim() *modelClaim {
 	m.counts["claims"]++
-	c, device := &modelClaim{ResourceClaim: new(resourceapi.ResourceClaim), adapters: []int{2, 3}}, "node-infiniband"
+	c := &modelClaim{ResourceClaim: new(resourceapi.ResourceClaim), adapters: []int{2, 3}}
+	device := "node-infiniband"
 	if n := m.random.IntN(adapterCount + 1); n < adapterCount {
-		c.adapters, device = []int{n}, fmt.Sprintf("pci-0000-%02x-00-0", 0x10+n)
+		c.adapters = []int{n}
+		device = fmt.Sprintf("pci-0000-%02x-00-0", 0x10+n)
 	}
-	c.UID, c.Name = types.UID(fmt.Sprint("uid-", m.counts["claims"])), "always-the-same"
+	c.UID = types.UID(fmt.Sprint("uid-", m.counts["claims"]))
+	c.Name = "always-the-same"
 	c.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
 		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: v1alpha1.DriverName, Pool: "node", Device: device}},
 	}}

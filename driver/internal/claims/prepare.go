@@ -72,7 +72,8 @@ func (p *Preparer) prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 	}
 	isNew := record == nil
 	if isNew {
-		if record, err = p.newRecord(claim, snapshot); err != nil || len(record.Requests) == 0 {
+		record, err = p.newRecord(claim, snapshot)
+		if err != nil || len(record.Requests) == 0 {
 			return Prepared{}, err
 		}
 	}
@@ -168,7 +169,8 @@ func (p *Preparer) admit(ctx context.Context, record store.Record) error {
 	var others []store.Record
 	for _, folder := range folders {
 		readable, unreadable := p.Store.List(folder)
-		if others = append(others, readable...); unreadable != nil {
+		others = append(others, readable...)
+		if unreadable != nil {
 			if err := p.unreadableRival(folder, record.Holds()); err != nil {
 				return err
 			}

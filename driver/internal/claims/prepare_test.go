@@ -53,7 +53,8 @@ func TestPrepareScansOnlyAfterAChange(t *testing.T) {
 	}
 	granted := func(device string) []string {
 		claim := new(resourceapi.ResourceClaim)
-		claim.UID, claim.Status.Allocation = uuid.NewUUID(), &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
+		claim.UID = uuid.NewUUID()
+		claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
 			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: v1alpha1.DriverName, Pool: "node", Device: device}},
 		}}
 		g, err := n.Prepare(t.Context(), claim)
@@ -82,9 +83,12 @@ func TestPrepareScansOnlyAfterAChange(t *testing.T) {
 
 // A shared record is not synced, so a power cut can leave it empty, or lose it. The CDI folder is in memory.
 func TestASharedClaimOutlivesAPowerCut(t *testing.T) {
-	dir, tree, cfg := t.TempDir(), sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)), config.Default()
+	dir := t.TempDir()
+	tree := sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1))
+	cfg := config.Default()
 	claim := new(resourceapi.ResourceClaim)
-	claim.UID, claim.Status.Allocation = "uid", &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
+	claim.UID = "uid"
+	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
 		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: v1alpha1.DriverName, Pool: "node", Device: "node-infiniband"}},
 	}}
 	record := filepath.Join(dir, "plugin/claims/shared/uid.json")

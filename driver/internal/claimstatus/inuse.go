@@ -54,7 +54,8 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 
 // works tells a workload from an init container such as the probe. It asks once for each container.
 func (r *Reporter) works(ctx context.Context, namespace, podName, id string, k *known) (works, told bool) {
-	if works, told = k.works[id]; told {
+	works, told = k.works[id]
+	if told {
 		return works, true
 	}
 	pod, err := r.Client.CoreV1().Pods(namespace).Get(ctx, podName, metav1.GetOptions{})

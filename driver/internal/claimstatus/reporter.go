@@ -66,9 +66,12 @@ type Holder struct {
 
 // Report brings each claim's status up to date, and goes on past one that fails.
 func (r *Reporter) Report(ctx context.Context, facts Facts) (holders []Holder, err error) {
-	earlier, podsChanged := r.claims, !maps.Equal(r.cgroups, facts.Cgroups)
-	r.claims, r.cgroups = make(map[types.UID]*known, len(facts.Records)), facts.Cgroups
-	facts.states, holders = map[string]deviceState{}, slices.Grow(holders, len(facts.Records))
+	earlier := r.claims
+	podsChanged := !maps.Equal(r.cgroups, facts.Cgroups)
+	r.claims = make(map[types.UID]*known, len(facts.Records))
+	r.cgroups = facts.Cgroups
+	facts.states = map[string]deviceState{}
+	holders = slices.Grow(holders, len(facts.Records))
 	for _, record := range facts.Records {
 		k := earlier[record.UID]
 		if k == nil || k.allocation != record.Allocation {
@@ -107,7 +110,8 @@ func (r *Reporter) report(ctx context.Context, record store.Record, k *known, fa
 			claim, err = r.get(ctx, record, k)
 		}
 		if claim != nil {
-			err, claim = r.write(ctx, claim, devices, facts.Node), nil
+			err = r.write(ctx, claim, devices, facts.Node)
+			claim = nil
 		}
 		return err
 	})

@@ -33,7 +33,8 @@ func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, 
 	for _, d := range ours {
 		i := indexOf(merged, d)
 		if i < 0 {
-			i, merged = len(merged), append(merged, resourceapi.AllocatedDeviceStatus{})
+			i = len(merged)
+			merged = append(merged, resourceapi.AllocatedDeviceStatus{})
 		}
 		conditions := merged[i].Conditions
 		for _, c := range d.Conditions {
@@ -90,7 +91,8 @@ func eventOf(health *metav1.Condition) string {
 }
 
 func (r *Reporter) tellPods(ctx context.Context, claim *resourceapi.ResourceClaim, c metav1.Condition, node string) {
-	kind, reason := corev1.EventTypeWarning, eventOf(&c)
+	kind := corev1.EventTypeWarning
+	reason := eventOf(&c)
 	if reason == recovered {
 		kind = corev1.EventTypeNormal
 	}

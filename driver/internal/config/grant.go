@@ -108,7 +108,8 @@ func ParseGrant(data []byte) (Grant, error) {
 	if grant.CgroupRules, err = parseCgroupRules(document.CgroupRules); err != nil {
 		return Grant{}, err
 	}
-	if grant.Network = document.Network; grant.Network != nil {
+	grant.Network = document.Network
+	if grant.Network != nil {
 		if err := checkNetwork(grant.Network); err != nil {
 			return Grant{}, fmt.Errorf("network.%w", err)
 		}
@@ -127,7 +128,8 @@ func parseManagement(given []v1alpha1.ManagementNode) ([]v1alpha1.ManagementNode
 // setOf returns the values in lower case, sorted and once each. Nil and empty stay distinct.
 func setOf[T ~string](field string, values []T, known ...T) ([]T, error) {
 	for i, value := range values {
-		if values[i] = T(strings.ToLower(strings.TrimSpace(string(value)))); !slices.Contains(known, values[i]) {
+		values[i] = T(strings.ToLower(strings.TrimSpace(string(value))))
+		if !slices.Contains(known, values[i]) {
 			return nil, fmt.Errorf("%s[%d]: %.60q is not one of %v", field, i, value, known)
 		}
 	}

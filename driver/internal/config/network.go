@@ -12,7 +12,8 @@ import (
 
 func checkNetwork(n *v1alpha1.Network) error {
 	hasIPAM := n.IPAM != nil || len(n.Rails) > 0
-	switch n.Mode = v1alpha1.NetworkMode(strings.ToLower(string(n.Mode))); n.Mode {
+	n.Mode = v1alpha1.NetworkMode(strings.ToLower(string(n.Mode)))
+	switch n.Mode {
 	case v1alpha1.NetworkMove:
 	case v1alpha1.NetworkNone:
 		if hasIPAM {

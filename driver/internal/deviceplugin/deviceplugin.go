@@ -48,7 +48,9 @@ func (s *service) ListAndWatch(_ *pluginapi.Empty, stream pluginapi.DevicePlugin
 		case sent != nil && !anyHealthy(*sent) && anyHealthy(units):
 			stop()
 		case sent == nil || !reflect.DeepEqual(*sent, units):
-			if sent, err = &units, stream.Send(listOf(units)); err != nil {
+			sent = &units
+			err = stream.Send(listOf(units))
+			if err != nil {
 				stop()
 			}
 			s.watched.Notify()
@@ -80,7 +82,8 @@ func listOf(units []offer.Unit) *pluginapi.ListAndWatchResponse {
 func (s *service) GetPreferredAllocation(
 	_ context.Context, request *pluginapi.PreferredAllocationRequest,
 ) (*pluginapi.PreferredAllocationResponse, error) {
-	resource, response := s.Watcher.Current().Offer.Resource(s.name), new(pluginapi.PreferredAllocationResponse)
+	resource := s.Watcher.Current().Offer.Resource(s.name)
+	response := new(pluginapi.PreferredAllocationResponse)
 	for _, c := range request.GetContainerRequests() {
 		ids := resource.Prefer(c.GetAvailableDeviceIDs(), c.GetMustIncludeDeviceIDs(), int(c.GetAllocationSize()))
 		response.ContainerResponses = append(response.ContainerResponses, &pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: ids})

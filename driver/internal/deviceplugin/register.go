@@ -148,7 +148,8 @@ func (p *Plugins) serve(ctx context.Context, name string, dropped loop.Notifier,
 		return fmt.Errorf("%w; check the chart's paths.devicePlugins", err)
 	}
 	defer listener.Close()
-	s, server := &service{Options: p.options, name: name, watched: loop.NewNotifier(), lost: loop.NewNotifier()}, grpc.NewServer()
+	s := &service{Options: p.options, name: name, watched: loop.NewNotifier(), lost: loop.NewNotifier()}
+	server := grpc.NewServer()
 	pluginapi.RegisterDevicePluginServer(server, s)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()

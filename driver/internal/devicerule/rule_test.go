@@ -43,7 +43,8 @@ func FuzzParse(f *testing.F) {
 const procDevices = "Character devices:\n 10 misc\n238 binder\n240 infiniband_verbs\n\nBlock devices:\n  8 sd\n 65 sd\n231 other\n"
 
 func TestResolve(t *testing.T) {
-	table, connectionManager := ParseTable(procDevices), rules(t, "c 10:121 rw")
+	table := ParseTable(procDevices)
+	connectionManager := rules(t, "c 10:121 rw")
 	resolved, err := table.Resolve(rules(t, "c binder:* rw", "b sd:0 r", "c misc:200 rw", "b 231:0 r"), connectionManager)
 	require.NoError(t, err)
 	assert.Equal(t, rules(t, "c 238:* rw", "b 8:0 r", "b 65:0 r", "c 10:200 rw", "b 231:0 r"), resolved)
@@ -71,9 +72,11 @@ func TestMergeProperties(t *testing.T) {
 		accessByKey, conflicting := map[Rule]string{}, false
 		for range random.IntN(6) {
 			text := pick("b", "c") + " " + pick("1:*", "1:1", "2:1", "10:1", "*:*") + " " + pick("rw", "rw", "r")
-			rule, owner := rules(t, text)[0], pick("one", "two")
+			rule := rules(t, text)[0]
+			owner := pick("one", "two")
 			require.Equal(t, text, rule.String())
-			byOwner[owner], reversed["x"] = append(byOwner[owner], rule), slices.Insert(reversed["x"], 0, rule)
+			byOwner[owner] = append(byOwner[owner], rule)
+			reversed["x"] = slices.Insert(reversed["x"], 0, rule)
 			key := Rule{Major: rule.Major, Minor: rule.Minor}
 			conflicting = conflicting || accessByKey[key] != "" && accessByKey[key] != rule.Access
 			accessByKey[key] = rule.Access

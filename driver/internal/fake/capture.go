@@ -79,7 +79,8 @@ func describe(found inventory.Skipped, anonymous func(string) string) (Model, De
 	if a.Software {
 		return model, device
 	}
-	device.Place, model.VirtualFunction = Place{a.PCIAddress, a.PCIeRoot, a.NUMANode}, a.VirtualFunction
+	device.Place = Place{a.PCIAddress, a.PCIeRoot, a.NUMANode}
+	model.VirtualFunction = a.VirtualFunction
 	if a.VendorID != "" && a.DeviceID != "" {
 		model.PCIID = a.VendorID + ":" + a.DeviceID
 	}
@@ -96,7 +97,8 @@ func (p *Profile) add(model Model, device Device) {
 		return reflect.DeepEqual(m, model)
 	})
 	if i < 0 {
-		i, p.Adapters = len(p.Adapters), append(p.Adapters, model)
+		i = len(p.Adapters)
+		p.Adapters = append(p.Adapters, model)
 	}
 	p.Adapters[i].Devices = append(p.Adapters[i].Devices, device)
 }

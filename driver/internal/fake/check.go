@@ -111,7 +111,8 @@ func (m *Model) normalize(taken occupancy) error {
 	err := cmp.Or(optional("pciID", m.PCIID, idFormat, "15b3:1021"), optional("driver", m.Driver, nameFormat, "mlx5_core"),
 		optional("firmware", m.Firmware, labelFormat, "28.41.1000"))
 	for i := 0; err == nil && i < len(m.Devices); i++ {
-		if err = m.Devices[i].normalize(*m); err == nil {
+		err = m.Devices[i].normalize(*m)
+		if err == nil {
 			err = taken.add(m.Devices[i])
 		}
 		if err != nil {
@@ -123,7 +124,8 @@ func (m *Model) normalize(taken occupancy) error {
 
 func (p *Port) normalize() error {
 	known := []v1alpha1.LinkType{v1alpha1.LinkInfiniBand, v1alpha1.LinkRoCE, v1alpha1.LinkIWARP, v1alpha1.LinkEFA}
-	if p.LinkType = v1alpha1.LinkType(strings.ToLower(string(p.LinkType))); !slices.Contains(known, p.LinkType) {
+	p.LinkType = v1alpha1.LinkType(strings.ToLower(string(p.LinkType)))
+	if !slices.Contains(known, p.LinkType) {
 		return fmt.Errorf("linkType: %.60q is not one of %v", p.LinkType, known)
 	}
 	if p.RateGbps < 0 || p.RateGbps > maxRate {
@@ -148,7 +150,8 @@ func (d *Device) normalize(m Model) error {
 }
 
 func (p *Place) normalize() error {
-	p.PCI, p.PCIeRoot = strings.ToLower(p.PCI), strings.ToLower(p.PCIeRoot)
+	p.PCI = strings.ToLower(p.PCI)
+	p.PCIeRoot = strings.ToLower(p.PCIeRoot)
 	// nvidia-smi pads the domain to eight digits.
 	for strings.Index(p.PCI, ":") > 4 && p.PCI[0] == '0' {
 		p.PCI = p.PCI[1:]

@@ -115,7 +115,8 @@ func TestACaptureIdentifiesNothing(t *testing.T) {
 func TestProfilesAsPeopleSaveThem(t *testing.T) {
 	clean, err := builtin.ReadFile("profiles/gb300.yaml")
 	require.NoError(t, err)
-	text, utf16 := string(clean), []byte{0xff, 0xfe}
+	text := string(clean)
+	utf16 := []byte{0xff, 0xfe}
 	for _, b := range clean {
 		utf16 = append(utf16, b, 0)
 	}

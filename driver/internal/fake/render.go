@@ -37,7 +37,8 @@ func Render(dir string, p Profile, faults Faults) error {
 			if !slices.Contains(faults.Removed, d.IBDev) {
 				t.addAdapter(m, d, index, firstPort, faults)
 			}
-			index, firstPort = index+1, firstPort+len(m.ports())
+			index++
+			firstPort += len(m.ports())
 		}
 	}
 	for _, gpu := range p.GPUs {

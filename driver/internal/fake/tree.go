@@ -34,7 +34,8 @@ func NewTree(p Profile, faults Faults) (*Tree, error) {
 	}
 	encoded, _ := json.Marshal(p.Adapters) // Checked values always encode.
 	t := &Tree{Root: lock.Name(), Machine: fmt.Sprintf("fake-%.8x", sha256.Sum256(encoded)), lock: lock}
-	if err = Render(t.Root, p, faults); err == nil {
+	err = Render(t.Root, p, faults)
+	if err == nil {
 		t.Inventory, err = inventory.NewScanner(t.Root).Scan()
 	}
 	if err != nil {
@@ -71,7 +72,8 @@ func tryLock(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
 		_, err = os.Stat(dir)
 	}
 	if err != nil {

@@ -75,7 +75,9 @@ type shape struct {
 func (n *Node) Start(ctx context.Context) error {
 	nodes := coreinformers.NewFilteredNodeInformer(n.Client, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = "metadata.name=" + n.Name })
 	classes := resourceinformers.NewDeviceClassInformer(n.Client, 0, nil)
-	n.nodes, n.classes, n.changed = nodes.GetStore(), classes.GetStore(), loop.NewNotifier()
+	n.nodes = nodes.GetStore()
+	n.classes = classes.GetStore()
+	n.changed = loop.NewNotifier()
 	notify := func(any) { n.changed.Notify() }
 	for _, informer := range []cache.SharedIndexInformer{nodes, classes} {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }})
@@ -100,7 +102,8 @@ func (n *Node) Run(ctx context.Context, show func([]inventory.GPU)) {
 			published = n.shown
 			show(n.inventory().GPUs)
 		}
-		if err = errors.Join(err, n.advertise(ctx)); !apierrors.IsConflict(err) {
+		err = errors.Join(err, n.advertise(ctx))
+		if !apierrors.IsConflict(err) {
 			n.ofFollowing.Update(ctx, err, "Cannot follow the Node; trying again")
 		}
 		if err == nil {
@@ -133,7 +136,8 @@ func (n *Node) wanted(node *corev1.Node) (shape, error) {
 		profile = nil
 	case name != "":
 		named, err := n.Library.Named(name)
-		if profile = &named; err != nil {
+		profile = &named
+		if err != nil {
 			// Neither the real hardware nor another profile is what was asked for.
 			return shape{profile: &fake.Profile{}}, fmt.Errorf("label %s: %w; until then the node has no device", v1alpha1.LabelFakeProfile, err)
 		}
@@ -155,7 +159,8 @@ func (n *Node) reshape(ctx context.Context) error {
 	if reflect.DeepEqual(n.shown, &want) {
 		return nil
 	}
-	if err = n.become(want); err == nil && n.DevDir != "" {
+	err = n.become(want)
+	if err == nil && n.DevDir != "" {
 		err = fake.SyncNodes(n.DevDir, n.inventory())
 	}
 	if err != nil {

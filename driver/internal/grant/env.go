@@ -39,7 +39,8 @@ func (g Grant) exportedTo(library v1alpha1.Library, inv inventory.Inventory) (ad
 			return nil, traffic, fmt.Errorf("the class of request %s has another trafficClass, serviceLevel or partitionKey than an earlier one, "+
 				"and the library takes one for all adapters; export it from one of the requests only", r.Name)
 		}
-		names, traffic = append(names, r.Adapters()...), overlayTraffic(traffic, r.Traffic)
+		names = append(names, r.Adapters()...)
+		traffic = overlayTraffic(traffic, r.Traffic)
 	}
 	return slices.DeleteFunc(slices.Clone(inv.Adapters), func(a inventory.Adapter) bool { return a.Gone || !slices.Contains(names, a.Name) }), traffic, nil
 }
@@ -53,7 +54,8 @@ func deviceEnv(library v1alpha1.Library, adapters []inventory.Adapter) []string 
 		for _, p := range a.UsedPorts() {
 			own = append(own, a.IBDev+":"+strconv.Itoa(p.Number))
 		}
-		names, ports = append(names, a.IBDev), append(ports, own...)
+		names = append(names, a.IBDev)
+		ports = append(ports, own...)
 		// NCCL and NVSHMEM reach EFA through libfabric.
 		if a.LinkType() == v1alpha1.LinkEFA {
 			efaNames = append(efaNames, a.IBDev)

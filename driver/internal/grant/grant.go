@@ -103,7 +103,8 @@ func (g *Grant) add(result resourceapi.DeviceRequestAllocationResult, configs []
 		if err != nil {
 			return err
 		}
-		i, g.Requests = len(g.Requests), append(g.Requests, request)
+		i = len(g.Requests)
+		g.Requests = append(g.Requests, request)
 	}
 	target, err := o.Resolve(result.Device)
 	if err != nil {
@@ -111,7 +112,8 @@ func (g *Grant) add(result resourceapi.DeviceRequestAllocationResult, configs []
 	}
 	device := Device{Pool: result.Pool, Name: result.Device, ShareID: result.ShareID, Exclusive: target.Exclusive}
 	for _, a := range target.Adapters {
-		device.Adapters, device.Fake = append(device.Adapters, a.Name), a.Fake
+		device.Adapters = append(device.Adapters, a.Name)
+		device.Fake = a.Fake
 	}
 	if least := o.MinActive(result.Device, len(target.Adapters)); least < len(target.Adapters) {
 		device.MinActive = least
@@ -171,7 +173,8 @@ func (g Grant) Exclusive() bool {
 
 // Clash returns an adapter that both grants hold, and one of them exclusively.
 func (g Grant) Clash(other Grant) (string, bool) {
-	ours, theirs := g.Holds(), other.Holds()
+	ours := g.Holds()
+	theirs := other.Holds()
 	for _, adapter := range slices.Sorted(maps.Keys(ours)) {
 		if exclusive, held := theirs[adapter]; held && (exclusive || ours[adapter]) {
 			return adapter, true

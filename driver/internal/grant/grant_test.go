@@ -60,7 +60,8 @@ func edits(t *testing.T, allocation resourceapi.DeviceAllocationResult, policy P
 	t.Helper()
 	inv, err := inventory.NewScanner(sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1), sysfstree.RoCE(2), sysfstree.EFA(3)).Root).Scan()
 	require.NoError(t, err)
-	policy.Pool, policy.Ceiling = cmp.Or(policy.Pool, "node"), cmp.Or(policy.Ceiling, memlock.Unlimited)
+	policy.Pool = cmp.Or(policy.Pool, "node")
+	policy.Ceiling = cmp.Or(policy.Ceiling, memlock.Unlimited)
 	g, err := Plan(allocation, offer.Build(inv, config.Driver{}, offer.Holds{}), policy)
 	if err != nil {
 		return nil, err

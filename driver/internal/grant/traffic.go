@@ -63,7 +63,8 @@ func partitionEnv(names trafficVariables, adapters []inventory.Adapter, key v1al
 		indexes = append(indexes, own...)
 	}
 	slices.Sort(indexes)
-	switch indexes = slices.Compact(indexes); {
+	indexes = slices.Compact(indexes)
+	switch {
 	case key == "" && (len(indexes) != 1 || indexes[0] == 0):
 		return nil, nil
 	case len(indexes) == 0:

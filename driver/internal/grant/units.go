@@ -13,10 +13,12 @@ func ForUnits(resource offer.Resource, ids []string, policy Policy) (Grant, erro
 	}
 	device := Device{Pool: policy.Pool, Name: "units"}
 	for _, a := range adapters {
-		device.Adapters, device.Fake = append(device.Adapters, a.Name), a.Fake
+		device.Adapters = append(device.Adapters, a.Name)
+		device.Fake = a.Fake
 	}
 	if minActive < len(adapters) {
-		device.Name, device.MinActive = resource.Group.DeviceName(), minActive
+		device.Name = resource.Group.DeviceName()
+		device.MinActive = minActive
 	}
 	request := Request{Name: "units", Devices: []Device{device}, Management: resource.Management, Limits: policy.Limits}
 	request.Memlock, request.MemlockAtMost, err = boundMemlock(nil, nil, policy)

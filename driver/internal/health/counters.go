@@ -68,7 +68,10 @@ func tooMany(counter string) string { return counter + " rises too fast" }
 
 func (c *counters) observe(inv inventory.Inventory, look Look) {
 	earlier, counts, now := c.ports, look.Counters, look.Now
-	c.ports, c.errors, c.flaps, c.saturated = map[portID]*portTrack{}, map[string]string{}, map[string]string{}, map[string][]string{}
+	c.ports = map[portID]*portTrack{}
+	c.errors = map[string]string{}
+	c.flaps = map[string]string{}
+	c.saturated = map[string][]string{}
 	for _, a := range inv.Adapters {
 		for _, port := range a.Ports {
 			id := portID{a.Name, port.Number}
@@ -116,7 +119,8 @@ func countsOf(id portID, all map[inventory.Counter]uint64) map[string]uint64 {
 
 func (t *portTrack) see(active bool, now time.Time) {
 	if t.active && !active {
-		t.downs, t.sighted = append(t.downs, now), t.sighted+1
+		t.downs = append(t.downs, now)
+		t.sighted++
 	}
 	t.active, t.steady = active, t.steady && active
 }

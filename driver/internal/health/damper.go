@@ -48,7 +48,8 @@ type track struct {
 // Apply returns the inventory to publish, and when to call again even if nothing changes; zero for never.
 func (d *Damper) Apply(inv inventory.Inventory, now time.Time) (damped inventory.Inventory, again time.Time) {
 	earlier := d.adapters
-	d.adapters, inv.Adapters = map[string]*track{}, slices.Clone(inv.Adapters)
+	d.adapters = map[string]*track{}
+	inv.Adapters = slices.Clone(inv.Adapters)
 	for i, a := range inv.Adapters {
 		t := earlier[a.Name]
 		if t == nil {

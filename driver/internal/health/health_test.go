@@ -22,7 +22,8 @@ func adapter(name, state string) inventory.Adapter {
 
 func TestAFlappingLinkCausesFewChanges(t *testing.T) {
 	for _, states := range [][]string{{"up", "down"}, {"up", "gone"}, {"up", "down", "gone"}, {"down", "gone"}} {
-		random, now := rand.New(rand.NewPCG(1, 2)), time.Unix(1e9, 0)
+		random := rand.New(rand.NewPCG(1, 2))
+		now := time.Unix(1e9, 0)
 		var damper Damper
 		var shown inventory.Inventory
 		var due time.Time
@@ -30,7 +31,8 @@ func TestAFlappingLinkCausesFewChanges(t *testing.T) {
 		observe := func(state string, after time.Duration) bool {
 			earlier := shown
 			now = now.Add(after)
-			if shown, due = damper.Apply(inventory.Inventory{Adapters: []inventory.Adapter{adapter("a", state)}}, now); !reflect.DeepEqual(earlier, shown) {
+			shown, due = damper.Apply(inventory.Inventory{Adapters: []inventory.Adapter{adapter("a", state)}}, now)
+			if !reflect.DeepEqual(earlier, shown) {
 				changes++
 			}
 			return shown.Adapters[0].Active()

@@ -64,7 +64,8 @@ func (m *Monitor) Apply(inv inventory.Inventory, look Look) (marked inventory.In
 		was := a.Degraded
 		a.Degraded, a.Saturated, a.Withheld = nil, m.counters.saturated[a.Name], false
 		for _, cause := range v1alpha1.DegradedCauses() {
-			d, isShown := inventory.Degradation{Cause: cause, Since: look.Now.Unix()}, false
+			d := inventory.Degradation{Cause: cause, Since: look.Now.Unix()}
+			isShown := false
 			if j := slices.IndexFunc(was, func(d inventory.Degradation) bool { return d.Cause == cause }); j >= 0 {
 				d, isShown = was[j], true
 			}
@@ -84,9 +85,11 @@ func (m *Monitor) Apply(inv inventory.Inventory, look Look) (marked inventory.In
 				if !look.Now.Before(due) {
 					continue
 				}
-				m.absent[key], again = since, Sooner(again, due)
+				m.absent[key] = since
+				again = Sooner(again, due)
 			}
-			a.Degraded, a.Withheld = append(a.Degraded, d), a.Withheld || slices.Contains(look.Config.Withhold, cause)
+			a.Degraded = append(a.Degraded, d)
+			a.Withheld = a.Withheld || slices.Contains(look.Config.Withhold, cause)
 		}
 	}
 	return inv, again

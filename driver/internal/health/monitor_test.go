@@ -70,7 +70,8 @@ func railsAt(gbps ...int) (adapters []sysfstree.Adapter) {
 }
 
 func TestOneLookAtTheRates(t *testing.T) {
-	slowBoard, storage := railsAt(400, 400, 400, 200), append(railsAt(400, 400), sysfstree.RoCE(2))
+	slowBoard := railsAt(400, 400, 400, 200)
+	storage := append(railsAt(400, 400), sysfstree.RoCE(2))
 	slowBoard[3].Files = map[string]string{"board_id": "MT_0000000200"}
 	oneCard := railsAt(200, 100)
 	oneCard[1].PCI = strings.TrimSuffix(oneCard[0].PCI, "0") + "1"
@@ -202,7 +203,8 @@ func TestErrorCounters(t *testing.T) {
 			w := watch(t, config, railsAt(400)...)
 			w.port(0, c.file, c.from)
 			require.Empty(t, w.after(0), name)
-			if w.port(0, c.file, c.to); c.want == "" {
+			w.port(0, c.file, c.to)
+			if c.want == "" {
 				assert.Empty(t, w.after(30*time.Second), name)
 				continue
 			}

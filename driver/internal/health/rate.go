@@ -29,7 +29,9 @@ type lowered struct {
 
 // slowRates describes, by adapter, each rate that is too low. It notes in the inventory those that it accepts.
 func (m *Monitor) slowRates(inv inventory.Inventory, expected map[string]int64, now time.Time) map[string]string {
-	slow, like, earlier := map[string]string{}, likeRates(inv), m.lowered
+	slow := map[string]string{}
+	like := likeRates(inv)
+	earlier := m.lowered
 	m.lowered = map[portID]lowered{}
 	below := func(rate, wanted int64, whose string) string {
 		return fmt.Sprintf("%s Gb/s, and %s %s", offer.FormatGbps(rate), whose, offer.FormatGbps(wanted))

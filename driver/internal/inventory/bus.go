@@ -109,7 +109,8 @@ func (s *Scanner) bare(inv Inventory) (bare []Skipped) {
 		served[skipped.Adapter.PCIAddress], served[skipped.Adapter.Parent] = true, true
 	}
 	for _, f := range s.functionsThat(func(f function) bool { return f.isNetwork() && !served[f.address] && !served[cardOf(f.address)] }) {
-		driver, linkType := ibsysfs.LinkName(filepath.Join(f.dir, "driver")), linkTypes[[2]string{f.vendor, f.device}]
+		driver := ibsysfs.LinkName(filepath.Join(f.dir, "driver"))
+		linkType := linkTypes[[2]string{f.vendor, f.device}]
 		// Many plain Ethernet cards could do RDMA, and are not meant to.
 		isMeant := linkType != "" || f.vendor == mellanox || f.isEFA() || f.isInfiniBand() ||
 			rdmaModule(driver) != "" && len(inv.Adapters)+len(inv.Skipped) == 0

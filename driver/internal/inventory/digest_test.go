@@ -38,7 +38,8 @@ func TestTheStampChangesWithWhatAGrantDependsOn(t *testing.T) {
 	} {
 		_, err := scanner.Scan()
 		require.NoError(t, err)
-		devices, ports := scanner.DevicesDigest(), scanner.PortsDigest()
+		devices := scanner.DevicesDigest()
+		ports := scanner.PortsDigest()
 		step.change()
 		assert.Equal(t, step.devices, devices != scanner.DevicesDigest(), step.name)
 		assert.Equal(t, step.ports, ports != scanner.PortsDigest(), step.name)

@@ -19,7 +19,10 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 			adapters[i].Ports, adapters[i].Rail = mergePorts(adapters[i].Ports, earlier.Ports), earlier.Rail
 			adapters[i].Degraded = earlier.Degraded
 		case isElsewhere:
-			earlier.Moved, earlier.Verbs, earlier.Management, earlier.Ports = true, nodes.Verbs, nodes.Management, slices.Clone(earlier.Ports)
+			earlier.Moved = true
+			earlier.Verbs = nodes.Verbs
+			earlier.Management = nodes.Management
+			earlier.Ports = slices.Clone(earlier.Ports)
 			for i := range earlier.Ports {
 				earlier.Ports[i].Active = earlier.Ports[i].WasActive
 			}
@@ -59,7 +62,11 @@ func (inv Inventory) History() []Adapter {
 		if !a.WasCabled() {
 			continue
 		}
-		a.Gone, a.Verbs, a.Management, a.Subfunction, a.Ports = false, Node{}, nil, "", slices.Clone(a.Ports)
+		a.Gone = false
+		a.Verbs = Node{}
+		a.Management = nil
+		a.Subfunction = ""
+		a.Ports = slices.Clone(a.Ports)
 		a.Pinned, a.Moved, a.Problem = false, false, ""
 		a.SlowHop, a.Withheld, a.Cordon, a.Saturated = "", false, nil, nil
 		for i := range a.Ports {

@@ -15,7 +15,8 @@ import (
 
 func TestNamesSurviveRenamesAndSwaps(t *testing.T) {
 	for _, ibdevs := range [][2]string{{"mlx5_0", "mlx5_1"}, {"mlx5_1", "mlx5_0"}, {"roce_rail0", "ibp26s0"}, {"rdmap0s31", "mlx5_10"}} {
-		a, b := sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)
+		a := sysfstree.InfiniBand(0)
+		b := sysfstree.InfiniBand(1)
 		a.IBDev, a.Verbs, b.IBDev, b.Verbs = ibdevs[0], 9, ibdevs[1], 0
 		found, present := scan(t, sysfstree.New(t, a, b)).Find("pci-0000-10-00-0")
 		require.True(t, present)
@@ -62,8 +63,10 @@ func TestALongPCIDomain(t *testing.T) {
 }
 
 func TestOneMarkedFunctionWithholdsItsWholeNVSwitchCard(t *testing.T) {
-	marked, sibling := sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)
-	marked.Files, sibling.PCI = map[string]string{"device/vpd": "SMDL=SW_MNG"}, "pci0000:10/0000:10:00.3"
+	marked := sysfstree.InfiniBand(0)
+	sibling := sysfstree.InfiniBand(1)
+	marked.Files = map[string]string{"device/vpd": "SMDL=SW_MNG"}
+	sibling.PCI = "pci0000:10/0000:10:00.3"
 	inv := scan(t, sysfstree.New(t, marked, sibling, sysfstree.InfiniBand(2)))
 	assert.Len(t, inv.Skipped, 2)
 	require.Len(t, inv.Adapters, 1)
@@ -73,7 +76,8 @@ func TestOneMarkedFunctionWithholdsItsWholeNVSwitchCard(t *testing.T) {
 func TestAnyVendorIsOffered(t *testing.T) {
 	for driver, want := range map[string]v1alpha1.LinkType{"bnxt_en": "roce", "ice": "roce", "erdma": "iwarp", "not_made_yet": "roce"} {
 		a := sysfstree.RoCE(0)
-		if a.Driver, a.Files = driver, map[string]string{"device/vendor": "0xabcd"}; want == v1alpha1.LinkIWARP {
+		a.Driver, a.Files = driver, map[string]string{"device/vendor": "0xabcd"}
+		if want == v1alpha1.LinkIWARP {
 			a.NodeType = "4: RNIC"
 		}
 		inv := scan(t, sysfstree.New(t, a))
@@ -96,7 +100,9 @@ func TestFilesThatFailToRead(t *testing.T) {
 }
 
 func TestAnAdapterThatJoinsABondHasNotFailed(t *testing.T) {
-	first, second, other := sysfstree.RoCE(0), sysfstree.RoCE(1), sysfstree.RoCE(2)
+	first := sysfstree.RoCE(0)
+	second := sysfstree.RoCE(1)
+	other := sysfstree.RoCE(2)
 	second.PCI = "pci0000:10/0000:10:00.1"
 	history := scan(t, sysfstree.New(t, first, second, other)).History()
 	first.IBDev = "mlx5_bond_0"

@@ -13,7 +13,8 @@ import (
 // readNamespaces finds what matters in exclusive namespace mode. A device that has moved leaves
 // class/infiniband, as one that was unplugged does, but its verbs node stays.
 func (s *Scanner) readNamespaces(inv *Inventory, nodes nodeIndex) {
-	if inv.Unshared = s.namespaceMode() == "N"; !inv.Unshared {
+	inv.Unshared = s.namespaceMode() == "N"
+	if !inv.Unshared {
 		return
 	}
 	inv.elsewhere = map[string]Adapter{}

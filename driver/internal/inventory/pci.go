@@ -23,7 +23,8 @@ func (s *Scanner) readPCI(a *Adapter, device ibsysfs.Device) string {
 	}
 	a.Driver = ibsysfs.LinkName(filepath.Join(function, "driver"))
 	// A subfunction is an auxiliary device below its PCI function.
-	if a.Subfunction = ibsysfs.Text(function, "sfnum"); a.Subfunction != "" {
+	a.Subfunction = ibsysfs.Text(function, "sfnum")
+	if a.Subfunction != "" {
 		function = filepath.Dir(function)
 	}
 	if !pciAddress.MatchString(filepath.Base(function)) {
@@ -35,14 +36,16 @@ func (s *Scanner) readPCI(a *Adapter, device ibsysfs.Device) string {
 	a.DeviceID = strings.TrimPrefix(ibsysfs.Text(function, "device"), "0x")
 	// A function that was passed into this machine has no physfn, and counts as a whole adapter.
 	physical := ibsysfs.LinkName(filepath.Join(function, "physfn"))
-	if a.VirtualFunction = a.Subfunction != "" || physical != ""; a.Subfunction != "" {
+	a.VirtualFunction = a.Subfunction != "" || physical != ""
+	if a.Subfunction != "" {
 		physical = a.PCIAddress
 	}
 	if _, isOnTheBus := s.functions[physical]; isOnTheBus {
 		a.Parent = physical
 	}
 	a.PCIeRoot, a.NUMANode = s.place(a.PCIAddress, function)
-	a.PCIPath, a.PCIeMbps = pathOf(function), s.functions[cmp.Or(a.Parent, a.PCIAddress)].pcieMbps
+	a.PCIPath = pathOf(function)
+	a.PCIeMbps = s.functions[cmp.Or(a.Parent, a.PCIAddress)].pcieMbps
 	s.followDataDirect(a)
 	return function
 }
@@ -50,7 +53,8 @@ func (s *Scanner) readPCI(a *Adapter, device ibsysfs.Device) string {
 // place leaves out what the machine does not say.
 func (s *Scanner) place(address, function string) (pcieRoot string, numaNode *int64) {
 	// GPU drivers use the same helper, so the values match.
-	if pcieRoot = s.pcieRoots[function]; pcieRoot == "" {
+	pcieRoot = s.pcieRoots[function]
+	if pcieRoot == "" {
 		if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(address, deviceattribute.WithFSFromRoot(s.root)); err == nil {
 			pcieRoot = *root.Value.StringValue
 			s.pcieRoots[function] = pcieRoot

@@ -43,7 +43,8 @@ func describeHop(upper, lower string) string {
 		return ""
 	}
 	// The ends of a real link agree on how it runs. A hypervisor's port says what it likes, and hides the real slot.
-	slot, above := ibsysfs.PCIeLinkOf(upper, "max"), ibsysfs.PCIeLinkOf(upper, "current")
+	slot := ibsysfs.PCIeLinkOf(upper, "max")
+	above := ibsysfs.PCIeLinkOf(upper, "current")
 	if !slot.Known() || above != now || isEmulated(upper) {
 		return ""
 	}
@@ -56,7 +57,8 @@ func describeHop(upper, lower string) string {
 
 // isEmulated knows the ports of QEMU, VMware and the large clouds.
 func isEmulated(port string) bool {
-	vendor, device := strings.TrimPrefix(ibsysfs.Text(port, "vendor"), "0x"), strings.TrimPrefix(ibsysfs.Text(port, "device"), "0x")
+	vendor := strings.TrimPrefix(ibsysfs.Text(port, "vendor"), "0x")
+	device := strings.TrimPrefix(ibsysfs.Text(port, "device"), "0x")
 	return slices.Contains([]string{"1b36", "15ad", amazon, "1ae0", "1414"}, vendor) ||
 		slices.Contains([]string{"8086:3420", "104c:8233"}, vendor+":"+device)
 }

@@ -67,7 +67,8 @@ func (s *Scanner) Scan() (Inventory, error) {
 		}
 	}
 	named, unnamed := assignNames(found)
-	inv.Adapters, inv.Skipped = named, append(inv.Skipped, unnamed...)
+	inv.Adapters = named
+	inv.Skipped = append(inv.Skipped, unnamed...)
 	sortByName(inv.Adapters)
 	s.readNamespaces(&inv, nodes)
 	inv.GPUs, inv.Bare = s.gpus(), s.bare(inv)

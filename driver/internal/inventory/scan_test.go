@@ -126,7 +126,8 @@ func TestNoAdapterIsNoErrorButAWrongRootIs(t *testing.T) {
 }
 
 func TestHistoryRemembersWhatWasActive(t *testing.T) {
-	function, uncabled := sysfstree.InfiniBand(2), sysfstree.InfiniBand(3)
+	function := sysfstree.InfiniBand(2)
+	uncabled := sysfstree.InfiniBand(3)
 	function.VirtualFunction, uncabled.Ports = true, []sysfstree.Port{{State: sysfstree.Down}}
 	tree := sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1), function, uncabled)
 	history := scan(t, tree).History()
@@ -149,10 +150,13 @@ func TestHistoryRemembersWhatWasActive(t *testing.T) {
 }
 
 func TestRepresentorsCarryNothing(t *testing.T) {
-	uplink, representor := sysfstree.RoCE(0), sysfstree.RoCE(0)
+	uplink := sysfstree.RoCE(0)
+	representor := sysfstree.RoCE(0)
 	uplink.Ports = slices.Repeat(uplink.Ports, 3)
 	uplink.Files = map[string]string{"device/net/eth0/phys_port_name": "p0", "device/net/a/phys_port_name": "pf0vf0", "device/net/b/phys_port_name": "c1pf0sf1"}
-	representor.IBDev, representor.Verbs, representor.Files = "mlx5_1", 1, map[string]string{"ports/1/gid_attrs/ndevs/0": "a"}
+	representor.IBDev = "mlx5_1"
+	representor.Verbs = 1
+	representor.Files = map[string]string{"ports/1/gid_attrs/ndevs/0": "a"}
 
 	inv := scan(t, sysfstree.New(t, uplink, representor))
 	require.Len(t, inv.Adapters, 1)

@@ -17,7 +17,8 @@ func (s *Scanner) vpd(function string) []byte {
 	data, known := s.vpds[function]
 	if !known {
 		var err error
-		if data, err = os.ReadFile(filepath.Join(function, "vpd")); err == nil {
+		data, err = os.ReadFile(filepath.Join(function, "vpd"))
+		if err == nil {
 			s.vpds[function] = data
 		}
 		s.vpdDenied = s.vpdDenied || errors.Is(err, fs.ErrPermission)

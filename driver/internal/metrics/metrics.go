@@ -91,7 +91,8 @@ type sink chan<- prometheus.Metric
 func (s sink) add(kind prometheus.ValueType, name, help string, value float64, labels ...string) {
 	var names, values []string
 	for i := 0; i < len(labels); i += 2 {
-		names, values = append(names, labels[i]), append(values, labels[i+1])
+		names = append(names, labels[i])
+		values = append(values, labels[i+1])
 	}
 	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc(prefix+name, help, names, nil), kind, value, values...); err == nil {
 		s <- metric
@@ -119,7 +120,8 @@ func (s sink) addHealth(a inventory.Adapter) {
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	s, state := sink(out), c.state()
+	s := sink(out)
+	state := c.state()
 	s.gauge("config_valid", "0 while the DriverConfig file is wrong, and an earlier one applies.", number(state.ConfigValid))
 	s.gauge("nri_connected", "1 while the NRI plugin is connected to the container runtime.", number(state.NRIConnected))
 	s.gauge("exclusive_namespace_mode", "1 where an adapter works in one network namespace only.", number(state.Inventory.Unshared))

@@ -40,7 +40,8 @@ func (h Host) ipam(ctx context.Context, sandbox Sandbox, link Link, call func(co
 		IPAM    json.RawMessage `json:"ipam"`
 	}{"0.4.0", "fabric-dra", plugin, link.IPAM})
 	conf, confErr := libcni.NetworkPluginConfFromBytes(document)
-	if err = cmp.Or(err, confErr); err == nil {
+	err = cmp.Or(err, confErr)
+	if err == nil {
 		ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
 		defer cancel()
 		err = call(ctx, libcni.NewCNIConfigWithCacheDir(h.PluginDirs, h.CacheDir, &hostExec{host: h}), conf, &libcni.RuntimeConf{
@@ -124,7 +125,12 @@ func (e *hostExec) FindInPath(plugin string, dirs []string) (string, error) {
 func (e *hostExec) ExecPlugin(ctx context.Context, path string, stdin []byte, env []string) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, path)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = "/", env, bytes.NewReader(stdin), &stdout, &stderr, time.Second
+	cmd.Dir = "/"
+	cmd.Env = env
+	cmd.Stdin = bytes.NewReader(stdin)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: e.host.root()}
 	err := e.host.onHost(cmd.Run)
 	var refusal types.Error

@@ -192,7 +192,8 @@ func restore(ctx context.Context, link Link) error {
 	if mac, _ := net.ParseMAC(o.MAC); mac != nil && found.Attrs().HardwareAddr.String() != o.MAC {
 		err = errors.Join(err, netlink.LinkSetHardwareAddr(found, mac))
 	}
-	if err = errors.Join(err, netlink.LinkSetMTU(found, o.MTU)); o.Up {
+	err = errors.Join(err, netlink.LinkSetMTU(found, o.MTU))
+	if o.Up {
 		err = errors.Join(err, netlink.LinkSetUp(found))
 	}
 	if err != nil {

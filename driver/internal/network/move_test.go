@@ -19,7 +19,8 @@ func TestWhatTheNodeDependsOnIsNotMoved(t *testing.T) {
 	}
 	defer ns.Close()
 	add := func(name, address string, metric int) netlink.Link {
-		link, peer := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: name}, PeerName: name + "-peer"}, &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name + "-peer"}}
+		link := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: name}, PeerName: name + "-peer"}
+		peer := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name + "-peer"}}
 		require.NoError(t, netlink.LinkAdd(link))
 		require.NoError(t, netlink.LinkSetUp(peer))
 		require.NoError(t, netlink.LinkSetUp(link))
@@ -28,7 +29,9 @@ func TestWhatTheNodeDependsOnIsNotMoved(t *testing.T) {
 		return link
 	}
 	host := Host{Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
-	cluster, uplink, rail := add("cluster", "192.0.2.1/26", 200), add("uplink", "192.0.2.65/26", 100), add("rail", "192.0.2.129/26", 300)
+	cluster := add("cluster", "192.0.2.1/26", 200)
+	uplink := add("uplink", "192.0.2.65/26", 100)
+	rail := add("rail", "192.0.2.129/26", 300)
 	assert.ErrorContains(t, host.checkMovable(cluster), "has the node's own address")
 	assert.ErrorContains(t, host.checkMovable(uplink), "carries the node's default route")
 	assert.NoError(t, host.checkMovable(rail), "its default route is not the one in use")

@@ -147,7 +147,10 @@ func (h Host) handOver(sandbox Sandbox, link Link) error {
 			return err
 		}
 		child := netlink.NewLinkAttrs()
-		child.Name, child.ParentIndex, child.MTU, child.Namespace = link.Name, parent.Attrs().Index, parent.Attrs().MTU, netlink.NsFd(pod)
+		child.Name = link.Name
+		child.ParentIndex = parent.Attrs().Index
+		child.MTU = parent.Attrs().MTU
+		child.Namespace = netlink.NsFd(pod)
 		switch link.Mode {
 		case v1alpha1.NetworkMove:
 			return moveOut(parent, link, pod)

@@ -85,10 +85,13 @@ func (a addressing) apply(link netlink.Link, table int) error {
 			return fmt.Errorf("add %s: %w", address, err)
 		}
 		routes = append(routes, route{To: address})
-		from, bound := netlink.NewRule(), netlink.NewRule()
-		from.Src, bound.OifName = toIPNet(netip.PrefixFrom(address.Addr(), address.Addr().BitLen())), link.Attrs().Name
+		from := netlink.NewRule()
+		bound := netlink.NewRule()
+		from.Src = toIPNet(netip.PrefixFrom(address.Addr(), address.Addr().BitLen()))
+		bound.OifName = link.Attrs().Name
 		for _, rule := range []*netlink.Rule{from, bound} {
-			if rule.Table, rule.Priority, rule.Family = table, rulePriority, netlink.FAMILY_V6; address.Addr().Is4() {
+			rule.Table, rule.Priority, rule.Family = table, rulePriority, netlink.FAMILY_V6
+			if address.Addr().Is4() {
 				rule.Family = netlink.FAMILY_V4
 			}
 			if err := netlink.RuleAdd(rule); err != nil && !errors.Is(err, unix.EEXIST) {
@@ -100,7 +103,8 @@ func (a addressing) apply(link netlink.Link, table int) error {
 		r.Table = table
 		err := r.add(link)
 		// The kernel has made the route to each address's own subnet.
-		if r.Table = 0; err == nil && r.To.Bits() > 0 && !slices.Contains(a.addresses, r.To) {
+		r.Table = 0
+		if err == nil && r.To.Bits() > 0 && !slices.Contains(a.addresses, r.To) {
 			err = r.add(link)
 		}
 		if err != nil {

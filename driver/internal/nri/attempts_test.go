@@ -12,7 +12,10 @@ import (
 
 func TestARetryCollectsASlowResult(t *testing.T) {
 	var as attempts
-	key, release, refusal, runs := attemptKey{"pod", "main"}, make(chan struct{}), errors.New("no lease"), 0
+	key := attemptKey{"pod", "main"}
+	release := make(chan struct{})
+	refusal := errors.New("no lease")
+	runs := 0
 	work := func() (tenancy.Delivery, error) {
 		<-release
 		runs++

@@ -128,7 +128,8 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 	for _, given := range container.GetHooks().GetCreateRuntime() {
 		lines = append(lines, given.GetArgs())
 	}
-	hooks, adjustment := hook.Parse(lines), new(api.ContainerAdjustment)
+	hooks := hook.Parse(lines)
+	adjustment := new(api.ContainerAdjustment)
 	// Two plugins that set one limit fail the container.
 	isSet := slices.ContainsFunc(container.GetRlimits(), func(limit *api.POSIXRlimit) bool { return limit.GetType() == rlimitMemlock })
 	if bytes, known := hooks.Memlock(); known && !isSet {

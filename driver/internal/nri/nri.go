@@ -32,7 +32,8 @@ func New(tenants *tenancy.Manager, socket, name string) *Plugin {
 
 // Start returns after the first try to connect, and keeps trying until ctx ends.
 func (p *Plugin) Start(ctx context.Context) {
-	logger, tried := klog.FromContext(ctx), make(chan struct{})
+	logger := klog.FromContext(ctx)
+	tried := make(chan struct{})
 	nrilog.Set(quiet{})
 	settle := sync.OnceFunc(func() { close(tried) })
 	go func() {

@@ -54,7 +54,8 @@ func allocateAll(t *testing.T, o Offer, sharing Sharing, request resourceapi.Dev
 		result := results[0].Devices.Results[0]
 		_, err = o.Resolve(result.Device)
 		require.NoError(t, err)
-		devices, c.Held = append(devices, result.Device), append(c.Held, result)
+		devices = append(devices, result.Device)
+		c.Held = append(c.Held, result)
 	}
 	return devices
 }

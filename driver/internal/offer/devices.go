@@ -74,7 +74,8 @@ func pack(groups, adapters []resourceapi.Device) [][]resourceapi.Device {
 	ends = append(ends, make([][]resourceapi.Device, len(packed)-len(ends))...)
 	for i := 0; len(groups) > 0; i = (i + 1) % len(packed) {
 		if len(packed[i])+len(ends[i]) < size {
-			packed[i], groups = append(packed[i], groups[0]), groups[1:]
+			packed[i] = append(packed[i], groups[0])
+			groups = groups[1:]
 		}
 	}
 	for i := range packed {

@@ -35,7 +35,8 @@ func TestPackingLosesNothing(t *testing.T) {
 	}
 	for _, groups := range []int{0, 1, 63, 64, 129} {
 		for _, adapters := range []int{0, 1, 64, 65} {
-			g, a := devices("group-", groups), devices("adapter-", adapters)
+			g := devices("group-", groups)
+			a := devices("adapter-", adapters)
 			packed := pack(g, a)
 			assert.ElementsMatch(t, slices.Concat(g, a), slices.Concat(packed...))
 			assert.Len(t, packed, (groups+adapters+63)/64)

@@ -203,7 +203,9 @@ func (g Group) parts(scope v1alpha1.Scope, place func(inventory.Adapter) string)
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if key != "" {
 			part := g
-			part.Scope, part.Members, part.MinActive = scope, members[key], min(g.MinActive, len(members[key]))
+			part.Scope = scope
+			part.Members = members[key]
+			part.MinActive = min(g.MinActive, len(members[key]))
 			parts = append(parts, part)
 		}
 	}

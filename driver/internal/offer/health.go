@@ -35,7 +35,10 @@ func (g Group) Degraded() bool {
 
 // forSelectors describes an adapter to the config as it should be, so that none leaves its group by being degraded or cordoned.
 func (a Adapter) forSelectors() config.Attributes {
-	a.Degraded, a.Withheld, a.Cordon, a.Ports = nil, false, nil, slices.Clone(a.Ports)
+	a.Degraded = nil
+	a.Withheld = false
+	a.Cordon = nil
+	a.Ports = slices.Clone(a.Ports)
 	for i, port := range a.Ports {
 		a.Ports[i].RateMbps = max(port.RateMbps, cmp.Or(port.AcceptedMbps, port.BestMbps))
 	}

@@ -27,7 +27,8 @@ func TestInExclusiveModeOnlyWhatCanMoveIsOffered(t *testing.T) {
 
 func TestMultusSeesOnlyDevicesThatAreMeantForIt(t *testing.T) {
 	o := build(t, scan(t, sysfstree.New(t, sysfstree.RoCE(0))), "adapters: [{selector: 'true', multusResourceName: example.com/rail}]", Holds{})
-	adapter, group := published(o, ConsumableCapacity, o.Adapters[0].Name), published(o, ConsumableCapacity, "node-roce")
+	adapter := published(o, ConsumableCapacity, o.Adapters[0].Name)
+	group := published(o, ConsumableCapacity, "node-roce")
 	assert.Equal(t, new("0000:10:00.0"), adapter.Attributes["k8s.cni.cncf.io/deviceID"].StringValue)
 	assert.Equal(t, new("example.com/rail"), adapter.Attributes["k8s.cni.cncf.io/resourceName"].StringValue)
 	assert.Nil(t, group.Attributes["k8s.cni.cncf.io/deviceID"].StringValue)

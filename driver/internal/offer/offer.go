@@ -22,7 +22,8 @@ type Holds struct {
 // Add takes a grant's adapters, and whether it holds each exclusively.
 func (h *Holds) Add(adapters map[string]bool) {
 	if h.Shared == nil {
-		h.Exclusive, h.Shared = sets.New[string](), sets.New[string]()
+		h.Exclusive = sets.New[string]()
+		h.Shared = sets.New[string]()
 	}
 	for adapter, exclusive := range adapters {
 		if exclusive {
@@ -96,7 +97,8 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	// The config's rules see the machine's own rails. What they exclude can then change those.
 	own := rails.Find(inv)
 	verdict := own
-	if o.Excluded = Excluded(inv, cfg); len(o.Excluded) > 0 {
+	o.Excluded = Excluded(inv, cfg)
+	if len(o.Excluded) > 0 {
 		verdict = own.Without(inv, o.Excluded)
 	}
 	var groupable []Adapter
@@ -134,7 +136,8 @@ func Excluded(inv inventory.Inventory, cfg config.Driver) (names []string) {
 	if !slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.Exclude }) {
 		return nil
 	}
-	verdict, all := rails.Find(inv), slices.Clone(inv.Adapters)
+	verdict := rails.Find(inv)
+	all := slices.Clone(inv.Adapters)
 	for _, broken := range slices.Concat(inv.Skipped, inv.Bare) {
 		if broken.Problem != "" {
 			all = append(all, broken.Adapter)
@@ -152,11 +155,14 @@ func (o *Offer) add(found Adapter, railReason v1alpha1.RailReason, cfg config.Dr
 	adapter, _, reason := applyRules(found, cfg.Rules, holds)
 	adapter.RailReason = railReason
 	if reason == "" && o.Unshared {
-		adapter.Exclusive, adapter.MaxHolders, reason = true, 1, whyNotMovable(found.Adapter, cfg, holds)
+		adapter.Exclusive = true
+		adapter.MaxHolders = 1
+		reason = whyNotMovable(found.Adapter, cfg, holds)
 	}
 	switch {
 	case reason != "":
-		if o.withhold(found.Adapter, reason); reason == waitsForHolders {
+		o.withhold(found.Adapter, reason)
+		if reason == waitsForHolders {
 			o.becomingExclusive = append(o.becomingExclusive, adapter)
 		}
 		return adapter, false
@@ -178,7 +184,8 @@ func ExpectedRates(inv inventory.Inventory, cfg config.Driver) map[string]int64 
 	if !slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return r.ExpectedMbps > 0 }) {
 		return nil
 	}
-	verdict, rates := rails.Find(inv), map[string]int64{}
+	verdict := rails.Find(inv)
+	rates := map[string]int64{}
 	for _, a := range inv.Adapters {
 		adapter := Adapter{Adapter: a, RailReason: verdict.Reasons[a.Name], MaxHolders: 1}
 		if i, err := firstRule(adapter, cfg.Rules, func(r config.Rule) bool { return r.ExpectedMbps > 0 }); i >= 0 && err == nil {
@@ -200,7 +207,9 @@ func applyRules(found Adapter, rules []config.Rule, holds Holds) (adapter Adapte
 	case i >= 0 && rules[i].Exclude:
 		return adapter, true, fmt.Sprintf("excluded by adapters[%d] of the DriverConfig", i)
 	case i >= 0:
-		adapter.Exclusive, adapter.MaxHolders, adapter.Multus = rules[i].Exclusive, rules[i].MaxHolders, rules[i].Multus
+		adapter.Exclusive = rules[i].Exclusive
+		adapter.MaxHolders = rules[i].MaxHolders
+		adapter.Multus = rules[i].Multus
 	}
 	switch {
 	case holds.Exclusive.Has(found.Name):

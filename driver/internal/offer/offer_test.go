@@ -37,7 +37,8 @@ func build(t *testing.T, inv inventory.Inventory, fields string, holds Holds) Of
 // gpuNode has four InfiniBand adapters, an uncabled one, a virtual function, and one each for RoCE and EFA.
 func gpuNode(t *testing.T) sysfstree.Tree {
 	t.Helper()
-	uncabled, function := sysfstree.InfiniBand(3), sysfstree.InfiniBand(5)
+	uncabled := sysfstree.InfiniBand(3)
+	function := sysfstree.InfiniBand(5)
 	uncabled.Ports, function.VirtualFunction = []sysfstree.Port{{State: sysfstree.Down}}, true
 	return sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1), sysfstree.InfiniBand(2), uncabled,
 		sysfstree.InfiniBand(4), function, sysfstree.RoCE(6), sysfstree.EFA(7))
@@ -144,7 +145,8 @@ func TestMixedRatesAreWarnedAbout(t *testing.T) {
 }
 
 func TestHoldersOutlastAChangeOfConfig(t *testing.T) {
-	inv, first := scan(t, sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1))), sets.New("pci-0000-10-00-0")
+	inv := scan(t, sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1)))
+	first := sets.New("pci-0000-10-00-0")
 	withoutFirst := map[string]string{"node-infiniband": "mlx5_1 active preferred"}
 
 	becoming := build(t, inv, `adapters: [{selector: 'it.ibdev == "mlx5_0"', exclusive: true}]`, Holds{Shared: first})

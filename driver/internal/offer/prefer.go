@@ -41,7 +41,8 @@ func placeOf(a inventory.Adapter) []string {
 }
 
 func closeness(a, b inventory.Adapter) (shared int) {
-	ofA, ofB := placeOf(a), placeOf(b)
+	ofA := placeOf(a)
+	ofB := placeOf(b)
 	for shared < min(len(ofA), len(ofB)) && ofA[shared] == ofB[shared] {
 		shared++
 	}
@@ -68,7 +69,8 @@ func together(adapters []inventory.Adapter, count, depth int) (picked []inventor
 			return append(picked, together(places[i], wanted, depth+1)...)
 		}
 		largest := len(places) - 1
-		picked, places = append(picked, places[largest]...), places[:largest]
+		picked = append(picked, places[largest]...)
+		places = places[:largest]
 	}
 	return picked
 }

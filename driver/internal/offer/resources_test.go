@@ -132,7 +132,9 @@ func TestAnAdapterWithEveryAttributeFitsASlice(t *testing.T) {
 		IBDev: "mlx5_0", PCI: sysfstree.OnCPU(0, 0), Netdev: "ib0", GUID: "0000:0000:0000:0001", Ports: sysfstree.IB(400, 1),
 	}))
 	a := &inv.Adapters[0]
-	a.Fake, a.Withheld, a.Degraded = true, true, []inventory.Degradation{{Cause: v1alpha1.CausePCIe, Detail: strings.Repeat("x", 100)}}
+	a.Fake = true
+	a.Withheld = true
+	a.Degraded = []inventory.Degradation{{Cause: v1alpha1.CausePCIe, Detail: strings.Repeat("x", 100)}}
 	long := []string{"rdma/" + strings.Repeat("a", 40), "rdma/" + strings.Repeat("b", 40)}
 	o := build(t, inv, fmt.Sprintf(`adapters: [{selector: 'true', maxHolders: 2, multusResourceName: a/b}]
 extendedResources: [{name: %s, unit: group}, {name: %s, unit: group}]`, long[0], long[1]), Holds{})

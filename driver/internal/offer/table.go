@@ -86,7 +86,8 @@ func (o Offer) byRailReason() (lists []likeAdapters) {
 			}
 			i := slices.IndexFunc(lists, func(l likeAdapters) bool { return l.reason == a.RailReason })
 			if i < 0 {
-				i, lists = len(lists), append(lists, likeAdapters{reason: a.RailReason})
+				i = len(lists)
+				lists = append(lists, likeAdapters{reason: a.RailReason})
 			}
 			lists[i].all = append(lists[i].all, a.Adapter)
 		}

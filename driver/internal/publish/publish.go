@@ -41,7 +41,8 @@ func New(client kubernetes.Interface, driver, node string, observe func(error)) 
 func (p *Publisher) Set(resources resourceslice.DriverResources) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.wanted = &resources; p.controller != nil {
+	p.wanted = &resources
+	if p.controller != nil {
 		p.controller.Update(p.wanted)
 	} else {
 		p.suspect.Notify()
@@ -71,7 +72,8 @@ func (p *Publisher) Run(ctx context.Context) {
 		}
 		err := p.followNode(ctx)
 		errorLog.Update(ctx, err, "Cannot publish the devices; trying again")
-		if retry = nil; err != nil {
+		retry = nil
+		if err != nil {
 			retry = time.After(retryInterval)
 		}
 	}
@@ -114,7 +116,8 @@ func (p *Publisher) followNode(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.controller, p.owner, p.problem = controller, node.UID, nil; p.wanted != wanted {
+	p.controller, p.owner, p.problem = controller, node.UID, nil
+	if p.wanted != wanted {
 		controller.Update(p.wanted)
 	}
 	return nil

@@ -43,7 +43,8 @@ func (n *network) inUse(cards []card, machine []port, gpus int) []card {
 		isMeant := slices.ContainsFunc(c, func(p port) bool {
 			return p.WasLinked() || p.isBare || p.IsSoftware() || p.VirtualFunction || (p.WasCabled() || p.NoGIDTable) && !servesElsewhere
 		})
-		if isMeant = isMeant || byDesign && (!servesElsewhere || like == gpus); !isMeant {
+		isMeant = isMeant || byDesign && (!servesElsewhere || like == gpus)
+		if !isMeant {
 			n.leave(c, v1alpha1.NoRailNotCabled)
 		}
 		return isMeant
@@ -107,7 +108,8 @@ func (n *network) takePorts(cards []card) {
 		}
 	}
 	// Once the rails have served, it takes half of the cards, so that one stray cable does not stop the node.
-	if slices.Sort(linked); slices.ContainsFunc(slices.Concat(cards...), func(p port) bool { return p.Rail }) {
+	slices.Sort(linked)
+	if slices.ContainsFunc(slices.Concat(cards...), func(p port) bool { return p.Rail }) {
 		wanted = max(wanted, linked[len(linked)/2])
 	} else if len(linked) > 0 {
 		wanted = max(wanted, slices.Max(linked))

@@ -136,7 +136,8 @@ func (n *network) weight(fastest int64, hasInfiniBand bool) (mbps int64) {
 
 // bestOf returns the network with the most weight, or nil.
 func bestOf(all []*network) *network {
-	fastest, hasInfiniBand := int64(slowestGuessMbps), false
+	fastest := int64(slowestGuessMbps)
+	hasInfiniBand := false
 	for _, n := range all {
 		fastest = max(fastest, n.mbps*int64(len(n.members)/len(cardsOf(n.members))))
 		hasInfiniBand = hasInfiniBand || n.linkType == v1alpha1.LinkInfiniBand && n.wasLinked()

@@ -26,7 +26,8 @@ func Find(inv inventory.Inventory) Verdict {
 	candidates := v.candidates(inv)
 	best := bestOf(networks(candidates, inv.GPUs))
 	for _, a := range candidates {
-		if v.Reasons[a.Name] = best.reasonFor(a); v.Reasons[a.Name].IsRail() {
+		v.Reasons[a.Name] = best.reasonFor(a)
+		if v.Reasons[a.Name].IsRail() {
 			v.Rails = append(v.Rails, a.Adapter)
 		}
 	}
@@ -42,8 +43,11 @@ func (v Verdict) Without(inv inventory.Inventory, excluded []string) Verdict {
 	keptOf := func(all []inventory.Skipped) []inventory.Skipped {
 		return filter(all, func(s inventory.Skipped) bool { return isKept(s.Adapter) })
 	}
-	inv.Adapters, inv.Bare, inv.Skipped = filter(inv.Adapters, isKept), keptOf(inv.Bare), keptOf(inv.Skipped)
-	again, left := Find(inv), Verdict{Reasons: maps.Clone(v.Reasons)}
+	inv.Adapters = filter(inv.Adapters, isKept)
+	inv.Bare = keptOf(inv.Bare)
+	inv.Skipped = keptOf(inv.Skipped)
+	again := Find(inv)
+	left := Verdict{Reasons: maps.Clone(v.Reasons)}
 	if !slices.ContainsFunc(v.Rails, isKept) {
 		return again
 	}
@@ -68,7 +72,8 @@ func (v *Verdict) keep(adapters []inventory.Adapter) {
 	}
 	for _, a := range adapters {
 		if a.Rail && !v.Reasons[a.Name].IsRail() {
-			v.Rails, v.Reasons[a.Name] = append(v.Rails, a), v1alpha1.RailKept
+			v.Rails = append(v.Rails, a)
+			v.Reasons[a.Name] = v1alpha1.RailKept
 		}
 	}
 }
@@ -137,7 +142,8 @@ func (v *Verdict) candidates(inv inventory.Inventory) (ports []port) {
 func barePorts(inv inventory.Inventory) (ports []port) {
 	for _, broken := range slices.Concat(inv.Bare, inv.Skipped) {
 		a := broken.Adapter
-		if a.Gone = true; broken.Problem != "" && !a.VirtualFunction && a.LinkType() != v1alpha1.LinkEFA && inv.Index(a.Name) < 0 {
+		a.Gone = true
+		if broken.Problem != "" && !a.VirtualFunction && a.LinkType() != v1alpha1.LinkEFA && inv.Index(a.Name) < 0 {
 			a.Ports = []inventory.Port{{Number: 1, LinkType: a.LinkType()}}
 			ports = append(ports, port{a, true, kindOf(a)})
 		}

@@ -41,7 +41,8 @@ func TestEachKindOfMachine(t *testing.T) {
 	reasons := map[string]string{}
 	for name, m := range sysfstree.Machines() {
 		inv := scan(t, m.Build(t))
-		v, said := Find(inv), map[string]bool{}
+		v := Find(inv)
+		said := map[string]bool{}
 		assert.ElementsMatch(t, railsOf(m), ibdevs(v.Rails), name)
 		for _, a := range inv.Adapters {
 			said[strings.TrimRight(a.IBDev, "0123456789")+":"+string(v.Reasons[a.Name])] = true
@@ -151,7 +152,8 @@ func TestAnExclusionReleasesThePortsThatWereWaitedFor(t *testing.T) {
 
 func TestOnlyExcludingEveryRailFindsOthers(t *testing.T) {
 	inv := scan(t, sysfstree.Machines()["storage like the rails"].Build(t))
-	v, all := Find(inv), []string{"pci-0000-14-00-0", "pci-0000-24-00-0", "pci-0000-34-00-0", "pci-0000-44-00-0"}
+	v := Find(inv)
+	all := []string{"pci-0000-14-00-0", "pci-0000-24-00-0", "pci-0000-34-00-0", "pci-0000-44-00-0"}
 	assert.Equal(t, []string{"rail3"}, ibdevs(v.Without(inv, all[:3]).Rails))
 	assert.Equal(t, []string{"storage4", "storage6"}, ibdevs(v.Without(inv, all).Rails))
 }
@@ -214,7 +216,9 @@ func TestWhatComesUpFirstDoesNotDecide(t *testing.T) {
 		return a
 	}
 	found := func(tree sysfstree.Tree) []string { return ibdevs(Find(scan(t, tree)).Rails) }
-	dark, polling, front := sysfstree.Dark(sysfstree.Ethernet(0)), sysfstree.Dark(sysfstree.IB(0, 0)), card("front", 0, "101f", sysfstree.Ethernet(25), "8")
+	dark := sysfstree.Dark(sysfstree.Ethernet(0))
+	polling := sysfstree.Dark(sysfstree.IB(0, 0))
+	front := card("front", 0, "101f", sysfstree.Ethernet(25), "8")
 
 	assert.Equal(t, []string{"a", "b"}, found(sysfstree.New(t, front, card("a", 1, "101d", dark, "16"), card("b", 2, "101d", dark, "16"))), "larger cards")
 	assert.Equal(t, []string{"front"}, found(sysfstree.New(t, front, card("a", 1, "101d", dark, "8"), card("b", 2, "101d", dark, "8"))), "cards no larger")

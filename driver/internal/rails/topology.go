@@ -20,7 +20,8 @@ const (
 )
 
 func shared(a, b inventory.Path) (elements int) {
-	ours, theirs := a.Bridges(), b.Bridges()
+	ours := a.Bridges()
+	theirs := b.Bridges()
 	for elements < min(len(ours), len(theirs)) && ours[elements] == theirs[elements] {
 		elements++
 	}
@@ -41,7 +42,8 @@ func besideGPUs(ports []port, gpus []inventory.GPU) ([]port, nearness) {
 	}
 	level := sameSwitch
 	if 2*len(served(sameSwitch)) < max(1, len(gpus)) {
-		if level = sameRoot; 2*len(served(sameRoot)) <= len(gpus) {
+		level = sameRoot
+		if 2*len(served(sameRoot)) <= len(gpus) {
 			return nil, apart
 		}
 	}
@@ -89,7 +91,8 @@ func (n *network) takeBeside(cards []card, gpus int) {
 		counts = append(counts, len(filter(own, isLike)))
 	}
 	slices.Sort(counts)
-	usual, like := max(1, counts[len(counts)/2]), filter(cards, isLike)
+	usual := max(1, counts[len(counts)/2])
+	like := filter(cards, isLike)
 	board := majority(like, func(c card) string { return c[0].Board })
 	slot := majority(like, func(c card) string { return c[0].slot(n.nearness) })
 	// A rail that is down must rank above another network's card that is up, so the link counts last.

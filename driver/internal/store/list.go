@@ -39,12 +39,14 @@ func (s Store) Records() ([]Record, error) {
 // what the records point to, and must not change it.
 func (s Store) List(folder Folder) ([]Record, error) {
 	uids, err := s.Claims(folder)
-	earlier, now := s.listed.get(folder), make(listing, len(uids))
+	earlier := s.listed.get(folder)
+	now := make(listing, len(uids))
 	defer s.listed.set(folder, now)
 	records := slices.Grow([]Record(nil), len(uids))
 	for _, uid := range uids {
 		if found, readErr := s.refresh(folder, uid, earlier[uid]); readErr == nil {
-			records, now[uid] = append(records, found.record), found
+			records = append(records, found.record)
+			now[uid] = found
 		} else if !errors.Is(readErr, fs.ErrNotExist) {
 			err = errors.Join(err, readErr)
 		}
@@ -82,7 +84,8 @@ func (s Store) refresh(folder Folder, uid types.UID, earlier *listed) (*listed, 
 	var stat unix.Stat_t
 	found.version = version{}
 	if now := s.now(); unix.Stat(found.path, &stat) == nil && now.Sub(time.Unix(stat.Ctim.Unix())) > timeGrain {
-		if found.version = (version{stat.Ino, stat.Size, stat.Ctim}); earlier != nil && found.version == earlier.version {
+		found.version = version{stat.Ino, stat.Size, stat.Ctim}
+		if earlier != nil && found.version == earlier.version {
 			return earlier, nil
 		}
 	}

@@ -44,7 +44,8 @@ func (s Store) LockAdapters(ctx context.Context, exclusive map[string]bool) (unl
 	var regions []unix.Flock_t
 	for _, name := range slices.Sorted(maps.Keys(exclusive)) {
 		region := byteOf("adapter", name)
-		if region.Start += rangeLength; !exclusive[name] {
+		region.Start += rangeLength
+		if !exclusive[name] {
 			region.Type = unix.F_RDLCK
 		}
 		regions = append(regions, region)

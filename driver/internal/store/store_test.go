@@ -29,14 +29,16 @@ func open(t *testing.T) Store {
 // The files in testdata/format1 never change: every release must open them whole.
 func TestFormat1OpensWhole(t *testing.T) {
 	const dir = "testdata/format1"
-	old, fresh := at(dir), open(t)
+	old := at(dir)
+	fresh := open(t)
 	for _, folder := range []Folder{Shared, Exclusive} {
 		records, err := old.List(folder)
 		require.NoError(t, err)
 		for _, record := range records {
 			require.NoError(t, fresh.Put(record))
 			tenancy, err := old.Tenancy(record.UID)
-			if require.NoError(t, err); tenancy != nil {
+			require.NoError(t, err)
+			if tenancy != nil {
 				require.NoError(t, fresh.PutTenancy(record.UID, *tenancy))
 			}
 		}

@@ -44,7 +44,8 @@ func (m *Manager) Deliver(ctx context.Context, sandbox network.Sandbox, grants [
 			return Delivery{}, fmt.Errorf("the claim with UID %s: %w", g.Claim, err)
 		}
 		owner := fmt.Sprintf("claim %s/%s (request %s)", record.Namespace, record.Name, request.Name)
-		if rules[owner], _, err = resolveRules(request, inv); err == nil {
+		rules[owner], _, err = resolveRules(request, inv)
+		if err == nil {
 			err = m.RuntimeProblem(len(request.CgroupRules) > 0)
 		}
 		if err == nil && request.OnePod {

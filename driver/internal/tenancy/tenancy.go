@@ -165,7 +165,9 @@ func (m *Manager) occupy(ctx context.Context, record store.Record, sandbox netwo
 		defer unlock()
 		t.Sandbox, t.BootID = &sandbox, m.BootID
 		err = m.attach(ctx, record, t)
-		if t.Complete, moved = err == nil, len(t.MovedDevices) > 0; err == nil {
+		t.Complete = err == nil
+		moved = len(t.MovedDevices) > 0
+		if err == nil {
 			err = m.Store.PutTenancy(record.UID, *t)
 		}
 		if err != nil {
@@ -177,7 +179,8 @@ func (m *Manager) occupy(ctx context.Context, record store.Record, sandbox netwo
 	})
 	if err == nil && moved {
 		// The kernel makes a moved device's verbs node anew.
-		if _, err = m.Watcher.Fresh(ctx); err == nil {
+		_, err = m.Watcher.Fresh(ctx)
+		if err == nil {
 			err = m.Specs.Sync(ctx, record.UID)
 		}
 	}
@@ -215,7 +218,8 @@ func (m *Manager) attach(ctx context.Context, record store.Record, t *store.Tena
 			return err
 		}
 		t.Links = append(t.Links, link)
-		if err = m.Store.PutTenancy(record.UID, *t); err == nil {
+		err = m.Store.PutTenancy(record.UID, *t)
+		if err == nil {
 			t.Links[i], err = m.Network.Attach(ctx, *t.Sandbox, link)
 		}
 		if err != nil {
@@ -225,7 +229,8 @@ func (m *Manager) attach(ctx context.Context, record store.Record, t *store.Tena
 	for _, name := range toMove {
 		adapter, _ := inv.Find(name)
 		t.MovedDevices = append(t.MovedDevices, adapter.IBDev)
-		if err = m.Store.PutTenancy(record.UID, *t); err == nil {
+		err = m.Store.PutTenancy(record.UID, *t)
+		if err == nil {
 			err = m.Network.MoveDevice(*t.Sandbox, adapter.IBDev)
 		}
 		if errors.Is(err, syscall.EOPNOTSUPP) {

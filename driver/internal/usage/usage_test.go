@@ -15,7 +15,8 @@ import (
 const pod = "11111111-2222-3333-4444-555555555555"
 
 func TestEachCgroupLayout(t *testing.T) {
-	id, escaped := strings.Repeat("a", 64), strings.ReplaceAll(pod, "-", "_")
+	id := strings.Repeat("a", 64)
+	escaped := strings.ReplaceAll(pod, "-", "_")
 	for _, container := range []string{
 		"kubepods/pod" + pod + "/" + id,
 		"rdma/kubepods/besteffort/pod" + pod + "/" + id,

@@ -28,7 +28,8 @@ func (w *Watcher) Run(ctx context.Context, interval time.Duration, reload func(c
 			return
 		case <-w.woken:
 		case now := <-ticker.C:
-			if reload(ctx); !w.isDue(now, interval) {
+			reload(ctx)
+			if !w.isDue(now, interval) {
 				continue
 			}
 		}

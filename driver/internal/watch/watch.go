@@ -126,7 +126,8 @@ func (w *Watcher) Wake() { w.woken.Notify() }
 func (w *Watcher) Pin(adapter string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pinned, w.last = append(w.pinned, adapter), look{}
+	w.pinned = append(w.pinned, adapter)
+	w.last = look{}
 	w.Wake()
 }
 
@@ -135,8 +136,12 @@ func (w *Watcher) Use(sysfsRoot, machine string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.scanner.Close()
-	if w.scanner, w.last = inventory.NewScanner(sysfsRoot), (look{}); machine != w.machine {
-		w.machine, w.history, w.damper = machine, w.options.Store.History(w.options.BootID+machine), health.Damper{}
+	w.scanner = inventory.NewScanner(sysfsRoot)
+	w.last = look{}
+	if machine != w.machine {
+		w.machine = machine
+		w.history = w.options.Store.History(w.options.BootID + machine)
+		w.damper = health.Damper{}
 		w.monitor = health.Monitor{}
 	}
 	w.Wake()
@@ -158,15 +163,18 @@ func (w *Watcher) scan(ctx context.Context) (*Snapshot, error) {
 	holds := w.holds(cfg)
 	seen := health.Look{Now: now.started, Config: cfg, Cordons: w.options.Cordons(), Exclusive: holds.Exclusive}
 	if now.started.Sub(w.counted) >= w.options.CounterInterval {
-		seen.Counters, w.counted = w.scanner.Counters(inv, health.CounterNames), now.started
+		seen.Counters = w.scanner.Counters(inv, health.CounterNames)
+		w.counted = now.started
 	}
 	inv, cleared := w.monitor.Apply(inv, seen)
 	w.remember(ctx, inv.History())
 
 	next := &Snapshot{Config: cfg, Inventory: inv, Offer: offer.Build(inv, *cfg, holds), KnowsCordons: seen.Cordons != nil}
 	next.Shown = health.View{Node: w.options.Node, Inventory: inv, Offer: next.Offer}
-	if inv, now.due = w.damper.Apply(inv, now.started); !now.due.IsZero() {
-		next.Shown.Inventory, next.Shown.Offer = inv, offer.Build(inv, *cfg, holds)
+	inv, now.due = w.damper.Apply(inv, now.started)
+	if !now.due.IsZero() {
+		next.Shown.Inventory = inv
+		next.Shown.Offer = offer.Build(inv, *cfg, holds)
 	}
 	now.due = health.Sooner(now.due, cleared)
 	w.last = now
@@ -177,12 +185,14 @@ func (w *Watcher) scan(ctx context.Context) (*Snapshot, error) {
 func (w *Watcher) replace(next *Snapshot) *Snapshot {
 	earlier := w.Current()
 	if earlier != nil {
-		if next.Generation, next.superseded = earlier.Generation, earlier.superseded; earlier.Config == next.Config && reflect.DeepEqual(earlier, next) {
+		next.Generation, next.superseded = earlier.Generation, earlier.superseded
+		if earlier.Config == next.Config && reflect.DeepEqual(earlier, next) {
 			return earlier
 		}
 		defer close(earlier.superseded)
 	}
-	next.Generation, next.superseded = next.Generation+1, make(chan struct{})
+	next.Generation++
+	next.superseded = make(chan struct{})
 	w.current.Store(next)
 	return next
 }

@@ -50,10 +50,12 @@ func TestNoOrderOfEventsMovesOrShrinksTheDefault(t *testing.T) {
 	for name, m := range sysfstree.Machines() {
 		tree := m.Build(t)
 		for seed := range uint64(3) {
-			random, start := rand.New(rand.NewPCG(seed, 13)), boot(t, tree)
+			random := rand.New(rand.NewPCG(seed, 13))
+			start := boot(t, tree)
 			var rails, granted []string
 			for _, a := range m.Adapters {
-				if setLink(tree, a, sysfstree.Dark(a.Ports)[0]); strings.HasPrefix(a.IBDev, "rail") {
+				setLink(tree, a, sysfstree.Dark(a.Ports)[0])
+				if strings.HasPrefix(a.IBDev, "rail") {
 					rails = append(rails, a.IBDev)
 				}
 			}

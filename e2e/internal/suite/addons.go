@@ -112,7 +112,9 @@ func (c *Cluster) runBeside(t *testing.T, name string, line []string) {
 	defer output.Close()
 	ctx, stop := context.WithCancel(context.Background())
 	cmd := c.command(ctx, line[0], line[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Stdout = output
+	cmd.Stderr = output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	t.Cleanup(stop)
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() {

@@ -16,7 +16,8 @@ func TestAWaitEndsWithWhatItLastSaw(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tries := 0
 		err := poll(time.Minute, func(ctx context.Context) error {
-			if tries++; tries <= 3 {
+			tries++
+			if tries <= 3 {
 				return fmt.Errorf("sight %d", tries)
 			}
 			<-ctx.Done()

@@ -59,7 +59,8 @@ func (ns *Namespace) events(ctx context.Context, object string) (messages []stri
 func (ns *Namespace) awaitOfPod(pod, what string, check func(context.Context) error) {
 	ns.t.Helper()
 	if err := poll(patience(), check); err != nil {
-		ctx, state := context.Background(), "it does not exist"
+		ctx := context.Background()
+		state := "it does not exist"
 		if now, err := ns.Client.CoreV1().Pods(ns.Name).Get(ctx, pod, metav1.GetOptions{}); err == nil {
 			state = describe(now)
 		}

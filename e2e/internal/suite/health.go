@@ -23,7 +23,8 @@ func (c *Cluster) AwaitFabricHealthy(t *testing.T, name, want string) (message s
 	Await(t, name+" to have FabricHealthy "+want, func(ctx context.Context) error {
 		node, err := c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		for _, condition := range node.Status.Conditions {
-			if message = condition.Message; condition.Type == v1alpha1.NodeConditionFabricHealthy && string(condition.Status)+" "+condition.Reason == want {
+			message = condition.Message
+			if condition.Type == v1alpha1.NodeConditionFabricHealthy && string(condition.Status)+" "+condition.Reason == want {
 				return nil
 			}
 		}
@@ -57,7 +58,8 @@ func (ns *Namespace) AwaitEndpoints(service string, nodes ...string) {
 				}
 			}
 		}
-		if slices.Sort(found); !slices.Equal(found, slices.Sorted(slices.Values(nodes))) {
+		slices.Sort(found)
+		if !slices.Equal(found, slices.Sorted(slices.Values(nodes))) {
 			return errors.Join(err, fmt.Errorf("they are on %v", found))
 		}
 		return nil

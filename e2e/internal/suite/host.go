@@ -50,7 +50,8 @@ func (c *Cluster) OnHost(t *testing.T, node, script string) string {
 	ctx := context.Background()
 	name := fmt.Sprintf("host-%.6x", sha256.Sum256([]byte(node)))
 	shell := Container("shell", "exec sleep infinity")
-	shell.Image, shell.SecurityContext = c.Image, &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))}
+	shell.Image = c.Image
+	shell.SecurityContext = &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))}
 	pod := Pod(name, node, shell)
 	pod.Spec.HostPID = true
 	if _, err := c.Client.CoreV1().Pods(DriverNamespace).Create(ctx, pod, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {

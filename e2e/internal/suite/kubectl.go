@@ -25,7 +25,8 @@ func (c *Cluster) Kubectl(stdin string, args ...string) (string, error) {
 func (c *Cluster) MustKubectl(t *testing.T, args ...string) (out string) {
 	t.Helper()
 	Await(t, fmt.Sprint("kubectl ", args), func(context.Context) (err error) {
-		if out, err = c.Kubectl("", args...); err != nil && !strings.Contains(out, "TLS handshake timeout") {
+		out, err = c.Kubectl("", args...)
+		if err != nil && !strings.Contains(out, "TLS handshake timeout") {
 			err = fmt.Errorf("%w, and %w", err, errHopeless)
 		}
 		return err

@@ -52,7 +52,8 @@ func (c *Cluster) saveState(t *testing.T, namespaces ...string) {
 		claims, err := c.Client.ResourceV1().ResourceClaims(namespace).List(ctx, metav1.ListOptions{})
 		dump(namespace+"-claims", claims, err)
 		pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
-		if dump(namespace+"-pods", pods, err); err != nil {
+		dump(namespace+"-pods", pods, err)
+		if err != nil {
 			continue
 		}
 		for _, pod := range pods.Items {

@@ -34,7 +34,8 @@ func (c *Cluster) Follow(t *testing.T, page string, changes ...string) {
 	prelude := fmt.Sprintf("set -euo pipefail\nPATH=%q:%q:$PATH\n", filepath.Dir(c.kubectl), filepath.Dir(c.helm))
 	change := strings.NewReplacer(changes...).Replace
 	for _, s := range steps {
-		script, shown := change(s[1]), change(s[2])
+		script := change(s[1])
+		shown := change(s[2])
 		Await(t, page+": "+script, func(ctx context.Context) error {
 			cmd := c.command(ctx, "bash", "-c", prelude+script)
 			cmd.Dir = c.Checkout
@@ -52,7 +53,8 @@ func lacksLine(out, shown string) error {
 	for line := range strings.Lines(shown) {
 		line = strings.TrimSuffix(line, "\n")
 		pattern := "(?m)^"
-		literals, variables := variable.Split(line, -1), append(variable.FindAllString(line, -1), "")
+		literals := variable.Split(line, -1)
+		variables := append(variable.FindAllString(line, -1), "")
 		for i, literal := range literals {
 			pattern += regexp.QuoteMeta(literal)
 			switch v := variables[i]; {

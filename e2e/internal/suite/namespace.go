@@ -91,7 +91,8 @@ func (c *Cluster) createNamespace(t *testing.T, meta metav1.ObjectMeta) string {
 		created, err := namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) {
 			// That of an earlier run, which may still be terminating.
-			if created, err = namespaces.Get(ctx, meta.Name, metav1.GetOptions{}); err == nil && created.DeletionTimestamp != nil {
+			created, err = namespaces.Get(ctx, meta.Name, metav1.GetOptions{})
+			if err == nil && created.DeletionTimestamp != nil {
 				err = errors.New("it is terminating")
 			}
 		}

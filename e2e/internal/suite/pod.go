@@ -139,7 +139,8 @@ func (ns *Namespace) AwaitLog(pod, container, text string) (log string) {
 	ns.t.Helper()
 	ns.awaitOfPod(pod, fmt.Sprintf("%s/%s to say %q", pod, container, text), func(ctx context.Context) error {
 		raw, err := ns.Client.CoreV1().Pods(ns.Name).GetLogs(pod, &corev1.PodLogOptions{Container: container}).DoRaw(ctx)
-		if log = string(raw); err == nil && !strings.Contains(log, text) {
+		log = string(raw)
+		if err == nil && !strings.Contains(log, text) {
 			err = fmt.Errorf("it said %q", log)
 		}
 		return err
@@ -178,7 +179,8 @@ func (ns *Namespace) Claim(pod string) *resourceapi.ResourceClaim {
 	ns.t.Helper()
 	var name *string
 	ns.AwaitPod(pod, "have a claim", func(pod *corev1.Pod) bool {
-		if name = pod.Spec.ResourceClaims[0].ResourceClaimName; len(pod.Status.ResourceClaimStatuses) > 0 {
+		name = pod.Spec.ResourceClaims[0].ResourceClaimName
+		if len(pod.Status.ResourceClaimStatuses) > 0 {
 			name = pod.Status.ResourceClaimStatuses[0].ResourceClaimName
 		}
 		return name != nil
@@ -209,7 +211,8 @@ func (ns *Namespace) ExecIn(pod, container, script string) string {
 func (ns *Namespace) AwaitExec(pod, script, pattern string) (said string) {
 	ns.t.Helper()
 	ns.awaitOfPod(pod, fmt.Sprintf("%q to say %q", script, pattern), func(context.Context) error {
-		if said = ns.Exec(pod, "("+script+") 2>&1 || true"); !regexp.MustCompile(pattern).MatchString(said) {
+		said = ns.Exec(pod, "("+script+") 2>&1 || true")
+		if !regexp.MustCompile(pattern).MatchString(said) {
 			return fmt.Errorf("it said %q", said)
 		}
 		return nil

@@ -29,10 +29,13 @@ func (s Server) Relay(kubeconfig string, observe func(*http.Request)) (*Relay, e
 	if err = errors.Join(urlErr, err); err != nil {
 		return nil, err
 	}
-	proxy, r := httputil.NewSingleHostReverseProxy(target), new(Relay)
-	proxy.Transport, proxy.ErrorLog = transport, log.New(io.Discard, "", 0)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	r := new(Relay)
+	proxy.Transport = transport
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if observe(request); r.isCut.Load() {
+		observe(request)
+		if r.isCut.Load() {
 			panic(http.ErrAbortHandler)
 		}
 		proxy.ServeHTTP(w, request)

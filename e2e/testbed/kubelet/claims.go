@@ -104,7 +104,8 @@ func (c *claims) prepareClaim(ctx context.Context, claim *resourceapi.ResourceCl
 		}
 		c.prepared[claim.UID] = p
 	}
-	if p.pods.Insert(pod); p.devices != nil {
+	p.pods.Insert(pod)
+	if p.devices != nil {
 		return p.devices, nil
 	}
 	var devices []*drapb.Device

@@ -46,7 +46,9 @@ func StartDeviceManager(t *testing.T, kubeletDir string) *DeviceManager {
 func (m *DeviceManager) start() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.server, m.plugins, m.units = grpc.NewServer(), map[string]*grpc.ClientConn{}, map[string][]*pluginapi.Device{}
+	m.server = grpc.NewServer()
+	m.plugins = map[string]*grpc.ClientConn{}
+	m.units = map[string][]*pluginapi.Device{}
 	pluginapi.RegisterRegistrationServer(m.server, m)
 	podresourcesapi.RegisterPodResourcesListerServer(m.server, m)
 	for _, name := range []string{"device-plugins", "pod-resources"} {
@@ -86,7 +88,8 @@ func (m *DeviceManager) Register(_ context.Context, request *pluginapi.RegisterR
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.plugins[name], m.all = conn, append(m.all, conn)
+	m.plugins[name] = conn
+	m.all = append(m.all, conn)
 	plugins, units := m.plugins, m.units
 	go func() {
 		stream, err := pluginapi.NewDevicePluginClient(conn).ListAndWatch(context.Background(), new(pluginapi.Empty))
@@ -135,7 +138,8 @@ func (m *DeviceManager) healthy(resource string) (ids []string) {
 // Admit gives a Pod's container the free units that the plugin prefers, and returns their CDI devices.
 func (m *DeviceManager) Admit(namespace, pod, resource string, count int) (devices []string, err error) {
 	m.mu.Lock()
-	free, conn := m.healthy(resource), m.plugins[resource]
+	free := m.healthy(resource)
+	conn := m.plugins[resource]
 	for _, resources := range m.held {
 		free = slices.DeleteFunc(free, func(id string) bool { return slices.Contains(resources[resource], id) })
 	}
@@ -166,7 +170,8 @@ func (m *DeviceManager) Admit(namespace, pod, resource string, count int) (devic
 func (m *DeviceManager) Hold(namespace, pod, resource string, ids ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.held[[2]string{namespace, pod}] = (map[string][]string{resource: ids}); len(ids) == 0 {
+	m.held[[2]string{namespace, pod}] = (map[string][]string{resource: ids})
+	if len(ids) == 0 {
 		delete(m.held, [2]string{namespace, pod})
 	}
 }

@@ -65,7 +65,8 @@ func (w *worker) reportContainers(ctx context.Context) error {
 		if failed == nil {
 			continue
 		}
-		status, isInit := w.status(running(), false), i < len(spec.InitContainers)
+		status := w.status(running(), false)
+		isInit := i < len(spec.InitContainers)
 		all := slices.Concat(status.InitContainerStatuses, status.ContainerStatuses)
 		all[i] = *failed
 		for later := i + 1; isInit && later < len(all); later++ {

@@ -101,7 +101,8 @@ func (k *Kubelet) register() {
 	}
 	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelHostname: k.Name}
 	maps.Copy(labels, k.Labels)
-	ctx, nodes := k.t.Context(), k.server.Client.CoreV1().Nodes()
+	ctx := k.t.Context()
+	nodes := k.server.Client.CoreV1().Nodes()
 	_, err := nodes.Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: k.Name, Labels: labels},
 		Spec:       corev1.NodeSpec{Taints: k.Taints},
@@ -122,7 +123,8 @@ func (k *Kubelet) register() {
 }
 
 func (k *Kubelet) unregister() {
-	ctx, client := context.Background(), k.server.Client
+	ctx := context.Background()
+	client := k.server.Client
 	assert.NoError(k.t, client.CoreV1().Nodes().Delete(ctx, k.Name, metav1.DeleteOptions{}))
 	own := metav1.ListOptions{FieldSelector: k.ownPods()}
 	assert.NoError(k.t, client.ResourceV1().ResourceSlices().DeleteCollection(ctx, metav1.DeleteOptions{}, own))

@@ -80,7 +80,8 @@ func (w *worker) runProgram(ctx context.Context) error {
 
 // reportReadiness reports the Pod as running, and as ready from the first time that its probe passes.
 func (w *worker) reportReadiness(ctx context.Context, address string) {
-	state, probe := running(), w.pod.Spec.Containers[0].ReadinessProbe
+	state := running()
+	probe := w.pod.Spec.Containers[0].ReadinessProbe
 	for _, ready := range []bool{false, true} {
 		_ = wait.PollUntilContextCancel(ctx, tick, true, func(ctx context.Context) (bool, error) {
 			if ready && probe != nil && !answers(ctx, "http://"+address+probe.HTTPGet.Path) {

@@ -27,7 +27,8 @@ type sandbox struct {
 
 func (w *worker) newSandbox(ctx context.Context) (sandbox, error) {
 	s := sandbox{dir: w.onHost("/pods/" + string(w.pod.UID))}
-	container, kubeconfig := w.pod.Spec.Containers[0], filepath.Join(s.dir, "kubeconfig")
+	container := w.pod.Spec.Containers[0]
+	kubeconfig := filepath.Join(s.dir, "kubeconfig")
 	if err := errors.Join(os.MkdirAll(s.dir, 0o700), w.writeKubeconfig(ctx, kubeconfig)); err != nil {
 		return s, err
 	}

@@ -33,7 +33,8 @@ func (w *worker) status(state corev1.ContainerState, ready bool) corev1.PodStatu
 	address := netip.AddrFrom4([4]byte{198, 18, digest[0], digest[1]}).String()
 	status := corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address, PodIPs: []corev1.PodIP{{IP: address}}}
 	if end := state.Terminated; end != nil && w.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
-		if status.Phase = corev1.PodFailed; end.ExitCode == 0 {
+		status.Phase = corev1.PodFailed
+		if end.ExitCode == 0 {
 			status.Phase = corev1.PodSucceeded
 		}
 	}

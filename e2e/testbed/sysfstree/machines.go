@@ -136,7 +136,10 @@ func machinesWithoutATree() map[string]*Machine {
 	m := new(Machine)
 	for n := range 4 {
 		m.add("switch", OnCPU(n, 0), Dark(Ethernet(200)), kind("1023"), isSwitch)
-		m.add("rail", OnCPU(n, 4), Ethernet(800), kind("101e"), func(a *Adapter) { a.VirtualFunction, a.Parent = true, fmt.Sprintf("%04x:01:00.0", n+1) })
+		m.add("rail", OnCPU(n, 4), Ethernet(800), kind("101e"), func(a *Adapter) {
+			a.VirtualFunction = true
+			a.Parent = fmt.Sprintf("%04x:01:00.0", n+1)
+		})
 	}
 	m.add("front", OnCPU(4, 0), Ethernet(200), kind("a2dc"))
 	m.add("front", OnCPU(4, 1), Ethernet(200), kind("a2dc"))

@@ -51,14 +51,17 @@ func InfiniBand(n int) Adapter {
 // RoCE is InfiniBand with an Ethernet port of 200 Gb/s.
 func RoCE(n int) Adapter {
 	a := InfiniBand(n)
-	a.Netdev, a.Ports = fmt.Sprint("eth", n), []Port{{LinkLayer: "Ethernet", Rate: "200 Gb/sec (2X NDR)"}}
+	a.Netdev = fmt.Sprint("eth", n)
+	a.Ports = []Port{{LinkLayer: "Ethernet", Rate: "200 Gb/sec (2X NDR)"}}
 	return a
 }
 
 // EFA is InfiniBand as an Elastic Fabric Adapter.
 func EFA(n int) Adapter {
 	a := InfiniBand(n)
-	a.IBDev, a.Driver, a.NodeType = fmt.Sprintf("rdmap%ds0", 0x10+n), "efa", "7: unspecified"
+	a.IBDev = fmt.Sprintf("rdmap%ds0", 0x10+n)
+	a.Driver = "efa"
+	a.NodeType = "7: unspecified"
 	a.Ports = []Port{{LinkLayer: "Unknown", Rate: "100 Gb/sec (4X EDR)"}}
 	return a
 }

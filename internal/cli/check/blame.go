@@ -38,7 +38,8 @@ func (r Result) isOpen() bool { return r.isBad() && r.To != "" && r.Fault == "" 
 // blame sets the place of each fault that the other results tell. An end is at fault if it has never
 // passed, and has failed with two nodes, at least one of which passes with another.
 func blame(results []Result) {
-	passed, failedWith := sets.New[end](), map[end][]end{}
+	passed := sets.New[end]()
+	failedWith := map[end][]end{}
 	for _, r := range results {
 		sender, receiver := r.ends()
 		if r.Status == Passed {
@@ -74,10 +75,14 @@ func blame(results []Result) {
 
 // Conclusions says in a line each what is at fault, and where that cannot be told.
 func Conclusions(results []Result) (lines []string) {
-	faulty, between, open, untested := sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()
+	faulty := sets.New[string]()
+	between := sets.New[string]()
+	open := sets.New[string]()
+	untested := sets.New[string]()
 	for _, r := range results {
 		from, to := r.ends()
-		sender, receiver := strings.TrimSpace(from.node+" "+from.adapter), strings.TrimSpace(to.node+" "+to.adapter)
+		sender := strings.TrimSpace(from.node + " " + from.adapter)
+		receiver := strings.TrimSpace(to.node + " " + to.adapter)
 		switch {
 		case !r.isBad():
 		case r.Reason == notRunning && r.Fault == v1alpha1.PlaceReceiver:

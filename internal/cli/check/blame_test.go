@@ -24,7 +24,8 @@ func surveyModel(t *testing.T, size int, link v1alpha1.LinkType, model func(from
 			pairs++
 			for _, adapter := range []string{"a", "b"} {
 				rail := v1alpha1.Measurement{FromAdapter: adapter, ToAdapter: adapter, LinkType: link, LinkGbps: 400, Reason: v1alpha1.ReasonUsable}
-				if rail.Gbps = model(pair.From, pair.To, adapter); rail.Gbps == 0 {
+				rail.Gbps = model(pair.From, pair.To, adapter)
+				if rail.Gbps == 0 {
 					rail.Reason = v1alpha1.ReasonTransferFailed
 				}
 				results = append(results, Result{From: pair.From, To: pair.To, Measurement: rail})

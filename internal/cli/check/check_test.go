@@ -27,7 +27,8 @@ func TestEveryNodeSendsAndReceivesInThreeRoundsAtMost(t *testing.T) {
 		for _, round := range rounds {
 			busy := map[string]bool{}
 			for _, pair := range round {
-				senders, receivers = append(senders, pair.From), append(receivers, pair.To)
+				senders = append(senders, pair.From)
+				receivers = append(receivers, pair.To)
 				busy[pair.From], busy[pair.To] = true, true
 			}
 			assert.Len(t, busy, 2*len(round), "a node is in a round twice")

@@ -99,7 +99,8 @@ func grade(results []Result, limits Limits) {
 			r.Status = Unproven
 		case v1alpha1.ReasonUsable:
 			k := kindOf[r.shape()]
-			if r.Status, r.Message = Passed, r.whySlow(limits, k.gbps, usual[k]); r.Message != "" {
+			r.Status, r.Message = Passed, r.whySlow(limits, k.gbps, usual[k])
+			if r.Message != "" {
 				r.Status = Slow
 			}
 		default:

@@ -92,7 +92,8 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]v1alp
 	for _, p := range matching {
 		linkTypes.Insert(p.Text(v1alpha1.AttributeLinkType))
 	}
-	down, alive := map[string][]cluster.Published{}, sets.New[string]()
+	down := map[string][]cluster.Published{}
+	alive := sets.New[string]()
 	for _, p := range all.Published() {
 		switch {
 		case !p.IsAdapter() || len(linkTypes) > 0 && !linkTypes.Has(p.Text(v1alpha1.AttributeLinkType)):

@@ -45,7 +45,9 @@ func inRounds(pairs []Pair) (rounds [][]Pair) {
 	for _, pair := range pairs {
 		i := slices.IndexFunc(busy, func(nodes sets.Set[string]) bool { return !nodes.HasAny(pair.From, pair.To) })
 		if i < 0 {
-			i, busy, rounds = len(busy), append(busy, sets.New[string]()), append(rounds, nil)
+			i = len(busy)
+			busy = append(busy, sets.New[string]())
+			rounds = append(rounds, nil)
 		}
 		busy[i].Insert(pair.From, pair.To)
 		rounds[i] = append(rounds[i], pair)

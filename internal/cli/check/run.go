@@ -61,7 +61,8 @@ func (r Runner) Run(ctx context.Context, rounds [][]Pair) (results []Result, err
 
 	for i, pairs := range rounds {
 		r.Progress("Round %d of %d: starting %d Pods", i+1, len(rounds), 2*len(pairs))
-		finished, done := make([][]Result, len(pairs)), new(atomic.Int32)
+		finished := make([][]Result, len(pairs))
+		done := new(atomic.Int32)
 		group, running := errgroup.WithContext(ctx)
 		group.SetLimit(r.Parallel)
 		for j, pair := range pairs {
@@ -78,7 +79,8 @@ func (r Runner) Run(ctx context.Context, rounds [][]Pair) (results []Result, err
 			})
 		}
 		err = group.Wait()
-		if results = append(results, slices.Concat(finished...)...); ctx.Err() != nil {
+		results = append(results, slices.Concat(finished...)...)
+		if ctx.Err() != nil {
 			return results, ErrInterrupted
 		} else if err != nil {
 			return results, err
@@ -109,7 +111,8 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 		return failure, err
 	}
 	r.Progress("  %s to %s is being measured", pair.From, pair.To)
-	if sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return podstate.HasEnded(p) || isLost(p) }); sender.Status.Phase != corev1.PodSucceeded {
+	sender = r.await(ctx, sender, r.lifetime(), func(p *corev1.Pod) bool { return podstate.HasEnded(p) || isLost(p) })
+	if sender.Status.Phase != corev1.PodSucceeded {
 		return lastWords(sender, pair.From, v1alpha1.PlaceSender), nil
 	}
 	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
@@ -188,7 +191,8 @@ func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side v1
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, nil, fmt.Errorf("create a Pod in namespace %s: %w; choose another with --namespace", r.Namespace, err)
 	}
-	if pod = r.await(ctx, pod, r.Timeout, func(p *corev1.Pod) bool { return hasStarted(p) || isStuck(p) }); hasStarted(pod) {
+	pod = r.await(ctx, pod, r.Timeout, func(p *corev1.Pod) bool { return hasStarted(p) || isStuck(p) })
+	if hasStarted(pod) {
 		return pod, nil, nil
 	}
 	v, err := r.Judge(ctx, pod)

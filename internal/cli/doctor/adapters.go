@@ -40,7 +40,9 @@ func (f Facts) adapters() (results []Result) {
 	for _, node := range slices.Sorted(maps.Keys(f.Drivers)) {
 		for _, p := range f.Drivers[node].Problems {
 			found := findings[p.Kind]
-			if found.nodes, found.adapters = append(found.nodes, node), append(found.adapters, p.IBDev); p.Rail {
+			found.nodes = append(found.nodes, node)
+			found.adapters = append(found.adapters, p.IBDev)
+			if p.Rail {
 				found.status = Failed
 			}
 			findings[p.Kind] = found

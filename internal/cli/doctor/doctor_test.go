@@ -67,7 +67,10 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		{func(f *Facts) { f.ServerVersion = "v1.33.9" }, "^version Failed"},
 		{func(f *Facts) { f.Nodes[1].Status.NodeInfo.KubeletVersion = "v1.33.0" }, "^version Failed on node-1:"},
 		{func(f *Facts) { f.Gates["DRADeviceTaints"] = false }, "^feature-gates Warning .*DRADeviceTaints"},
-		{func(f *Facts) { f.Gates, f.GatesProblem = nil, errors.New("forbidden") }, "^feature-gates Unknown .*forbidden"},
+		{func(f *Facts) {
+			f.Gates = nil
+			f.GatesProblem = errors.New("forbidden")
+		}, "^feature-gates Unknown .*forbidden"},
 		{func(f *Facts) { f.Nodes[1].Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.7.27-k3s1" }, "^cdi Warning on node-1:"},
 		{func(f *Facts) { f.Nodes[1].Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.6.20~ds1" }, "^cdi Failed on node-1:"},
 		{func(f *Facts) { f.DaemonSets = nil }, "^driver Failed the driver is not installed"},
@@ -115,10 +118,12 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		{func(f *Facts) { delete(f.Slices[2].Spec.Devices[0].Attributes, "degraded") }, "^links Unknown on node-1:"},
 		{func(f *Facts) { f.Slices[0] = clustertest.New(1, 1).Slices[0] }, "^groups Warning on node-0:.*of 1 adapters"},
 		{func(f *Facts) {
-			f.Slices[0], f.Nodes[0].Labels[corev1.LabelInstanceTypeStable] = clustertest.New(1, 1).Slices[0], "small"
+			f.Slices[0] = clustertest.New(1, 1).Slices[0]
+			f.Nodes[0].Labels[corev1.LabelInstanceTypeStable] = "small"
 		}, "^$"},
 	} {
-		facts, said := healthy(), ""
+		facts := healthy()
+		said := ""
 		c.harm(facts)
 		for _, r := range facts.Examine() {
 			if r.Status != OK {

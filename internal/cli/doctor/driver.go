@@ -24,9 +24,12 @@ func (f Facts) driver() Result {
 	if !slices.ContainsFunc(f.DaemonSets, func(d appsv1.DaemonSet) bool { return DriverLabels().AsSelector().Matches(labels.Set(d.Labels)) }) {
 		return result(Failed, "the driver is not installed").fix("install the chart")
 	}
-	podOn, ready, offering := map[string]corev1.Pod{}, sets.New[string](), sets.New[string]()
+	podOn := map[string]corev1.Pod{}
+	ready := sets.New[string]()
+	offering := sets.New[string]()
 	for i, pod := range f.DriverPods {
-		if podOn[podstate.Node(&f.DriverPods[i])] = pod; podstate.IsReady(&f.DriverPods[i]) {
+		podOn[podstate.Node(&f.DriverPods[i])] = pod
+		if podstate.IsReady(&f.DriverPods[i]) {
 			ready.Insert(pod.Spec.NodeName)
 		}
 	}

@@ -36,7 +36,8 @@ func (f Facts) groups() Result {
 	}
 	byKind := map[string]map[string][]string{}
 	for _, node := range f.Nodes {
-		kind, offer := kindOf(node), strings.Join(offers[node.Name], " and ")
+		kind := kindOf(node)
+		offer := strings.Join(offers[node.Name], " and ")
 		// Without a driver a node offers nothing, which another check reports.
 		if _, answered := f.Drivers[node.Name]; offer == "" && !answered {
 			continue

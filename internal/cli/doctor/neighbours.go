@@ -19,7 +19,8 @@ import (
 
 func (f Facts) rivals() Result {
 	// A fake adapter is nobody else's.
-	busIDs, published := map[string][]string{}, f.Published()
+	busIDs := map[string][]string{}
+	published := f.Published()
 	for _, p := range published {
 		if p.IsAdapter() && p.Is(v1alpha1.AttributeExclusive) && !p.Is(v1alpha1.AttributeFake) {
 			busIDs[p.Node] = append(busIDs[p.Node], p.Text(v1alpha1.StandardPCIBusID))
@@ -29,7 +30,8 @@ func (f Facts) rivals() Result {
 	rivals := sets.New[string]()
 	for _, p := range published {
 		if busID := cmp.Or(p.Text(v1alpha1.StandardPCIBusID), p.Text("dra.net/pciAddress")); !p.Ours() && busID != "" && slices.Contains(busIDs[p.Node], busID) {
-			nodes, rivals = append(nodes, p.Node), rivals.Insert("the DRA driver "+p.Driver)
+			nodes = append(nodes, p.Node)
+			rivals = rivals.Insert("the DRA driver " + p.Driver)
 		}
 	}
 	status := Failed
@@ -42,7 +44,8 @@ func (f Facts) rivals() Result {
 		for name, amount := range node.Status.Allocatable {
 			isOurs := slices.ContainsFunc(handedOut[node.Name], func(a cluster.Published) bool { return a.Serves(string(name)) })
 			if len(busIDs[node.Name]) > 0 && audit.IsRDMAResource(name) && !amount.IsZero() && !isOurs {
-				nodes, rivals = append(nodes, node.Name), rivals.Insert("the device plugin of "+string(name))
+				nodes = append(nodes, node.Name)
+				rivals = rivals.Insert("the device plugin of " + string(name))
 			}
 		}
 	}
@@ -63,7 +66,8 @@ var (
 // injectsEveryNode cannot tell for an image without a version, or a variable that is set elsewhere.
 func injectsEveryNode(c corev1.Container) (injects, known bool) {
 	// A flag wins over a variable, and that over the default.
-	injects, known = injectsByDefault.MatchString(c.Image), hasVersion.MatchString(c.Image) && len(c.EnvFrom) == 0
+	injects = injectsByDefault.MatchString(c.Image)
+	known = hasVersion.MatchString(c.Image) && len(c.EnvFrom) == 0
 	for _, variable := range c.Env {
 		if value, err := strconv.ParseBool(variable.Value); variable.Name == "MOFED_ENABLED" {
 			injects, known = value, err == nil

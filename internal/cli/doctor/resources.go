@@ -20,7 +20,8 @@ func (f Facts) devicePlugin() Result {
 	if len(resources) == 0 {
 		return result(OK, "no node hands out adapters by the DriverConfig's extendedResources")
 	}
-	names, nodes := sets.New[string](), sets.New[string]()
+	names := sets.New[string]()
+	nodes := sets.New[string]()
 	unregistered := map[string][]string{}
 	for _, r := range resources {
 		names.Insert(r.Name)

@@ -40,7 +40,8 @@ func served(t *testing.T, plan *Plan, tree sysfstree.Tree) string {
 }
 
 func TestEachKindOfSelectorPicksTheSameAdapters(t *testing.T) {
-	older, other := sysfstree.RoCE(3), sysfstree.RoCE(4)
+	older := sysfstree.RoCE(3)
+	other := sysfstree.RoCE(4)
 	older.DeviceID, other.Driver = "101d", "bnxt_en"
 	tree := sysfstree.New(t, sysfstree.InfiniBand(0), sysfstree.InfiniBand(1), sysfstree.RoCE(2), older, other)
 	for selection, want := range map[string]string{
@@ -102,7 +103,8 @@ func TestAConfigIsReadAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestTheNodesResources(t *testing.T) {
-	plan, one := planOf(t, `{"resourceName": "a", "rdmaHcaMax": 8, "devices": ["ib0"]}`), resource.MustParse("1")
+	plan := planOf(t, `{"resourceName": "a", "rdmaHcaMax": 8, "devices": ["ib0"]}`)
+	one := resource.MustParse("1")
 	plan.AddNodes([]corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{Capacity: corev1.ResourceList{
 		"rdma/a": one, efaResource: one, "nvidia.com/hostdev": one, "nvidia.com/gpu": one, "rdma/stale": {},
 	}}}})

@@ -43,7 +43,8 @@ func (o Owner) judge() *diagnose.Verdict {
 	accepted := meta.FindStatusCondition(o.Conditions, v1alpha1.ConditionAccepted)
 	fabric := meta.FindStatusCondition(o.Conditions, v1alpha1.ConditionFabricReady)
 	ready := meta.FindStatusCondition(o.Conditions, v1alpha1.ConditionReady)
-	notReady, onTCP := ready != nil && ready.Status == metav1.ConditionFalse, fabric != nil && fabric.Reason == condition.ReasonNotRequested
+	notReady := ready != nil && ready.Status == metav1.ConditionFalse
+	onTCP := fabric != nil && fabric.Reason == condition.ReasonNotRequested
 	switch {
 	case accepted == nil || accepted.ObservedGeneration != o.Generation:
 		return diagnose.New(diagnose.Waiting, diagnose.Unknown, "the operator has not seen this spec yet").

@@ -23,7 +23,8 @@ import (
 // Suppliers are the nodes and our slices, where NeedsSuppliers says so and they could be read.
 func Judge(p diagnose.Pod, suppliers cluster.State) diagnose.Verdict {
 	v := *judge(p, suppliers)
-	v.Object, v.Reason = "Pod "+p.Namespace+"/"+p.Name, v.Reason.InWhy()
+	v.Object = "Pod " + p.Namespace + "/" + p.Name
+	v.Reason = v.Reason.InWhy()
 	return v
 }
 

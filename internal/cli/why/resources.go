@@ -29,7 +29,8 @@ func NeedsSuppliers(pod *corev1.Pod) bool {
 
 // servedTo returns the driver's resources that a Pod asks for, on the nodes that it selects.
 func servedTo(pod *corev1.Pod, suppliers cluster.State) []cluster.Resource {
-	affinity, asked := nodeaffinity.GetRequiredNodeAffinity(pod), cluster.UnitsOf(pod)
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	asked := cluster.UnitsOf(pod)
 	suppliers.Nodes = slices.DeleteFunc(slices.Clone(suppliers.Nodes), func(node corev1.Node) bool {
 		selected, _ := affinity.Match(&node)
 		return !selected && node.Name != pod.Spec.NodeName
@@ -85,7 +86,8 @@ func ofUnits(p diagnose.Pod, served []cluster.Resource) *diagnose.Verdict {
 		// Where no unit is healthy, or too few are, the Pod has one of the others.
 		isSure := cluster.UnitsOf(p.Pod)[r.Name] > r.Allocatable
 		for _, a := range r.Adapters {
-			troubles, hold := cluster.Troubles([]cluster.Published{a}, r.Node.Annotations), cluster.HoldOfPod(p.Pod, a)
+			troubles := cluster.Troubles([]cluster.Published{a}, r.Node.Annotations)
+			hold := cluster.HoldOfPod(p.Pod, a)
 			if len(troubles) == 0 || hold == cluster.HoldsNot {
 				continue
 			}

@@ -154,7 +154,8 @@ func TestVerdictsOnAPodWithAnExtendedResource(t *testing.T) {
 		"refused":              {refused, 8, diagnose.NotRunning, "make a new one"},
 	} {
 		state := clustertest.New(1, 2)
-		if clustertest.Serve(state, 0, "example.com/x", c.healthy); c.healthy < 8 {
+		clustertest.Serve(state, 0, "example.com/x", c.healthy)
+		if c.healthy < 8 {
 			clustertest.TakeDown(state, 0, 1)
 		}
 		pod := parse[corev1.Pod](t, "{spec: {containers: [{name: main, resources: {limits: {example.com/x: 2}}}]}, status: {"+c.status+"}}")

@@ -16,7 +16,8 @@ import (
 // Binding returns why a deployment may not use the backend that it names, or nil.
 // A nil namespace passes for one that the backend selects.
 func Binding(md *v1alpha1.ModelDeployment, backend *v1alpha1.KVCacheBackend, namespace *corev1.Namespace) *Refusal {
-	name, allowed := fmt.Sprintf("backend %q", backend.Name), backend.Spec.AllowedNamespaces
+	name := fmt.Sprintf("backend %q", backend.Name)
+	allowed := backend.Spec.AllowedNamespaces
 	var stranger error
 	if allowed == nil || namespace != nil && !selects(allowed, namespace.Labels) {
 		stranger = fmt.Errorf("spec.kvCache.backendRef: %s does not allow this namespace; "+
@@ -84,7 +85,8 @@ func newFit(spec v1alpha1.ModelDeploymentSpec, store v1alpha1.Transport, storeNa
 }
 
 func (f fit) check() *Refusal {
-	transfer, mistakes := f.spec.Transfer, []error{f.checkProtocol()}
+	transfer := f.spec.Transfer
+	mistakes := []error{f.checkProtocol()}
 	if transfer.DeviceClassName != "" && (!isFabric(f.transfer) || string(transfer.DeviceClassName) != f.class) {
 		mistakes = append(mistakes, errors.New(
 			"spec.transfer.deviceClassName: it must be the class of a store on the fabric, and TCP needs none; remove it"))

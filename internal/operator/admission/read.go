@@ -32,7 +32,9 @@ func Read(document []byte, head *metav1.PartialObjectMetadata, into render.Objec
 	content.SetNamespace(head.Namespace)
 	delete(content.Object, "status")
 
-	s, path, spec := specSchemas()[head.Kind], field.NewPath("spec"), content.Object["spec"]
+	s := specSchemas()[head.Kind]
+	path := field.NewPath("spec")
+	spec := content.Object["spec"]
 	if spec == nil {
 		spec = map[string]any{}
 	}

@@ -34,7 +34,8 @@ func Join(refusals ...*Refusal) *Refusal {
 	var messages []string
 	for _, r := range refusals {
 		if r != nil {
-			reason, messages = cmp.Or(reason, r.Reason), append(messages, r.Message)
+			reason = cmp.Or(reason, r.Reason)
+			messages = append(messages, r.Message)
 		}
 	}
 	if len(messages) == 0 {

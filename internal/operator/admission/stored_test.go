@@ -20,7 +20,8 @@ import (
 )
 
 func TestAnObjectStoredBeforeItsRulesStillTakesLabelsAndGoes(t *testing.T) {
-	server, kinds := apiserver.Start(t, ""), runtime.NewScheme()
+	server := apiserver.Start(t, "")
+	kinds := runtime.NewScheme()
 	require.NoError(t, apiextensionsv1.AddToScheme(kinds))
 	require.NoError(t, v1alpha1.AddToScheme(kinds))
 	c, err := client.New(server.Config, client.Options{Scheme: kinds})

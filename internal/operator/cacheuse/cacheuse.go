@@ -110,7 +110,8 @@ func (t *Track) ForgetWrites() { t.intervals = nil }
 
 // Miss notes that the leader has not answered.
 func (t *Track) Miss() {
-	if t.silences++; t.silences >= silentAfter {
+	t.silences++
+	if t.silences >= silentAfter {
 		*t = Track{silences: silentAfter}
 	}
 }

@@ -19,7 +19,8 @@ func follow(pages string) Verdict {
 	var track Track
 	now := time.Unix(1e9, 0)
 	for page := range strings.FieldsSeq(pages) {
-		switch now = now.Add(15 * time.Second); page {
+		now = now.Add(15 * time.Second)
+		switch page {
 		case "-":
 			track.Miss()
 		case "...":

@@ -101,7 +101,8 @@ func (w Workloads) FabricReady() metav1.Condition {
 	if len(doubts) > 0 {
 		return summary(kind, metav1.ConditionUnknown, doubts[:1])
 	}
-	proven, needed := w.count(isProven), w.count(needsFabric)
+	proven := w.count(isProven)
+	needed := w.count(needsFabric)
 	message := fmt.Sprintf("%d of %d Pods have moved bytes through their grant", proven, needed)
 	if proven < needed || needed == 0 {
 		return is(kind, metav1.ConditionUnknown, ReasonWaiting, message)

@@ -84,7 +84,8 @@ func enginesOf(roles []v1alpha1.Role, pods []diagnose.Pod) (engines []engine) {
 	// A replica of several Pods has failed once one of them has, and its leader stands for it.
 	failed := map[string]time.Time{}
 	for _, p := range pods {
-		replica, since := render.ReplicaOf(p.Pod), p.FailedSince()
+		replica := render.ReplicaOf(p.Pod)
+		since := p.FailedSince()
 		if !since.IsZero() && (failed[replica].IsZero() || since.Before(failed[replica])) {
 			failed[replica] = since
 		}
@@ -107,7 +108,8 @@ func (e engine) isLike(other engine) bool {
 }
 
 func (p *Plan) place(e engine, isSpare bool, now time.Time) {
-	isOut, isRouted := IsOut(e.Pod.Pod), RoleType(e.Pod.Pod, false) != render.RoleTypeLabel(v1alpha1.RoleBoth)
+	isOut := IsOut(e.Pod.Pod)
+	isRouted := RoleType(e.Pod.Pod, false) != render.RoleTypeLabel(v1alpha1.RoleBoth)
 	mayLeave := isSpare && e.policy != v1alpha1.OnFailureIgnore
 	since, _ := time.Parse(time.RFC3339, e.Annotations[AnnotationOutSince])
 	switch left := leastTimeOut - now.Sub(since); {

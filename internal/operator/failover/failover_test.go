@@ -97,7 +97,8 @@ func TestDecide(t *testing.T) {
 }
 
 func TestTwoRolesDoNotEvictTheLastEnginesOfATypeTogether(t *testing.T) {
-	now, restart := time.Unix(1e9, 0), v1alpha1.RoleFabric{OnFailure: v1alpha1.OnFailureRestart}
+	now := time.Unix(1e9, 0)
+	restart := v1alpha1.RoleFabric{OnFailure: v1alpha1.OnFailureRestart}
 	pods := []diagnose.Pod{engineFrom(0, "both failed", now), engineFrom(1, "both failed", now)}
 	pods[1].Labels[v1alpha1.LabelRole] = "other"
 	roles := []v1alpha1.Role{{Name: "both", Fabric: restart}, {Name: "other", Fabric: restart}}

@@ -48,7 +48,8 @@ func Backend(given *v1alpha1.KVCacheBackend, options Options) ([]Object, error) 
 	objects = append(objects, leader...)
 	for i, set := range b.Members {
 		members, setErr := b.members(set, fmt.Sprintf("spec.members[%d]", i))
-		objects, err = append(objects, members...), errors.Join(err, setErr)
+		objects = append(objects, members...)
+		err = errors.Join(err, setErr)
 	}
 	if err != nil {
 		return nil, err
@@ -75,7 +76,8 @@ func (b backend) address() string {
 func (b backend) mooncakePod(component string, selector map[string]string) *pod {
 	p := b.newPod(component, b.Image, selector)
 	p.Spec.SecurityContext.RunAsNonRoot = new(true)
-	p.Spec.SecurityContext.RunAsUser, p.Spec.SecurityContext.RunAsGroup = new(int64(nonRoot)), new(int64(nonRoot))
+	p.Spec.SecurityContext.RunAsUser = new(int64(nonRoot))
+	p.Spec.SecurityContext.RunAsGroup = new(int64(nonRoot))
 	p.request(corev1.ResourceCPU, resource.MustParse("100m"))
 	return p
 }

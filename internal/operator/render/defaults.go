@@ -83,7 +83,8 @@ func requestPinned(spec *corev1.PodSpec, role v1alpha1.Role, perRank int64) {
 // letRootRead gives back the one capability without which the stock images' root cannot read weights that
 // another user stored with mode 0600. It is within the baseline level, and of no use to any other user.
 func letRootRead(spec *corev1.PodSpec) {
-	pod, own := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{}), spec.Containers[0].SecurityContext
+	pod := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
+	own := spec.Containers[0].SecurityContext
 	if own == nil || own.Capabilities == nil || own.Capabilities.Add != nil {
 		return
 	}

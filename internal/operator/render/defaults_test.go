@@ -38,7 +38,8 @@ func TestARolloutNeedsNoSpareGPU(t *testing.T) {
 }
 
 func TestEachRoleAndTheRouterHaveABudget(t *testing.T) {
-	objects, names := modelObjects(t, toSplit()), []string{"chat-a", "chat-d", "chat-router"}
+	objects := modelObjects(t, toSplit())
+	names := []string{"chat-a", "chat-d", "chat-router"}
 	for _, name := range names {
 		budget := named[*policyv1.PodDisruptionBudget](t, objects, name).Spec
 		assert.Equal(t, policyv1.AlwaysAllow, *budget.UnhealthyPodEvictionPolicy)

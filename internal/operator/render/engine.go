@@ -68,7 +68,8 @@ func (m model) engine(role v1alpha1.Role, path string) (e engine, err error) {
 		return e, err
 	}
 	// Before the defaults, none of which touches a block.
-	e.identity, e.zonePeers = m.transferIdentity(&e.template, role), p.together
+	e.identity = m.transferIdentity(&e.template, role)
+	e.zonePeers = p.together
 	m.setCachePrefix(&e.template, role)
 	spec := &e.template.Spec
 	requestPinned(spec, role, pinned)
@@ -104,8 +105,10 @@ func strategy(given appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
 	if given.Type != appsv1.RollingUpdateDeploymentStrategyType {
 		return given
 	}
-	rolling, quarter := ptr.Deref(given.RollingUpdate, appsv1.RollingUpdateDeployment{}), new(intstr.FromString("25%"))
-	unavailable, surge := cmp.Or(rolling.MaxUnavailable, quarter), new(intstr.FromInt32(0))
+	rolling := ptr.Deref(given.RollingUpdate, appsv1.RollingUpdateDeployment{})
+	quarter := new(intstr.FromString("25%"))
+	unavailable := cmp.Or(rolling.MaxUnavailable, quarter)
+	surge := new(intstr.FromInt32(0))
 	if strings.Trim(unavailable.String(), "0%") == "" {
 		surge = quarter
 	}

@@ -95,7 +95,9 @@ func (o owner) grantFabric(p *pod, devices *resourceapi.DeviceClaim, t v1alpha1.
 	}
 
 	security := unprivileged()
-	security.RunAsNonRoot, security.RunAsUser, security.ReadOnlyRootFilesystem = new(true), new(int64(nonRoot)), new(true)
+	security.RunAsNonRoot = new(true)
+	security.RunAsUser = new(int64(nonRoot))
+	security.ReadOnlyRootFilesystem = new(true)
 	memory := resource.MustParse("256Mi")
 	p.Spec.InitContainers = []corev1.Container{{
 		Name:            ProbeContainer,
@@ -118,7 +120,8 @@ func (o owner) grantFabric(p *pod, devices *resourceapi.DeviceClaim, t v1alpha1.
 // matchProbeToProgram gives the probe the program's CPU and memory where those are limited. They
 // never run at once, and the Pod keeps its QoS class: only a Guaranteed one gets CPUs of its own.
 func matchProbeToProgram(spec *corev1.PodSpec) {
-	program, i := spec.Containers[0].Resources, indexOf(spec.InitContainers, ProbeContainer)
+	program := spec.Containers[0].Resources
+	i := indexOf(spec.InitContainers, ProbeContainer)
 	if i < 0 || program.Limits.Cpu().IsZero() || program.Limits.Memory().IsZero() {
 		return
 	}
@@ -137,7 +140,8 @@ func (p *pod) keepInZone(t v1alpha1.Transport, namespace string, peers map[strin
 	if !fabricOf(t.Protocol).zonal {
 		return
 	}
-	if p.zone = string(t.Zone); p.zone == "" {
+	p.zone = string(t.Zone)
+	if p.zone == "" {
 		p.together = &corev1.PodAffinityTerm{
 			TopologyKey: corev1.LabelTopologyZone, Namespaces: []string{namespace}, LabelSelector: &metav1.LabelSelector{MatchLabels: peers},
 		}

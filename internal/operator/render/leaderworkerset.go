@@ -44,7 +44,8 @@ func ReplicaOf(pod *corev1.Pod) string {
 }
 
 func (m model) leaderWorkerSet(meta metav1.ObjectMeta, e engine) *lws.LeaderWorkerSet {
-	leader, workers := e.template, *e.template.DeepCopy()
+	leader := e.template
+	workers := *e.template.DeepCopy()
 	workers.Labels[LabelRoleType] = worker
 	// vLLM's workers serve nothing. The leader is ready only when all have joined.
 	program := &workers.Spec.Containers[0]
@@ -95,7 +96,8 @@ func (m model) keepTogether(leader, workers *corev1.PodTemplateSpec, e engine) {
 	// Kueue then finds a place with room for all of them. A queue that knows no topology would never admit them.
 	if m.QueueHasTopology {
 		placement := map[string]string{"kueue.x-k8s.io/podset-required-topology": level, "kueue.x-k8s.io/podset-group-name": "replica"}
-		leader.Annotations, workers.Annotations = union(leader.Annotations, placement), union(workers.Annotations, placement)
+		leader.Annotations = union(leader.Annotations, placement)
+		workers.Annotations = union(workers.Annotations, placement)
 	}
 }
 

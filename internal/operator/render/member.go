@@ -91,7 +91,8 @@ func (p *pod) joinStore(store v1alpha1.RemoteStore) {
 
 // giveMemory returns the least that the member pins.
 func (p *pod) giveMemory(set v1alpha1.MemberSet, protocol v1alpha1.Protocol) resource.Quantity {
-	capacity, buffer := set.Capacity.Value(), int64(defaultLocalBuffer)
+	capacity := set.Capacity.Value()
+	buffer := int64(defaultLocalBuffer)
 	if set.LocalBuffer != nil {
 		buffer = set.LocalBuffer.Value()
 	}
@@ -103,7 +104,8 @@ func (p *pod) giveMemory(set v1alpha1.MemberSet, protocol v1alpha1.Protocol) res
 		return bytesOf(capacity + buffer)
 	}
 
-	page, spelling := int64(2<<20), "2MB"
+	page := int64(2 << 20)
+	spelling := "2MB"
 	if set.HugePages == "1Gi" {
 		page, spelling = 1<<30, "1GB"
 	}

@@ -69,13 +69,15 @@ func Model(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Opti
 	var mistakes []error
 	for i, role := range m.Roles {
 		e, err := m.engine(role, fmt.Sprintf("spec.roles[%d]", i))
-		engines, mistakes = append(engines, e), append(mistakes, err)
+		engines = append(engines, e)
+		mistakes = append(mistakes, err)
 	}
 	var router []Object
 	if m.split {
 		var err error
 		router, err = m.router(markRevisions(engines))
-		entry, mistakes = m.selector(Router), append(mistakes, err)
+		entry = m.selector(Router)
+		mistakes = append(mistakes, err)
 	}
 	if err := errors.Join(mistakes...); err != nil {
 		return nil, err

@@ -53,7 +53,8 @@ func (p *pod) finish(w v1alpha1.Workload, path string) (corev1.PodTemplateSpec, 
 	for _, variable := range w.Env {
 		p.putEnv(variable)
 	}
-	a.asked, a.merged = p.PodTemplateSpec, *p.DeepCopy()
+	a.asked = p.PodTemplateSpec
+	a.merged = *p.DeepCopy()
 	if a.merge(w) {
 		a.checkOverlay()
 		a.keepTolerations()

@@ -43,7 +43,8 @@ func parseFlags(program string, args []string) []flagUse {
 			// A short flag, such as -tp, or a negative number.
 			flags = append(flags, flagUse{args: []string{arg}})
 		default:
-			last.values, last.args = append(last.values, arg), append(last.args, arg)
+			last.values = append(last.values, arg)
+			last.args = append(last.args, arg)
 		}
 	}
 	return flags
@@ -111,7 +112,8 @@ func (a *adjustment) checkArgs(given []string) (args []string) {
 		// Its old name.
 		ours["port"] = ours["rpc-port"]
 	}
-	reserved, escaped := reservedFlags(main.Name, ours), make([]string, len(given))
+	reserved := reservedFlags(main.Name, ours)
+	escaped := make([]string, len(given))
 	// These hold the cache's prefix, which is filled in later. Nothing can be a copy of them.
 	delete(ours, "kv-transfer-config")
 	delete(ours, "hicache-storage-backend-extra-config")
@@ -137,7 +139,8 @@ func (a *adjustment) checkArgs(given []string) (args []string) {
 // leavesMemberSettings says whether a member's -D key=value, which beats the variables, leaves the operator's as they are.
 func (a *adjustment) leavesMemberSettings(values []string) bool {
 	key, value, _ := strings.Cut(strings.Join(values, " "), "=")
-	switch key = strings.TrimSpace(key); key {
+	key = strings.TrimSpace(key)
+	switch key {
 	case "local_hostname", "device_name", "global_segment_size", "local_buffer_size":
 		return false
 	}

@@ -65,7 +65,8 @@ func (a *adjustment) checkEnv() {
 
 // harmOf says what is wrong with a variable of the program, or "".
 func (a *adjustment) harmOf(e corev1.EnvVar) string {
-	onFabric, ours := a.operatorSets("MC_FORCE_HCA"), variableNamed(a.ours.Spec.Containers[0].Env, e.Name)
+	onFabric := a.operatorSets("MC_FORCE_HCA")
+	ours := variableNamed(a.ours.Spec.Containers[0].Env, e.Name)
 	switch {
 	case a.operatorSets(ncclNetwork) && harmToNCCL(e) != "":
 		return harmToNCCL(e)

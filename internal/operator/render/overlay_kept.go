@@ -18,7 +18,9 @@ import (
 func (a *adjustment) checkKept(w v1alpha1.Workload) {
 	was, is := a.asked.Spec, a.merged.Spec
 	wasMain, isMain := was.Containers[0], is.Containers[0]
-	metadata, pod, main := a.at+".podTemplate.metadata", a.podAt(), a.mainAt()
+	metadata := a.at + ".podTemplate.metadata"
+	pod := a.podAt()
+	main := a.mainAt()
 	for _, check := range []struct {
 		at, what string
 		kept     bool
@@ -76,7 +78,9 @@ func containerNamed(containers []corev1.Container, name string) corev1.Container
 }
 
 func (a *adjustment) replacesCommandLine() bool {
-	was, is, given := a.asked.Spec.Containers[0], a.merged.Spec.Containers[0], a.givenMain()
+	was := a.asked.Spec.Containers[0]
+	is := a.merged.Spec.Containers[0]
+	given := a.givenMain()
 	return len(given.Command)+len(given.Args) > 0 || !slices.Equal(was.Command, is.Command) || !slices.Equal(was.Args, is.Args)
 }
 
@@ -108,7 +112,8 @@ func sourceOf(spec corev1.PodSpec, volume string) corev1.VolumeSource {
 func (a *adjustment) namesOtherWeights() bool {
 	was, _ := mountAt(a.ours.Spec.Containers[0], weightsPath)
 	is, mounted := mountAt(a.merged.Spec.Containers[0], weightsPath)
-	source, ours := sourceOf(a.merged.Spec, is.Name), sourceOf(a.ours.Spec, was.Name)
+	source := sourceOf(a.merged.Spec, is.Name)
+	ours := sourceOf(a.ours.Spec, was.Name)
 	switch {
 	case !mounted:
 		return false

@@ -99,7 +99,8 @@ func nameWithin(limit int, base string, suffixes ...string) string {
 	if len(name) <= limit && len(validation.IsDNS1035Label(name)) == 0 && !strings.Contains(strings.Join(suffixes, ""), "-") {
 		return name
 	}
-	if name = strings.ReplaceAll(name, ".", "-"); name[0] < 'a' {
+	name = strings.ReplaceAll(name, ".", "-")
+	if name[0] < 'a' {
 		name = "x" + name
 	}
 	hash := digest(strings.Join(parts, "/"))

@@ -112,11 +112,13 @@ func (p Pace) Apply(workload Object) {
 		}}
 		// A Deployment has no partition, and a pause would come too late. But its new Pods now never count as available.
 		if p.Holds {
-			w.Spec.MinReadySeconds, w.Spec.ProgressDeadlineSeconds = math.MaxInt32-1, new(int32(math.MaxInt32))
+			w.Spec.MinReadySeconds = math.MaxInt32 - 1
+			w.Spec.ProgressDeadlineSeconds = new(int32(math.MaxInt32))
 		}
 	case *lws.LeaderWorkerSet:
 		rolling := w.Spec.RolloutStrategy.RollingUpdateConfiguration
-		rolling.MaxUnavailable, rolling.MaxSurge = intstr.FromInt(p.Unavailable), intstr.FromInt(p.Surge)
+		rolling.MaxUnavailable = intstr.FromInt(p.Unavailable)
+		rolling.MaxSurge = intstr.FromInt(p.Surge)
 		if p.Holds {
 			rolling.Partition = new(int32(p.Replicas - p.Unavailable))
 			// The two must not both be 0.

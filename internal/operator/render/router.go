@@ -15,9 +15,11 @@ import (
 
 func (m model) router(pair Pair) ([]Object, error) {
 	const port, metricsPort = 30000, 29000
-	name, selector := Name(m.name, Router), m.selector(Router)
+	name := Name(m.name, Router)
+	selector := m.selector(Router)
 	p := m.newPod(Router, cmp.Or(m.Router.Image, m.program.routerImage), selector)
-	p.Spec.ServiceAccountName, p.Spec.AutomountServiceAccountToken = name, new(true)
+	p.Spec.ServiceAccountName = name
+	p.Spec.AutomountServiceAccountToken = new(true)
 	p.main().Command = m.program.routerCommand
 	p.addArgs(m.program.routerArgs...)
 	p.addArgs("--host", "0.0.0.0", "--port", fmt.Sprint(port), "--prometheus-host", "0.0.0.0", "--prometheus-port", fmt.Sprint(metricsPort),

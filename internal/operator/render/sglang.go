@@ -65,7 +65,8 @@ func (m model) disaggregate(p *pod, role v1alpha1.RoleType) {
 	if m.Transfer.Connector == v1alpha1.ConnectorNIXL {
 		p.setEnv("SGLANG_DISAGGREGATION_NIXL_BACKEND", m.nixlBackend())
 	} else {
-		if backend = "mooncake"; !onFabric(m.Transfer.Protocol) {
+		backend = "mooncake"
+		if !onFabric(m.Transfer.Protocol) {
 			backend = "mooncake_tcp"
 		}
 		p.setEnv("MOONCAKE_PROTOCOL", lower(m.Transfer.Protocol))

@@ -115,7 +115,8 @@ func (m model) span(p *pod, role v1alpha1.Role, path string) error {
 	if role.Size <= 1 {
 		return nil
 	}
-	s, size := m.program.spanning, int64(role.Size)
+	s := m.program.spanning
+	size := int64(role.Size)
 	// LeaderWorkerSet gives each container these variables, and the kubelet fills them in.
 	p.main().Args = slices.Concat(p.main().Args, []string{"--nnodes", fmt.Sprint(size), "--node-rank", "$(" + lws.LwsWorkerIndex + ")"},
 		s.meet("$("+lws.LwsLeaderAddress+")", s.port))

@@ -73,7 +73,8 @@ func Decide(s State) Plan {
 	case s.Routed != s.Target && (s.serves(s.Routed) || !s.serves(s.Target) && s.has(s.Routed, isPlaced)):
 		changing := slices.DeleteFunc(slices.Clone(roles), func(r role) bool { return s.Routed[render.Side(r.Type)] == s.Target[render.Side(r.Type)] })
 		if slices.ContainsFunc(changing, role.isUnderWay) {
-			plan.Route, state = s.Routed, "the routers pair the old ones until enough new ones are ready"
+			plan.Route = s.Routed
+			state = "the routers pair the old ones until enough new ones are ready"
 		}
 		// Else there is no room for two pairs, and the service must stop for a while.
 		if plan.Route == s.Routed || s.serves(s.Target) {

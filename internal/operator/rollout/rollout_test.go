@@ -37,7 +37,9 @@ func podsOf(role, letters string, now time.Time) (pods []*corev1.Pod) {
 
 func TestDecide(t *testing.T) {
 	// The old pair is one from before there were revisions.
-	now, old, target := time.Unix(1e9, 0), render.Pair{"prefill", "decode"}, render.Pair{"prefill-new", "decode-new"}
+	now := time.Unix(1e9, 0)
+	old := render.Pair{"prefill", "decode"}
+	target := render.Pair{"prefill-new", "decode-new"}
 	patient := &appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt(0))}}
 	// There is one prefill, and eight decodes. A pace is -unavailable+surge, with ! if it holds.
 	for name, c := range map[string]struct {

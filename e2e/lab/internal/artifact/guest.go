@@ -29,7 +29,8 @@ func BuildGuest(ctx context.Context, cache *tools.Cache, variants bool) (Guest, 
 	}
 	kernel, suites := []string{"linux-image-amd64"}, []string{"trixie"}
 	if variants {
-		kernel, suites = []string{"linux-image-amd64/trixie-backports", "linux-base/trixie-backports", "containerd"}, append(suites, "trixie-backports")
+		kernel = []string{"linux-image-amd64/trixie-backports", "linux-base/trixie-backports", "containerd"}
+		suites = append(suites, "trixie-backports")
 	}
 	root, err := image.DebianRoot(ctx, cache, "guest-root", suites, append(kernel, packages...),
 		// The default initramfs holds every storage driver, which is slow to unpack under emulation.

@@ -22,7 +22,8 @@ func HasLibraries() bool { return tools.HasConda() }
 func buildLibraries(ctx context.Context, cache *tools.Cache) (string, error) {
 	specs := []string{"ucx=1.22", "openmpi=5.0"}
 	dir, err := cache.Entry(ctx, "libraries", append(specs, mpiProgram), func(dir string) error {
-		prefix, source := filepath.Join(dir, librariesPrefix), filepath.Join(dir, "exchange.c")
+		prefix := filepath.Join(dir, librariesPrefix)
+		source := filepath.Join(dir, "exchange.c")
 		if err := tools.InstallFromConda(ctx, prefix, append(specs, "--relocate-prefix="+librariesPrefix)...); err != nil {
 			return err
 		}

@@ -57,7 +57,8 @@ func (l *Lab) Exec(ctx context.Context, node, script string) ([]byte, error) {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	replies := json.NewDecoder(conn)
 	call := func(command string, arguments agentArguments) (reply agentReply, err error) {
-		if err = json.NewEncoder(conn).Encode(agentRequest{command, arguments}); err == nil {
+		err = json.NewEncoder(conn).Encode(agentRequest{command, arguments})
+		if err == nil {
 			err = replies.Decode(&reply)
 		}
 		if err == nil && reply.Error != nil {

@@ -31,7 +31,8 @@ func serveDNS(ctx context.Context, dir stateDir) error {
 		if !inCluster || address == nil {
 			return
 		}
-		if reply.Rcode = dns.RcodeSuccess; question.Qtype == dns.TypeA {
+		reply.Rcode = dns.RcodeSuccess
+		if question.Qtype == dns.TypeA {
 			header := dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: 5}
 			reply.Answer = []dns.RR{&dns.A{Hdr: header, A: address}}
 		}
@@ -43,7 +44,8 @@ func lookUp(ctx context.Context, client kubernetes.Interface, names []string) st
 	if len(names) != 2 && len(names) != 3 {
 		return ""
 	}
-	service, namespace := names[len(names)-2], names[len(names)-1]
+	service := names[len(names)-2]
+	namespace := names[len(names)-1]
 	services, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + service})
 	if err != nil || len(services.Items) == 0 {
 		return ""

@@ -23,7 +23,8 @@ func connect(kubeconfig string) (*kubernetes.Clientset, error) {
 		return nil, err
 	}
 	config.QPS = -1
-	config.Timeout, config.Proxy = 10*time.Second, http.ProxyURL(nil)
+	config.Timeout = 10 * time.Second
+	config.Proxy = http.ProxyURL(nil)
 	return kubernetes.NewForConfig(config)
 }
 

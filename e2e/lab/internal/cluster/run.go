@@ -37,7 +37,8 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 	if artifact.HasLibraries() {
 		cmd.Env = append(cmd.Env, "FABRIC_E2E_LIBRARIES="+artifact.LibrariesImage)
 	}
-	if err = cmd.Run(); err != nil && ctx.Err() == nil {
+	err = cmd.Run()
+	if err != nil && ctx.Err() == nil {
 		return errors.Join(fmt.Errorf("%s: %w; the logs are in %s", command[0], err, logDir), l.SaveLogs(ctx, logDir))
 	}
 	return err
