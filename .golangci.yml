@@ -11,6 +11,7 @@ linters:
     - forbidigo
     - gocritic
     - gocyclo
+    - lll
     - misspell
     - modernize
     - nilerr
@@ -142,6 +143,9 @@ linters:
         - {pattern: '^(assert|require)\.Eventuallyf?$', msg: "use EventuallyWithT, which says what it last saw"}
     gocyclo:
       min-complexity: 20
+    lll:
+      line-length: 120
+      tab-width: 4
     testifylint:
       # A table's cases are all worth seeing, so a failed error check need not stop it.
       disable: [require-error]
@@ -149,6 +153,9 @@ linters:
     presets: [std-error-handling]
     rules:
       - {path: _test\.go, linters: [revive], text: context-as-argument}
+      # A table's row, a marker and a raw string read best whole.
+      - {path: _test\.go, linters: [lll]}
+      - {source: '\+kubebuilder|`', linters: [lll]}
 formatters:
   enable: [gofmt, goimports]
   settings:

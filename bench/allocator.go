@@ -47,8 +47,12 @@ func measureAllocation(ctx context.Context, r *rig) ([]figure, error) {
 	}
 	all := func(int) int { return profileGPUs }
 	s := scheduler{r.profile.node.name, stored.Items, cel.NewCache(20, cel.Features{EnableConsumableCapacity: true})}
-	aligned, alignedErr := s.slowest(ctx, "allocate_aligned_ms", []int{1, 2, 4, 8}, situation{"a free node", healthy, all, true})
-	detour, detourErr := s.slowest(ctx, "allocate_around_failure_ms", []int{1, 2, 4}, situation{"a free node with an adapter down", degraded, all, true})
+	aligned, alignedErr := s.slowest(ctx, "allocate_aligned_ms", []int{1, 2, 4, 8}, situation{
+		"a free node", healthy, all, true,
+	})
+	detour, detourErr := s.slowest(ctx, "allocate_around_failure_ms", []int{1, 2, 4}, situation{
+		"a free node with an adapter down", degraded, all, true,
+	})
 	impossible, err := s.slowest(ctx, "allocate_impossible_ms", []int{1, 2, 4, 8},
 		situation{"one GPU short", healthy, func(wanted int) int { return wanted - 1 }, false},
 		situation{"an adapter down", degraded, func(wanted int) int { return wanted }, false})
@@ -59,10 +63,13 @@ func measureAllocation(ctx context.Context, r *rig) ([]figure, error) {
 func (r *rig) profileSlices(ctx context.Context, down string) ([]resourceapi.ResourceSlice, error) {
 	node := r.profile.node.name
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.AnnotationFakeDown, down)
-	if _, err := r.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	if _, err := r.Client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch,
+		metav1.PatchOptions{}); err != nil {
 		return nil, err
 	}
-	gpus, gpusErr := r.awaitSlices(ctx, node, v1alpha1.FakeGPUDriver, func(devices []resourceapi.Device) bool { return len(devices) == profileGPUs })
+	gpus, gpusErr := r.awaitSlices(ctx, node, v1alpha1.FakeGPUDriver, func(devices []resourceapi.Device) bool {
+		return len(devices) == profileGPUs
+	})
 	ours, err := r.awaitSlices(ctx, node, v1alpha1.DriverName, func(devices []resourceapi.Device) bool {
 		return slices.ContainsFunc(devices, isInactive) == (down != "")
 	})
@@ -81,7 +88,9 @@ type scheduler struct {
 }
 
 // slowest returns the median of the claim that takes longest.
-func (s scheduler) slowest(ctx context.Context, name string, counts []int, situations ...situation) (slowest figure, err error) {
+func (s scheduler) slowest(
+	ctx context.Context, name string, counts []int, situations ...situation,
+) (slowest figure, err error) {
 	for _, at := range situations {
 		for _, gpus := range counts {
 			for _, alignment := range []v1alpha1.Alignment{v1alpha1.AlignPCIeRoot, v1alpha1.AlignNUMANode} {
@@ -104,7 +113,9 @@ func (s scheduler) slowest(ctx context.Context, name string, counts []int, situa
 func (s scheduler) attempt(ctx context.Context, claim resourceapi.DeviceClaim, at situation, free int) error {
 	c := allocator.Cluster{Classes: s.classes, Slices: at.slices}
 	for i := free; i < profileGPUs; i++ {
-		c.Held = append(c.Held, resourceapi.DeviceRequestAllocationResult{Driver: v1alpha1.FakeGPUDriver, Pool: s.node, Device: fmt.Sprint("gpu-", i)})
+		c.Held = append(c.Held, resourceapi.DeviceRequestAllocationResult{
+			Driver: v1alpha1.FakeGPUDriver, Pool: s.node, Device: fmt.Sprint("gpu-", i),
+		})
 	}
 	a, err := allocator.New(ctx, c, structured.Features{ConsumableCapacity: true, DeviceTaints: true}, s.compiled)
 	if err != nil {

@@ -30,21 +30,29 @@ func (r *rig) allocate(ctx context.Context, count int, plugins ...*plugin) error
 	return nil
 }
 
-func (r *rig) newClaim(ctx context.Context, p *plugin, i int, podName string, pod types.UID) (*resourceapi.ResourceClaim, error) {
+func (r *rig) newClaim(
+	ctx context.Context, p *plugin, i int, podName string, pod types.UID,
+) (*resourceapi.ResourceClaim, error) {
 	claims := r.Client.ResourceV1().ResourceClaims(namespace)
 	claim, err := claims.Create(ctx, &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: fmt.Sprint("claim-", pod), Labels: map[string]string{"node": p.node.name},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: podName, UID: pod}},
 		},
-		Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", deviceclass.NodeEFA)}}},
+		Spec: resourceapi.ResourceClaimSpec{
+			Devices: resourceapi.DeviceClaim{
+				Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", deviceclass.NodeEFA)},
+			},
+		},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
 	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: podName, UID: pod}}
 	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
-		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "fabric", Driver: p.driver, Pool: p.node.name, Device: p.devices[i%len(p.devices)]}},
+		Results: []resourceapi.DeviceRequestAllocationResult{{
+			Request: "fabric", Driver: p.driver, Pool: p.node.name, Device: p.devices[i%len(p.devices)],
+		}},
 	}}
 	return claims.UpdateStatus(ctx, claim, metav1.UpdateOptions{})
 }
@@ -52,13 +60,15 @@ func (r *rig) newClaim(ctx context.Context, p *plugin, i int, podName string, po
 // awaitCondition waits until the driver has made a condition True on so many of its claims. It has then caught up.
 func (r *rig) awaitCondition(ctx context.Context, p *plugin, condition string, count int) error {
 	return await(ctx, "the claims to be "+condition, time.Second, func(ctx context.Context) (bool, error) {
-		list, err := r.Client.ResourceV1().ResourceClaims(namespace).List(ctx, metav1.ListOptions{LabelSelector: "node=" + p.node.name})
+		list, err := r.Client.ResourceV1().ResourceClaims(namespace).
+			List(ctx, metav1.ListOptions{LabelSelector: "node=" + p.node.name})
 		if err != nil {
 			return false, err
 		}
 		found := 0
 		for _, claim := range list.Items {
-			if devices := claim.Status.Devices; len(devices) > 0 && meta.IsStatusConditionTrue(devices[0].Conditions, condition) {
+			devices := claim.Status.Devices
+			if len(devices) > 0 && meta.IsStatusConditionTrue(devices[0].Conditions, condition) {
 				found++
 			}
 		}

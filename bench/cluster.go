@@ -30,7 +30,8 @@ func measureCluster(ctx context.Context, r *rig) (figures []figure, err error) {
 	return figures, nil
 }
 
-// onTickets is for a cluster that cannot share a device, where a group is published once for each holder. No Pod runs on it.
+// onTickets is for a cluster that cannot share a device, where a group is published once for each holder. No Pod runs
+// on it.
 func (r *rig) onTickets(ctx context.Context, size int) ([]figure, error) {
 	const gates = "DRAConsumableCapacity=false"
 	f, err := r.startFleet(ctx, size, gates)
@@ -88,7 +89,9 @@ func (r *rig) onFleet(ctx context.Context, size int) ([]figure, error) {
 	peak, err := f.measureOperator(ctx)
 	return slices.Concat(sharing, commands, []figure{
 		{name: impossible, value: max(noAdapter.median(), noGPU.median()) / 1000, unit: "s",
-			spread: [2]float64{min(noAdapter.median(), noGPU.median()) / 1000, max(noAdapter.median(), noGPU.median()) / 1000}},
+			spread: [2]float64{
+				min(noAdapter.median(), noGPU.median()) / 1000, max(noAdapter.median(), noGPU.median()) / 1000,
+			}},
 		{name: fmt.Sprintf("operator_%d_mib", size), value: max(firstPeak, peak), unit: "MiB"},
 	}), errors.Join(commandsErr, err)
 }

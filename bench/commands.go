@@ -19,7 +19,8 @@ func (f fleet) measureCommands(ctx context.Context) ([]figure, error) {
 	var why samples
 	for _, c := range []struct{ command, says string }{
 		{"why " + pendingPod, "AllTaken"}, {"why " + pendingPod, "AllTaken"}, {"why " + pendingPod, "AllTaken"},
-		{"devices", last}, {"devices --summary", last}, {"devices -o wide", last}, {"devices -o json", last}, {"devices -o yaml", last},
+		{"devices", last}, {"devices --summary", last}, {"devices -o wide", last}, {"devices -o json", last},
+		{"devices -o yaml", last},
 		{"topology " + last, "held by"}, {"doctor", fmt.Sprint("ready on ", f.size)}, {"audit", "No Pod reaches"},
 		// It stops once it has chosen the nodes: no Pod could run.
 		{"check --nodes " + last, "it takes two nodes"},
@@ -29,7 +30,8 @@ func (f fleet) measureCommands(ctx context.Context) ([]figure, error) {
 			return nil, err
 		}
 		if !bytes.Contains(said, []byte(c.says)) {
-			return nil, fmt.Errorf("kubectl fabric %s does not say %q:\n%s", c.command, c.says, said[max(0, len(said)-2000):])
+			return nil, fmt.Errorf("kubectl fabric %s does not say %q:\n%s", c.command, c.says,
+				said[max(0, len(said)-2000):])
 		}
 		fmt.Fprintf(os.Stderr, "bench: kubectl fabric %s: %.1f s, %.0f MiB\n", c.command, took.Seconds(), mib)
 		hungriest.value = max(hungriest.value, mib)
@@ -43,8 +45,11 @@ func (f fleet) measureCommands(ctx context.Context) ([]figure, error) {
 }
 
 // runCommand reads the peak while the program runs. The one that wait4 reports starts at that of its parent.
-func (f fleet) runCommand(ctx context.Context, command string) (took time.Duration, mib float64, said []byte, err error) {
-	cmd := tools.Command(ctx, filepath.Join(f.bin, "kubectl-fabric"), append(strings.Fields(command), "--kubeconfig", f.Kubeconfig)...)
+func (f fleet) runCommand(
+	ctx context.Context, command string,
+) (took time.Duration, mib float64, said []byte, err error) {
+	cmd := tools.Command(ctx, filepath.Join(f.bin, "kubectl-fabric"),
+		append(strings.Fields(command), "--kubeconfig", f.Kubeconfig)...)
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	started := time.Now()

@@ -27,8 +27,8 @@ func target(name string) (float64, bool) {
 	limit, has := map[string]float64{
 		"prepare_p50_vs_floor": 1.3, "prepare_burst_vs_floor": 1.8, "prepare_loaded_vs_empty": 1.2, "hook_vs_true": 3,
 		"driver_rss_mib": 50, "driver_idle_cpu_percent": 0.2, "idle_api_writes": 0,
-		"link_down_to_slice_ms": 1000, "outage_end_to_slice_ms": 1000, "allocate_aligned_ms": 50, "allocate_impossible_ms": 50,
-		"operator_10x_time": 11, "operator_10x_rss": 4,
+		"link_down_to_slice_ms": 1000, "outage_end_to_slice_ms": 1000, "allocate_aligned_ms": 50,
+		"allocate_impossible_ms": 50, "operator_10x_time": 11, "operator_10x_rss": 4,
 		"schedule_bystander": 3, "schedule_group_vs_floor": 2, "schedule_impossible_s": 0.5,
 		"why_2000_s": 5, "cli_2000_mib": 150, "operator_2000_mib": 128,
 	}[name]
@@ -78,7 +78,8 @@ func encode(figures []figure) ([]byte, error) {
 
 // checkOutput finds at once what would otherwise fail after minutes.
 func checkOutput(path string) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() || unix.Access(filepath.Dir(path)+"/.", unix.W_OK) != nil || path == "" {
+	info, err := os.Stat(path)
+	if err == nil && info.IsDir() || unix.Access(filepath.Dir(path)+"/.", unix.W_OK) != nil || path == "" {
 		return fmt.Errorf("--output: %q cannot be written; name a file in a folder that you may write to", path)
 	}
 	return nil

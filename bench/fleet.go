@@ -63,7 +63,9 @@ func (f *fleet) learnSlices(ctx context.Context) error {
 
 // addNode makes one of the size that feature discovery and a kubelet's list of images give a GPU node.
 func (f fleet) addNode(ctx context.Context, name string) error {
-	room := corev1.ResourceList{"cpu": resource.MustParse("224"), "memory": resource.MustParse("2Ti"), "pods": resource.MustParse("110")}
+	room := corev1.ResourceList{
+		"cpu": resource.MustParse("224"), "memory": resource.MustParse("2Ti"), "pods": resource.MustParse("110"),
+	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 		Status: corev1.NodeStatus{
@@ -75,7 +77,9 @@ func (f fleet) addNode(ctx context.Context, name string) error {
 		node.Labels[fmt.Sprint("feature.node.kubernetes.io/cpu-cpuid.FLAG", i)] = "true"
 	}
 	for i := range 25 {
-		names := []string{fmt.Sprintf("registry.example/image-%d@sha256:%064d", i, i), fmt.Sprintf("registry.example/image-%d:v1", i)}
+		names := []string{
+			fmt.Sprintf("registry.example/image-%d@sha256:%064d", i, i), fmt.Sprintf("registry.example/image-%d:v1", i),
+		}
 		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: names, SizeBytes: 1 << 30})
 	}
 	node, err := f.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
@@ -92,7 +96,9 @@ func (f fleet) addNode(ctx context.Context, name string) error {
 func (f fleet) publish(ctx context.Context, templates []resourceapi.ResourceSlice) error {
 	return inParallel(f.size, writers, func(i int) error {
 		for _, template := range templates {
-			slice := &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{GenerateName: template.GenerateName}, Spec: *template.Spec.DeepCopy()}
+			slice := &resourceapi.ResourceSlice{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: template.GenerateName}, Spec: *template.Spec.DeepCopy(),
+			}
 			slice.Spec.NodeName = new(nodeName(i))
 			slice.Spec.Pool.Name = nodeName(i)
 			for _, device := range slice.Spec.Devices {
@@ -112,10 +118,12 @@ func (f fleet) publish(ctx context.Context, templates []resourceapi.ResourceSlic
 }
 
 func (f fleet) withdraw(ctx context.Context, which string) error {
-	return f.Client.ResourceV1().ResourceSlices().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: which})
+	return f.Client.ResourceV1().ResourceSlices().DeleteCollection(ctx, metav1.DeleteOptions{},
+		metav1.ListOptions{FieldSelector: which})
 }
 
-// addPod makes a Pod with a claim of its own, as the controller manager would of a template. Without a claim it adds none.
+// addPod makes a Pod with a claim of its own, as the controller manager would of a template. Without a claim it adds
+// none.
 func (f fleet) addPod(ctx context.Context, pod *corev1.Pod, claim *resourceapi.ResourceClaim) (*corev1.Pod, error) {
 	pod.Namespace = namespace
 	if claim != nil {
@@ -133,7 +141,9 @@ func (f fleet) addPod(ctx context.Context, pod *corev1.Pod, claim *resourceapi.R
 func plainPod(name string) *corev1.Pod {
 	main := corev1.Container{Name: "main", Image: "workload"}
 	main.Resources.Claims = []corev1.ResourceClaim{{Name: "fabric"}}
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{Containers: []corev1.Container{main}}}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{Containers: []corev1.Container{main}},
+	}
 }
 
 func claimOf(devices resourceapi.DeviceClaim) *resourceapi.ResourceClaim {
@@ -159,16 +169,25 @@ func (f fleet) occupy(ctx context.Context, place int, pod *corev1.Pod, claim *re
 	}
 	requests := claim.Spec.Devices.Requests
 	share := uuid.NewUUID()
-	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: pod.Name, UID: pod.UID}}
+	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{
+		Resource: "pods", Name: pod.Name, UID: pod.UID,
+	}}
 	claim.Status.Allocation = new(resourceapi.AllocationResult)
 	claim.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{
-		{Request: requests[0].Name, Driver: v1alpha1.FakeGPUDriver, Pool: nodeName(node), Device: fmt.Sprint("gpu-", gpu)},
 		{
-			Request: requests[1].Name, Driver: v1alpha1.DriverName, Pool: nodeName(node), Device: "node-infiniband", ShareID: &share,
-			ConsumedCapacity: map[resourceapi.QualifiedName]resource.Quantity{v1alpha1.CapacityHolders: resource.MustParse("1")},
+			Request: requests[0].Name, Driver: v1alpha1.FakeGPUDriver, Pool: nodeName(node),
+			Device: fmt.Sprint("gpu-", gpu),
+		},
+		{
+			Request: requests[1].Name, Driver: v1alpha1.DriverName, Pool: nodeName(node), Device: "node-infiniband",
+			ShareID: &share,
+			ConsumedCapacity: map[resourceapi.QualifiedName]resource.Quantity{
+				v1alpha1.CapacityHolders: resource.MustParse("1"),
+			},
 		},
 	}
-	if _, err := f.Client.ResourceV1().ResourceClaims(namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{}); err != nil {
+	if _, err := f.Client.ResourceV1().ResourceClaims(namespace).
+		UpdateStatus(ctx, claim, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
 	return f.markRunning(ctx, pod)
@@ -177,8 +196,12 @@ func (f fleet) occupy(ctx context.Context, place int, pod *corev1.Pod, claim *re
 // markRunning gives the Pod no address, so nobody can try to reach it.
 func (f fleet) markRunning(ctx context.Context, pod *corev1.Pod) error {
 	pod.Status.Phase = corev1.PodRunning
-	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue})
+	for _, kind := range []corev1.PodConditionType{
+		corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady,
+	} {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+			Type: kind, Status: corev1.ConditionTrue,
+		})
 	}
 	_, err := f.Client.CoreV1().Pods(namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err

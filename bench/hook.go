@@ -27,7 +27,8 @@ func measureHook(ctx context.Context, r *rig) ([]figure, error) {
 	}
 	config, configErr := json.Marshal(containerSpec(args))
 	state, stateErr := json.Marshal(oci.State{Version: oci.Version, Pid: int(container), Bundle: r.memory})
-	if err := errors.Join(configErr, stateErr, os.WriteFile(filepath.Join(r.memory, "config.json"), config, 0o600)); err != nil {
+	if err := errors.Join(configErr, stateErr,
+		os.WriteFile(filepath.Join(r.memory, "config.json"), config, 0o600)); err != nil {
 		return nil, err
 	}
 	programs := []string{filepath.Join(r.bin, hook.Name), "/bin/true"}
@@ -60,7 +61,9 @@ func containerSpec(hookArgs []string) oci.Spec {
 			Destination: fmt.Sprint("/mnt/", i), Type: "bind", Options: []string{"rbind", "rprivate", "ro"},
 			Source: fmt.Sprintf("/var/lib/kubelet/pods/%036d/volumes/kubernetes.io~projected/volume-%[1]d", i),
 		})
-		spec.Linux.Devices = append(spec.Linux.Devices, oci.LinuxDevice{Path: fmt.Sprint("/dev/infiniband/uverbs", i), Type: "c", Major: 231, Minor: 192 + i})
+		spec.Linux.Devices = append(spec.Linux.Devices, oci.LinuxDevice{
+			Path: fmt.Sprint("/dev/infiniband/uverbs", i), Type: "c", Major: 231, Minor: 192 + i,
+		})
 		spec.Linux.Resources.Devices = append(spec.Linux.Resources.Devices,
 			oci.LinuxDeviceCgroup{Allow: true, Type: "c", Major: new(int64(231)), Minor: new(192 + i), Access: "rw"})
 	}

@@ -52,7 +52,9 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 			idleWrites += count
 		}
 	}
-	figures := []figure{{name: "idle_api_writes", value: idleWrites, unit: "requests"}, {name: "floor_rss_mib", value: floorRSS, unit: "MiB"}}
+	figures := []figure{{name: "idle_api_writes", value: idleWrites, unit: "requests"}, {
+		name: "floor_rss_mib", value: floorRSS, unit: "MiB",
+	}}
 	for i := 1; i < len(plugins) && err == nil; i++ {
 		var prefix string
 		if slices.Contains(r.others, plugins[i]) {
@@ -64,7 +66,10 @@ func measureIdle(ctx context.Context, r *rig) ([]figure, error) {
 		figures = append(figures,
 			figure{name: prefix + "driver_rss_mib", value: rss, unit: "MiB"},
 			figure{name: prefix + "driver_anonymous_mib", value: anonymous, unit: "MiB"},
-			figure{name: prefix + "driver_idle_cpu_percent", value: 100 * float64(cpu[i]-cpuBefore[i]) / float64(idleTime), unit: "percent"})
+			figure{
+				name: prefix + "driver_idle_cpu_percent", value: 100 * float64(cpu[i]-cpuBefore[i]) / float64(idleTime),
+				unit: "percent",
+			})
 	}
 	return figures, err
 }
@@ -75,7 +80,8 @@ func (r *rig) startIdlers(ctx context.Context) ([]*plugin, error) {
 		return nil, err
 	}
 	driver := plugins[1]
-	if err := errors.Join(r.allocate(ctx, fullNode, slices.Concat(plugins[:1], r.others)...), r.startPods(ctx, driver)); err != nil {
+	if err := errors.Join(r.allocate(ctx, fullNode, slices.Concat(plugins[:1], r.others)...),
+		r.startPods(ctx, driver)); err != nil {
 		return nil, err
 	}
 	for _, p := range plugins {
@@ -112,7 +118,9 @@ func (r *rig) startPods(ctx context.Context, p *plugin) error {
 	return inParallel(fullNode, 8, func(i int) error {
 		pod, err := pods.Create(ctx, &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(p.node.name, "-", i)},
-			Spec:       corev1.PodSpec{NodeName: p.node.name, Containers: []corev1.Container{{Name: "main", Image: "none"}}},
+			Spec: corev1.PodSpec{
+				NodeName: p.node.name, Containers: []corev1.Container{{Name: "main", Image: "none"}},
+			},
 		}, metav1.CreateOptions{})
 		if err != nil {
 			return err
@@ -123,7 +131,8 @@ func (r *rig) startPods(ctx context.Context, p *plugin) error {
 		p.claims[i], err = r.newClaim(ctx, p, i, pod.Name, pod.UID)
 		cgroup := filepath.Join(p.node.sysfs(), "fs", "cgroup", "kubepods", "burstable", "pod"+string(pod.UID))
 		return errors.Join(statusErr, err, os.MkdirAll(filepath.Join(cgroup, id), 0o700),
-			os.WriteFile(filepath.Join(cgroup, "rdma.current"), current, 0o600), os.WriteFile(filepath.Join(cgroup, id, "rdma.current"), current, 0o600))
+			os.WriteFile(filepath.Join(cgroup, "rdma.current"), current, 0o600),
+			os.WriteFile(filepath.Join(cgroup, id, "rdma.current"), current, 0o600))
 	})
 }
 

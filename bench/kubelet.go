@@ -98,7 +98,8 @@ func (r *rig) dial(socket string) (*grpc.ClientConn, error) {
 func (r *rig) watchHealth(ctx context.Context, p *plugin, address string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	r.later(func() error { cancel(); return nil })
-	stream, err := healthpb.NewDRAResourceHealthClient(p.conn).NodeWatchResources(ctx, &healthpb.NodeWatchResourcesRequest{})
+	stream, err := healthpb.NewDRAResourceHealthClient(p.conn).
+		NodeWatchResources(ctx, &healthpb.NodeWatchResourcesRequest{})
 	if err == nil {
 		_, err = stream.Recv()
 	}
@@ -113,11 +114,12 @@ func (r *rig) watchHealth(ctx context.Context, p *plugin, address string) error 
 		}
 	}()
 	go wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = get(ctx, address, "/readyz") }, 5*time.Second)
-	return await(ctx, "the driver to be ready, with NRI connected", 50*time.Millisecond, func(ctx context.Context) (bool, error) {
-		_, ready := get(ctx, address, "/readyz")
-		metrics, _ := get(ctx, address, "/metrics")
-		return ready && strings.Contains(metrics, "\nfabric_dra_nri_connected 1\n"), p.process.alive()
-	})
+	return await(ctx, "the driver to be ready, with NRI connected", 50*time.Millisecond,
+		func(ctx context.Context) (bool, error) {
+			_, ready := get(ctx, address, "/readyz")
+			metrics, _ := get(ctx, address, "/metrics")
+			return ready && strings.Contains(metrics, "\nfabric_dra_nri_connected 1\n"), p.process.alive()
+		})
 }
 
 // get uses a connection once, as the kubelet's probes do.
@@ -143,7 +145,8 @@ func reference(claim *resourceapi.ResourceClaim) []*drapb.Claim {
 }
 
 func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) error {
-	response, err := drapb.NewDRAPluginClient(p.conn).NodePrepareResources(ctx, &drapb.NodePrepareResourcesRequest{Claims: reference(claim)})
+	response, err := drapb.NewDRAPluginClient(p.conn).
+		NodePrepareResources(ctx, &drapb.NodePrepareResourcesRequest{Claims: reference(claim)})
 	result, answered := response.GetClaims()[string(claim.UID)]
 	if err == nil && (!answered || result.GetError() != "") {
 		err = errors.New("no grant: " + result.GetError())
@@ -162,7 +165,8 @@ func (p *plugin) unprepare(ctx context.Context, claim *resourceapi.ResourceClaim
 	// Another plugin outlives an interrupted run, and must not be left with its claims.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	response, err := drapb.NewDRAPluginClient(p.conn).NodeUnprepareResources(ctx, &drapb.NodeUnprepareResourcesRequest{Claims: reference(claim)})
+	response, err := drapb.NewDRAPluginClient(p.conn).
+		NodeUnprepareResources(ctx, &drapb.NodeUnprepareResourcesRequest{Claims: reference(claim)})
 	if refusal := response.GetClaims()[string(claim.UID)].GetError(); refusal != "" {
 		err = errors.New(refusal)
 	}
@@ -173,14 +177,20 @@ func (p *plugin) unprepare(ctx context.Context, claim *resourceapi.ResourceClaim
 }
 
 // burst makes a call for each claim, a full node's at once.
-func burst(ctx context.Context, claims []*resourceapi.ResourceClaim, call func(context.Context, *resourceapi.ResourceClaim) error) error {
+func burst(
+	ctx context.Context, claims []*resourceapi.ResourceClaim,
+	call func(context.Context, *resourceapi.ResourceClaim) error,
+) error {
 	return inParallel(len(claims), fullNode, func(i int) error { return call(ctx, claims[i]) })
 }
 
 // awaitSlices returns a driver's whole pool on a node, once its devices pass check.
-func (r *rig) awaitSlices(ctx context.Context, node, driver string, check func([]resourceapi.Device) bool) (slices []resourceapi.ResourceSlice, err error) {
+func (r *rig) awaitSlices(
+	ctx context.Context, node, driver string, check func([]resourceapi.Device) bool,
+) (slices []resourceapi.ResourceSlice, err error) {
 	err = await(ctx, "the slices of "+driver, 50*time.Millisecond, func(ctx context.Context) (bool, error) {
-		list, err := r.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + driver + ",spec.nodeName=" + node})
+		list, err := r.Client.ResourceV1().ResourceSlices().List(ctx,
+			metav1.ListOptions{FieldSelector: "spec.driver=" + driver + ",spec.nodeName=" + node})
 		if err != nil {
 			return false, err
 		}

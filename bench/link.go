@@ -46,7 +46,9 @@ func measureLinkDown(ctx context.Context, r *rig) ([]figure, error) {
 		}
 		delays = append(delays, milliseconds(took))
 	}
-	return []figure{{"link_down_to_slice_ms", delays.percentile(99), "ms", [2]float64{slices.Min(delays), slices.Max(delays)}}}, nil
+	return []figure{{
+		"link_down_to_slice_ms", delays.percentile(99), "ms", [2]float64{slices.Min(delays), slices.Max(delays)},
+	}}, nil
 }
 
 // measureOutage fails a port while the driver cannot reach the API server, and times the slice from the outage's end.
@@ -63,7 +65,8 @@ func measureOutage(ctx context.Context, r *rig) ([]figure, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	changes, err := r.Client.ResourceV1().ResourceSlices().Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.node.name})
+	changes, err := r.Client.ResourceV1().ResourceSlices().Watch(ctx,
+		metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.node.name})
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +75,8 @@ func measureOutage(ctx context.Context, r *rig) ([]figure, error) {
 	for i, outage := range []time.Duration{3 * time.Second, 12 * time.Second, 45 * time.Second} {
 		ibdev := ibdevsOf(devicesOf(p.slices))[i]
 		relay.Cut()
-		if err := overwrite(ibsysfs.Open(p.node.sysfs(), ibdev).Path("ports", "1", "state"), "1: DOWN  \n"); err != nil {
+		if err := overwrite(ibsysfs.Open(p.node.sysfs(), ibdev).Path("ports", "1", "state"),
+			"1: DOWN  \n"); err != nil {
 			return nil, err
 		}
 		time.Sleep(outage)
@@ -83,7 +87,9 @@ func measureOutage(ctx context.Context, r *rig) ([]figure, error) {
 		}
 		delays = append(delays, milliseconds(took))
 	}
-	return []figure{{"outage_end_to_slice_ms", slices.Max(delays), "ms", [2]float64{slices.Min(delays), slices.Max(delays)}}}, nil
+	return []figure{{
+		"outage_end_to_slice_ms", slices.Max(delays), "ms", [2]float64{slices.Min(delays), slices.Max(delays)},
+	}}, nil
 }
 
 // failPort returns how long it takes until a watcher sees the adapter inactive, and brings the port back.
@@ -91,7 +97,8 @@ func (r *rig) failPort(ctx context.Context, p *plugin, ibdev string) (time.Durat
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	// A watch begins with what is stored.
-	changes, err := r.Client.ResourceV1().ResourceSlices().Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.node.name})
+	changes, err := r.Client.ResourceV1().ResourceSlices().Watch(ctx,
+		metav1.ListOptions{FieldSelector: "spec.nodeName=" + p.node.name})
 	if err != nil {
 		return 0, err
 	}
@@ -102,7 +109,9 @@ func (r *rig) failPort(ctx context.Context, p *plugin, ibdev string) (time.Durat
 	// The last failure was seen just after one of the driver's looks, so this must span whole periods.
 	time.Sleep(rand.N(time.Second))
 	state := ibsysfs.Open(p.node.sysfs(), ibdev).Path("ports", "1", "state")
-	took, err := timed(func() error { return errors.Join(overwrite(state, "1: DOWN  \n"), awaitAdapter(changes, ibdev, false)) })
+	took, err := timed(func() error {
+		return errors.Join(overwrite(state, "1: DOWN  \n"), awaitAdapter(changes, ibdev, false))
+	})
 	return took, errors.Join(err, overwrite(state, "4: ACTIVE\n"))
 }
 

@@ -56,9 +56,11 @@ func choose(all []measurement, list string) (chosen []measurement, err error) {
 func main() {
 	only := flag.String("only", namesOf(measurements()), "the measurements to run")
 	output := flag.String("output", "bench.json", "where to write the figures")
-	disk := flag.String("disk", "/var/tmp", "a folder with a short path on a real disk, for what a node keeps in the kubelet's")
+	disk := flag.String("disk", "/var/tmp",
+		"a folder with a short path on a real disk, for what a node keeps in the kubelet's")
 	var sockets []string
-	flag.Func("plugin-socket", "the registration `socket` of another DRA plugin, to put under the same load in prepare, burst, loaded and idle; "+
+	flag.Func("plugin-socket", "the registration `socket` of another DRA plugin, "+
+		"to put under the same load in prepare, burst, loaded and idle; "+
 		"start it when told; may be repeated", func(socket string) error {
 		sockets = append(sockets, socket)
 		return nil

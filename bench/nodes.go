@@ -37,7 +37,8 @@ func (r *rig) newNode(ctx context.Context, parent string) (n node, err error) {
 }
 
 func (r *rig) register(ctx context.Context, name string) error {
-	_, err := r.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	_, err := r.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}},
+		metav1.CreateOptions{})
 	return err
 }
 
@@ -66,7 +67,8 @@ func (r *rig) awaitOthers(ctx context.Context, sockets []string) error {
 	if err := r.register(ctx, n.name); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "bench: start the other plugins now, on the node %q, with the kubeconfig %s\n", n.name, r.Kubeconfig)
+	fmt.Fprintf(os.Stderr, "bench: start the other plugins now, on the node %q, with the kubeconfig %s\n",
+		n.name, r.Kubeconfig)
 	for _, socket := range sockets {
 		fmt.Fprintf(os.Stderr, "bench: waiting up to %s for %s\n", patience, socket)
 		other, err := r.connect(ctx, n, socket, func() error { return nil })
@@ -111,7 +113,8 @@ func makeReal(tree string) error {
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(path, []byte(strings.Replace(string(number), fmt.Sprint(v1alpha1.FakeMajor, ":"), "231:", 1)), 0o600)
+		return os.WriteFile(path,
+			[]byte(strings.Replace(string(number), fmt.Sprint(v1alpha1.FakeMajor, ":"), "231:", 1)), 0o600)
 	})
 }
 
@@ -122,12 +125,15 @@ func (r *rig) startDriver(ctx context.Context, parent string, flags ...string) (
 		return nil, err
 	}
 	address, err := freeAddress(ctx)
-	config := os.WriteFile(n.run+"/config.yaml", []byte("apiVersion: "+v1alpha1.APIVersion+"\nkind: DriverConfig\n"), 0o600)
+	config := os.WriteFile(n.run+"/config.yaml",
+		[]byte("apiVersion: "+v1alpha1.APIVersion+"\nkind: DriverConfig\n"), 0o600)
 	if err = errors.Join(err, config, os.CopyFS(n.sysfs(), os.DirFS(r.sysfs)), r.startRuntime(n)); err != nil {
 		return nil, err
 	}
-	p, err := r.startPlugin(ctx, n, "fabric-driver", v1alpha1.DriverName, append(flags, "--config", n.run+"/config.yaml",
-		"--sysfs-root", n.sysfs(), "--cdi-dir", n.run+"/cdi", "--hook-dir", n.kubelet+"/hook", "--nri-socket", n.run+"/nri.sock", "--health-address", address)...)
+	p, err := r.startPlugin(ctx, n, "fabric-driver", v1alpha1.DriverName,
+		append(flags, "--config", n.run+"/config.yaml",
+			"--sysfs-root", n.sysfs(), "--cdi-dir", n.run+"/cdi", "--hook-dir", n.kubelet+"/hook", "--nri-socket",
+			n.run+"/nri.sock", "--health-address", address)...)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +158,8 @@ func (r *rig) startRuntime(n node) error {
 	}
 	update := func(context.Context, []*api.ContainerUpdate) ([]*api.ContainerUpdate, error) { return nil, nil }
 	runtime, err := adaptation.New("containerd", "v2.2.1", synchronize, update,
-		adaptation.WithSocketPath(n.run+"/nri.sock"), adaptation.WithPluginPath(n.run+"/none"), adaptation.WithPluginConfigPath(n.run+"/none"))
+		adaptation.WithSocketPath(n.run+"/nri.sock"), adaptation.WithPluginPath(n.run+"/none"),
+		adaptation.WithPluginConfigPath(n.run+"/none"))
 	if err != nil {
 		return err
 	}

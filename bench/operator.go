@@ -53,19 +53,25 @@ func measureOperator(ctx context.Context, r *rig) ([]figure, error) {
 	}
 	return []figure{
 		between("operator_10x_time", seconds), between("operator_10x_rss", mib),
-		{name: "operator_1000_seconds", value: seconds[1], unit: "s"}, {name: "operator_1000_cpu_seconds", value: cpu[1], unit: "s"},
-		{name: "operator_100_rss_mib", value: (mib[0] + mib[2]) / 2, unit: "MiB"}, {name: "operator_1000_rss_mib", value: mib[1], unit: "MiB"},
+		{name: "operator_1000_seconds", value: seconds[1], unit: "s"},
+		{name: "operator_1000_cpu_seconds", value: cpu[1], unit: "s"},
+		{name: "operator_100_rss_mib", value: (mib[0] + mib[2]) / 2, unit: "MiB"},
+		{name: "operator_1000_rss_mib", value: mib[1], unit: "MiB"},
 	}, nil
 }
 
 // between holds a run against the mean of those before and after it.
 func between(name string, runs [3]float64) figure {
-	return figure{name, 2 * runs[1] / (runs[0] + runs[2]), "ratio", [2]float64{runs[1] / max(runs[0], runs[2]), runs[1] / min(runs[0], runs[2])}}
+	return figure{name, 2 * runs[1] / (runs[0] + runs[2]), "ratio", [2]float64{
+		runs[1] / max(runs[0], runs[2]), runs[1] / min(runs[0], runs[2]),
+	}}
 }
 
 // converge stores deployments and then starts the operator. The time runs from the first that is
 // applied to the last, since the operator's start would flatter a ratio.
-func (r *rig) converge(ctx context.Context, server apiserver.Server, count int, replicas int32) (process, time.Duration, error) {
+func (r *rig) converge(
+	ctx context.Context, server apiserver.Server, count int, replicas int32,
+) (process, time.Duration, error) {
 	var spec v1alpha1.ModelDeploymentSpec
 	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, modelSpec, replicas), &spec); err != nil {
 		return 0, 0, err
@@ -81,7 +87,9 @@ func (r *rig) converge(ctx context.Context, server apiserver.Server, count int, 
 		return 0, 0, err
 	}
 	err = inParallel(count, 8, func(i int) error {
-		return models.Create(ctx, &v1alpha1.ModelDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("model-", i)}, Spec: *spec.DeepCopy()})
+		return models.Create(ctx, &v1alpha1.ModelDeployment{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("model-", i)}, Spec: *spec.DeepCopy(),
+		})
 	})
 	if err != nil {
 		return 0, 0, err

@@ -88,7 +88,9 @@ func measurePrepare(ctx context.Context, r *rig) ([]figure, error) {
 	unsynced := series[len(series)-1]
 	figures := []figure{
 		ratio("prepare_p50_vs_floor", driver, floor), median("prepare_p50_ms", driver), median("floor_p50_ms", floor),
-		compare("prepare_fsync_percent", "percent", driver, unsynced, func(with, without float64) float64 { return 100 * (1 - without/with) }),
+		compare("prepare_fsync_percent", "percent", driver, unsynced, func(with, without float64) float64 {
+			return 100 * (1 - without/with)
+		}),
 	}
 	for i, other := range r.others {
 		figures = append(figures, ratio(other.driver+"/prepare_p50_vs_floor", series[2+i], floor))
@@ -112,7 +114,10 @@ func measureBurst(ctx context.Context, r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	figures := []figure{ratio("prepare_burst_vs_floor", series[1], series[0]), median("prepare_burst_ms", series[1]), median("floor_burst_ms", series[0])}
+	figures := []figure{
+		ratio("prepare_burst_vs_floor", series[1], series[0]), median("prepare_burst_ms", series[1]),
+		median("floor_burst_ms", series[0]),
+	}
 	for i, other := range r.others {
 		figures = append(figures, ratio(other.driver+"/prepare_burst_vs_floor", series[2+i], series[0]))
 	}
@@ -126,7 +131,8 @@ func measureLoaded(ctx context.Context, r *rig) ([]figure, error) {
 	if err = errors.Join(err, emptyErr); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(r.allocate(ctx, 1, plugins[0], empty), r.allocate(ctx, 1+manyClaims, plugins[1:]...)); err != nil {
+	if err := errors.Join(r.allocate(ctx, 1, plugins[0], empty),
+		r.allocate(ctx, 1+manyClaims, plugins[1:]...)); err != nil {
 		return nil, err
 	}
 	for _, p := range plugins[1:] {
@@ -141,7 +147,10 @@ func measureLoaded(ctx context.Context, r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	figures := []figure{ratio("prepare_loaded_vs_empty", series[1], series[len(series)-1]), ratio("prepare_loaded_vs_floor", series[1], series[0])}
+	figures := []figure{
+		ratio("prepare_loaded_vs_empty", series[1], series[len(series)-1]),
+		ratio("prepare_loaded_vs_floor", series[1], series[0]),
+	}
 	for i, other := range r.others {
 		figures = append(figures, ratio(other.driver+"/prepare_loaded_vs_floor", series[2+i], series[0]))
 	}

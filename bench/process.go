@@ -32,7 +32,8 @@ func (r *rig) start(cmd *exec.Cmd) (process, error) {
 	r.later(func() error {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		err := cmd.Wait()
-		if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.ExitStatus() == 0 || status.Signal() == syscall.SIGTERM || status.Signal() == syscall.SIGKILL {
+		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
+		if status.ExitStatus() == 0 || status.Signal() == syscall.SIGTERM || status.Signal() == syscall.SIGKILL {
 			return nil
 		}
 		said, _ := os.ReadFile(log.Name())

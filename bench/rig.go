@@ -102,7 +102,8 @@ func (r *rig) startCluster(ctx context.Context, gates string) (apiserver.Server,
 		return server, fmt.Errorf("start the API server: %w", err)
 	}
 	r.later(stop)
-	_, err = cache.Helm(ctx, "fake: {profile: none}", "install", "bench", cache.Chart(), "--namespace", namespace, "--kubeconfig", server.Kubeconfig)
+	_, err = cache.Helm(ctx, "fake: {profile: none}", "install", "bench", cache.Chart(), "--namespace", namespace,
+		"--kubeconfig", server.Kubeconfig)
 	return server, err
 }
 

@@ -36,7 +36,8 @@ func (f fleet) startScheduler(ctx context.Context, gates string) (s kubeSchedule
 		return s, err
 	}
 	s.fleet = f
-	s.process, err = f.start(tools.Command(context.WithoutCancel(ctx), program, "--kubeconfig", f.Kubeconfig, "--feature-gates="+gates,
+	s.process, err = f.start(tools.Command(context.WithoutCancel(ctx), program, "--kubeconfig", f.Kubeconfig,
+		"--feature-gates="+gates,
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"))
 	if err != nil {
 		return s, err
@@ -74,7 +75,8 @@ func (s kubeScheduler) costOfFloor(ctx context.Context) (samples, error) {
 	slice := resourceapi.ResourceSlice{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: floorDriver + "-"},
 		Spec: resourceapi.ResourceSliceSpec{
-			Driver: floorDriver, Pool: resourceapi.ResourcePool{Generation: 1, ResourceSliceCount: 1}, Devices: []resourceapi.Device{{Name: "only"}},
+			Driver: floorDriver, Pool: resourceapi.ResourcePool{Generation: 1, ResourceSliceCount: 1},
+			Devices: []resourceapi.Device{{Name: "only"}},
 		},
 	}
 	_, err := s.Client.ResourceV1().DeviceClasses().Create(ctx, class, metav1.CreateOptions{})
@@ -99,7 +101,9 @@ func (s kubeScheduler) costOf(ctx context.Context, devices resourceapi.DeviceCla
 
 // costOfRefusal is that of one try, which finds no node.
 func (s kubeScheduler) costOfRefusal(ctx context.Context, devices resourceapi.DeviceClaim) (samples, error) {
-	series, err := interleave(1, 3, func(int, int) (time.Duration, error) { return s.try(ctx, devices, 1, corev1.ConditionFalse) })
+	series, err := interleave(1, 3, func(int, int) (time.Duration, error) {
+		return s.try(ctx, devices, 1, corev1.ConditionFalse)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +112,8 @@ func (s kubeScheduler) costOfRefusal(ctx context.Context, devices resourceapi.De
 
 // fourAligned is the dearest claim that the operator makes. A node that is full has one GPU too few for it.
 func fourAligned() resourceapi.DeviceClaim {
-	return deviceclass.AlignedClaim(v1alpha1.FakeGPUDriver, profileGPUs-podsPerNode+1, v1alpha1.ProtocolRDMA, v1alpha1.AlignPCIeRoot)
+	return deviceclass.AlignedClaim(v1alpha1.FakeGPUDriver, profileGPUs-podsPerNode+1, v1alpha1.ProtocolRDMA,
+		v1alpha1.AlignPCIeRoot)
 }
 
 // oneAdapterShort is fourAligned for an idle node, of whose adapters only three will do.
@@ -125,7 +130,9 @@ func oneAdapterShort() resourceapi.DeviceClaim {
 }
 
 // try makes Pods, waits for the scheduler's answer to each, and removes them.
-func (s kubeScheduler) try(ctx context.Context, devices resourceapi.DeviceClaim, count int, scheduled corev1.ConditionStatus) (time.Duration, error) {
+func (s kubeScheduler) try(
+	ctx context.Context, devices resourceapi.DeviceClaim, count int, scheduled corev1.ConditionStatus,
+) (time.Duration, error) {
 	before, err := s.rested(ctx)
 	if err != nil {
 		return 0, err
@@ -164,23 +171,25 @@ func (s kubeScheduler) rested(ctx context.Context) (used time.Duration, err erro
 }
 
 func (f fleet) awaitAnswer(ctx context.Context, name string, scheduled corev1.ConditionStatus) error {
-	return await(ctx, "the scheduler's answer to Pod "+name, 20*time.Millisecond, func(ctx context.Context) (bool, error) {
-		pod, err := f.Client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return false, err
-		}
-		for _, c := range pod.Status.Conditions {
-			switch {
-			case c.Type != corev1.PodScheduled || strings.Contains(c.Message, "not found"):
-				// It may see the Pod before the claim.
-			case c.Status == scheduled && (scheduled == corev1.ConditionTrue || strings.Contains(c.Message, "cannot allocate all claims")):
-				return true, nil
-			default:
-				return false, fmt.Errorf("PodScheduled is %s: %s", c.Status, c.Message)
+	return await(ctx, "the scheduler's answer to Pod "+name, 20*time.Millisecond,
+		func(ctx context.Context) (bool, error) {
+			pod, err := f.Client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+			if err != nil {
+				return false, err
 			}
-		}
-		return false, nil
-	})
+			for _, c := range pod.Status.Conditions {
+				switch {
+				case c.Type != corev1.PodScheduled || strings.Contains(c.Message, "not found"):
+					// It may see the Pod before the claim.
+				case c.Status == scheduled &&
+					(scheduled == corev1.ConditionTrue || strings.Contains(c.Message, "cannot allocate all claims")):
+					return true, nil
+				default:
+					return false, fmt.Errorf("PodScheduled is %s: %s", c.Status, c.Message)
+				}
+			}
+			return false, nil
+		})
 }
 
 // remove does the controller manager's part for the claim.

@@ -25,7 +25,8 @@ const (
 	pendingPod              = "pending"
 )
 
-// fill gives each node the driver's Pod and podsPerNode Pods with claims. It returns the peak of the operator that saw them come.
+// fill gives each node the driver's Pod and podsPerNode Pods with claims. It returns the peak of the operator that saw
+// them come.
 func (f fleet) fill(ctx context.Context) (mib float64, err error) {
 	mark := len(f.cleanups)
 	operator, _, err := f.converge(ctx, f.Server, f.size*podsPerNode/operatorShare/replicas, replicas)
@@ -66,7 +67,8 @@ func (f fleet) fill(ctx context.Context) (mib float64, err error) {
 }
 
 func (f fleet) engines(ctx context.Context) ([]appsv1.Deployment, error) {
-	list, err := f.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelModelDeployment})
+	list, err := f.Client.AppsV1().Deployments(namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelModelDeployment})
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +82,13 @@ func podOf(template corev1.PodTemplateSpec, name string) *corev1.Pod {
 }
 
 // engineOf returns a Pod of one of the operator's Deployments, and a claim with the labels of its template's.
-func engineOf(d appsv1.Deployment, name string, devices resourceapi.DeviceClaim) (*corev1.Pod, *resourceapi.ResourceClaim) {
+func engineOf(
+	d appsv1.Deployment, name string, devices resourceapi.DeviceClaim,
+) (*corev1.Pod, *resourceapi.ResourceClaim) {
 	claim := claimOf(devices)
-	claim.Labels = map[string]string{render.LabelManagedBy: render.Manager, v1alpha1.LabelModelDeployment: d.Labels[v1alpha1.LabelModelDeployment]}
+	claim.Labels = map[string]string{
+		render.LabelManagedBy: render.Manager, v1alpha1.LabelModelDeployment: d.Labels[v1alpha1.LabelModelDeployment],
+	}
 	return podOf(d.Spec.Template, name), claim
 }
 
@@ -110,21 +116,22 @@ func (f fleet) measureOperator(ctx context.Context) (mib float64, err error) {
 		return 0, err
 	}
 	var last string
-	err = await(ctx, "the operator to find that the GPUs are taken", time.Second, func(ctx context.Context) (bool, error) {
-		var list v1alpha1.ModelDeploymentList
-		if err := models.List(ctx, &list); err != nil {
-			return false, err
-		}
-		return slices.ContainsFunc(list.Items, func(md v1alpha1.ModelDeployment) bool {
-			c := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionReady)
-			if c == nil || !strings.Contains(c.Message, pendingPod) {
-				return false
+	err = await(ctx, "the operator to find that the GPUs are taken", time.Second,
+		func(ctx context.Context) (bool, error) {
+			var list v1alpha1.ModelDeploymentList
+			if err := models.List(ctx, &list); err != nil {
+				return false, err
 			}
-			last = c.Message
-			// Only a search knows that.
-			return strings.Contains(c.Message, "too many devices")
-		}), operator.alive()
-	})
+			return slices.ContainsFunc(list.Items, func(md v1alpha1.ModelDeployment) bool {
+				c := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionReady)
+				if c == nil || !strings.Contains(c.Message, pendingPod) {
+					return false
+				}
+				last = c.Message
+				// Only a search knows that.
+				return strings.Contains(c.Message, "too many devices")
+			}), operator.alive()
+		})
 	if err != nil {
 		return 0, fmt.Errorf("%w; it last said: %s", err, last)
 	}

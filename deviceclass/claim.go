@@ -41,12 +41,17 @@ func NodeGroup(protocol v1alpha1.Protocol) string {
 const maxAlignedGPUs = 4
 
 // AlignedClaim asks for GPUs of a DRA class, and for the adapters of a protocol that are nearest
-// them. Each GPU is followed by its adapters, so that the scheduler drops a pair that does not fit before it tries the next.
-func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignment v1alpha1.Alignment) resourceapi.DeviceClaim {
+// them. Each GPU is followed by its adapters, so that the scheduler drops a pair that does not fit before it tries the
+// next.
+func AlignedClaim(
+	gpuClass string, gpus int, protocol v1alpha1.Protocol, alignment v1alpha1.Alignment,
+) resourceapi.DeviceClaim {
 	if gpus > maxAlignedGPUs {
 		all := Request("gpus", gpuClass)
 		all.Exactly.Count = int64(gpus)
-		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{all, Request("fabric", NodeGroup(protocol))}}
+		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{
+			all, Request("fabric", NodeGroup(protocol)),
+		}}
 	}
 	shared := resourceapi.FullyQualifiedName(v1alpha1.StandardPCIeRoot)
 	rdma := PCIeRDMA
@@ -63,7 +68,9 @@ func AlignedClaim(gpuClass string, gpus int, protocol v1alpha1.Protocol, alignme
 		gpu := Request(fmt.Sprint("gpu-", i), gpuClass)
 		fabric := Request(fmt.Sprint("fabric-", i), class)
 		claim.Requests = append(claim.Requests, gpu, fabric)
-		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: []string{gpu.Name, fabric.Name}, MatchAttribute: &shared})
+		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{
+			Requests: []string{gpu.Name, fabric.Name}, MatchAttribute: &shared,
+		})
 	}
 	return claim
 }

@@ -72,7 +72,9 @@ func ForGroup(name string) *resourceapi.DeviceClass {
 // class tests the driver first, and callers test the type before its attributes:
 // reading an attribute that a device lacks aborts the whole allocation.
 func class(name string, conditions ...string) *resourceapi.DeviceClass {
-	all := append([]string{"device.driver == " + strconv.Quote(v1alpha1.DriverName), attribute(v1alpha1.AttributeActive)}, conditions...)
+	all := append([]string{
+		"device.driver == " + strconv.Quote(v1alpha1.DriverName), attribute(v1alpha1.AttributeActive),
+	}, conditions...)
 	return &resourceapi.DeviceClass{
 		TypeMeta:   metav1.TypeMeta{APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "DeviceClass"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},

@@ -16,7 +16,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/watch"
 )
 
-// cordons follows the Node's annotations. It asks from time to time, because a watch would need the right to list all Nodes.
+// cordons follows the Node's annotations. It asks from time to time, because a watch would need the right to list all
+// Nodes.
 type cordons struct {
 	client kubernetes.Interface
 	node   string

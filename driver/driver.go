@@ -62,8 +62,11 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	removeDeadSockets(ctx, options.registryDir(), "*"+v1alpha1.DriverName+"-*.sock")
 	removeDeadSockets(ctx, options.pluginDir(), "*.sock")
 	registrar := options.socketName(v1alpha1.DriverName + "-reg")
-	status := &status{sockets: []string{filepath.Join(options.registryDir(), registrar), filepath.Join(options.pluginDir(), options.socketName("dra"))}}
-	helper, err := kubeletplugin.Start(running, &plugin{node: n, slices: slicer, reporter: reporter, metrics: metrics, fail: fail},
+	status := &status{sockets: []string{
+		filepath.Join(options.registryDir(), registrar), filepath.Join(options.pluginDir(), options.socketName("dra")),
+	}}
+	helper, err := kubeletplugin.Start(running,
+		&plugin{node: n, slices: slicer, reporter: reporter, metrics: metrics, fail: fail},
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(client),
 		kubeletplugin.NodeName(options.NodeName),
@@ -75,7 +78,9 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 		kubeletplugin.CDIDirectory(options.CDIDir),
 		kubeletplugin.EnableDeviceMetadata(true, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion}),
 		// The helper writes outside the claim's lock. After a reboot, the kubelet prepares again.
-		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{WriteFile: atomicfile.WriteUnlocked, RemoveAll: removeMetadata}),
+		kubeletplugin.MetadataFileOps(kubeletplugin.MetadataFileOperations{
+			WriteFile: atomicfile.WriteUnlocked, RemoveAll: removeMetadata,
+		}),
 		kubeletplugin.GRPCInterceptor(status.observeRegistration))
 	if err != nil {
 		return fmt.Errorf("start the kubelet plugin: %w", err)
@@ -94,7 +99,9 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) erro
 	go resources.followHolders(running, interval)
 	var serving sync.WaitGroup
 	serving.Go(func() { resources.plugins.Run(running) })
-	n.watcher.Run(running, interval, func(ctx context.Context) { n.config.reload(ctx, n.watcher.Current().Inventory, n.store) })
+	n.watcher.Run(running, interval, func(ctx context.Context) {
+		n.config.reload(ctx, n.watcher.Current().Inventory, n.store)
+	})
 	serving.Wait()
 	if ctx.Err() != nil {
 		return nil

@@ -46,10 +46,12 @@ func (o FakeOptions) capacity() string {
 
 func (o FakeOptions) check() error {
 	switch {
-	case !slices.Contains([]string{fakenode.CapacityAuto, fakenode.CapacityAlways, fakenode.CapacityNever}, o.capacity()):
+	case !slices.Contains([]string{fakenode.CapacityAuto, fakenode.CapacityAlways, fakenode.CapacityNever},
+		o.capacity()):
 		return fmt.Errorf("--fake-node-capacity: %q is not auto, always or never", o.NodeCapacity)
 	case o.Profile == "" && o.capacity() == fakenode.CapacityAlways:
-		return errors.New("--fake-node-capacity: node capacity grants no device, so it is refused on real hardware; give a DeviceClass an extendedResourceName")
+		return errors.New("--fake-node-capacity: node capacity grants no device, so it is refused on real hardware; " +
+			"give a DeviceClass an extendedResourceName")
 	case o.Profile == "" && o.SchedulingOnly:
 		return errors.New("--fake-scheduling-only needs --fake-profile")
 	}
@@ -83,14 +85,16 @@ func (o FakeOptions) schedulingOnly(ctx context.Context) (bool, error) {
 }
 
 // startFakeMode shapes the machine, and keeps it and the stand-in GPU driver running until stop is called.
-func startFakeMode(ctx context.Context, client kubernetes.Interface, options Options, machine *node) (stop func(), err error) {
+func startFakeMode(
+	ctx context.Context, client kubernetes.Interface, options Options, machine *node,
+) (stop func(), err error) {
 	if options.Fake.Profile == "" {
 		go warnOfFakeCapacity(ctx, client, options.NodeName)
 		return func() {}, nil
 	}
 	n := &fakenode.Node{
-		Name: options.NodeName, Client: client, Library: fake.Library{Dir: options.Fake.ProfileDir}, Capacity: options.Fake.capacity(),
-		RealRoot: options.SysfsRoot, Use: machine.watcher.Use,
+		Name: options.NodeName, Client: client, Library: fake.Library{Dir: options.Fake.ProfileDir},
+		Capacity: options.Fake.capacity(), RealRoot: options.SysfsRoot, Use: machine.watcher.Use,
 		IsServed: func(resource string) bool { return machine.config.get().Serves(resource) },
 	}
 	if !options.Fake.SchedulingOnly {
@@ -132,9 +136,11 @@ func startFakeMode(ctx context.Context, client kubernetes.Interface, options Opt
 
 // warnOfFakeCapacity covers fake mode being turned off, which also takes away the right to clean up.
 func warnOfFakeCapacity(ctx context.Context, client kubernetes.Interface, nodeName string) {
-	if node, err := client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{}); err == nil && node.Annotations[capacity.Annotation] != "" {
-		klog.FromContext(ctx).Error(nil, "Fake mode has left capacity on this node, and Pods that ask for it get no device; "+
-			"run `fabric-driver withdraw` as an administrator", "resource", node.Annotations[capacity.Annotation])
+	node, err := client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
+	if err == nil && node.Annotations[capacity.Annotation] != "" {
+		klog.FromContext(ctx).
+			Error(nil, "Fake mode has left capacity on this node, and Pods that ask for it get no device; "+
+				"run `fabric-driver withdraw` as an administrator", "resource", node.Annotations[capacity.Annotation])
 	}
 }
 

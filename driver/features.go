@@ -35,7 +35,8 @@ func (f *features) learn(ctx context.Context, client kubernetes.Interface, nodeN
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
 		sample := newSlice(nodeName, 1, []resourceapi.Device{offer.Sample()})
-		kept, err := client.ResourceV1().ResourceSlices().Create(ctx, &sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		kept, err := client.ResourceV1().ResourceSlices().Create(ctx, &sample,
+			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err != nil {
 			return fmt.Errorf("try a ResourceSlice (Kubernetes 1.34 or newer is needed): %w", err)
 		}
@@ -49,8 +50,9 @@ func (f *features) learn(ctx context.Context, client kubernetes.Interface, nodeN
 		sharing = offer.Tickets
 	}
 	if sharing == offer.Tickets && f.sharing != sharing {
-		klog.FromContext(ctx).Info("The cluster lacks the DRAConsumableCapacity feature: node groups are published as tickets, " +
-			"NUMA and PCIe groups not at all, and an adapter has one direct holder whatever its maxHolders")
+		klog.FromContext(ctx).
+			Info("The cluster lacks the DRAConsumableCapacity feature: node groups are published as tickets, " +
+				"NUMA and PCIe groups not at all, and an adapter has one direct holder whatever its maxHolders")
 	}
 	f.sharing = sharing
 	f.taints = f.taints && !f.taintsDropped.Load()

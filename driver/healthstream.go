@@ -60,12 +60,14 @@ func healthReport(view health.View, records []store.Record) (report kubeletplugi
 	adapters := view.Offer.Members()
 	maps.Copy(adapters, heldAdapters(records))
 	statuses := map[metav1.ConditionStatus]kubeletplugin.HealthStatus{
-		metav1.ConditionTrue: kubeletplugin.HealthStatusHealthy, metav1.ConditionFalse: kubeletplugin.HealthStatusUnhealthy,
+		metav1.ConditionTrue:  kubeletplugin.HealthStatusHealthy,
+		metav1.ConditionFalse: kubeletplugin.HealthStatusUnhealthy,
 	}
 	for device, members := range adapters {
 		verdict := view.Of(device, members)
 		report.Devices = append(report.Devices, kubeletplugin.DeviceHealth{
-			PoolName: view.Node, DeviceName: device, Health: statuses[verdict.Status], Message: verdict.Message, LastUpdated: time.Now(),
+			PoolName: view.Node, DeviceName: device, Health: statuses[verdict.Status], Message: verdict.Message,
+			LastUpdated: time.Now(),
 		})
 	}
 	return report

@@ -35,7 +35,8 @@ func installHook(ctx context.Context, records store.Store, options Options) erro
 	// Also those that a killed driver has left.
 	defer func() { _ = atomicfile.Remove(trial) }()
 	// A restart must not need room on the disk.
-	if installed, _ := os.ReadFile(path); bytes.Equal(installed, program) && exec.CommandContext(ctx, path, hook.SelfTestFlag).Run() == nil {
+	installed, _ := os.ReadFile(path)
+	if bytes.Equal(installed, program) && exec.CommandContext(ctx, path, hook.SelfTestFlag).Run() == nil {
 		return nil
 	}
 	err = os.MkdirAll(dir, 0o755)

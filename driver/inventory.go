@@ -101,7 +101,9 @@ func Capture(out io.Writer, sysfsRoot string) error {
 }
 
 func sliceList(o offer.Offer, nodeName string) resourceapi.ResourceSliceList {
-	list := resourceapi.ResourceSliceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []resourceapi.ResourceSlice{}}
+	list := resourceapi.ResourceSliceList{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []resourceapi.ResourceSlice{},
+	}
 	slices := o.Slices(offer.ConsumableCapacity)
 	for i, devices := range slices {
 		slice := newSlice(nodeName, len(slices), devices)

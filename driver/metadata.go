@@ -33,7 +33,8 @@ func metadataOf(device grant.Device, inv inventory.Inventory) *kubeletplugin.Dev
 func checkMetadataPath(claim *resourceapi.ResourceClaim) error {
 	name := claim.Annotations[resourceapi.PodResourceClaimAnnotation]
 	if name != "" && len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("the annotation %s is %.70q, not the name of a Pod's claim; remove it", resourceapi.PodResourceClaimAnnotation, name)
+		return fmt.Errorf("the annotation %s is %.70q, not the name of a Pod's claim; remove it",
+			resourceapi.PodResourceClaimAnnotation, name)
 	}
 	return nil
 }
@@ -55,11 +56,14 @@ func sweepMetadata(pluginDir string) {
 }
 
 // rewriteMetadata gives containers that restart the adapters' present names.
-func rewriteMetadata(ctx context.Context, helper *kubeletplugin.Helper, records []store.Record, inv inventory.Inventory) (err error) {
+func rewriteMetadata(
+	ctx context.Context, helper *kubeletplugin.Helper, records []store.Record, inv inventory.Inventory,
+) (err error) {
 	for _, record := range records {
 		for _, request := range record.Requests {
 			devices := preparedDevices(record.UID, grant.Grant{Requests: []grant.Request{request}}, inv)
-			err = errors.Join(err, helper.UpdateRequestMetadata(ctx, record.Namespace, record.Name, record.UID, request.Name, devices))
+			err = errors.Join(err, helper.UpdateRequestMetadata(ctx, record.Namespace, record.Name, record.UID,
+				request.Name, devices))
 		}
 	}
 	return err

@@ -67,10 +67,14 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options)
 		Node: options.NodeName, BootID: boot, SysfsRoot: options.SysfsRoot, Config: config.get, Store: records,
 		Cordons: n.cordons.get, CounterInterval: options.scanInterval() / 2,
 	})
-	n.specs = &specs.Writer{Dir: cdi.Dir{Path: options.CDIDir, HookPath: options.hookPath()}, Store: records, Watcher: n.watcher, SchedulingOnly: schedulingOnly}
+	n.specs = &specs.Writer{
+		Dir: cdi.Dir{Path: options.CDIDir, HookPath: options.hookPath()}, Store: records, Watcher: n.watcher,
+		SchedulingOnly: schedulingOnly,
+	}
 	n.tenants = tenancy.New(tenancy.Options{
 		BootID: boot, Store: records, Watcher: n.watcher, Specs: n.specs, Network: host, HasNRI: options.hasNRI(),
-		HasRDMACgroup: slices.Contains(strings.Fields(ibsysfs.Text(options.SysfsRoot, "fs/cgroup/cgroup.controllers")), "rdma"),
+		HasRDMACgroup: slices.Contains(strings.Fields(ibsysfs.Text(options.SysfsRoot, "fs/cgroup/cgroup.controllers")),
+			"rdma"),
 	})
 	n.claims = &claims.Preparer{
 		Node: options.NodeName, Store: records, Watcher: n.watcher, Specs: n.specs, Tenants: n.tenants,
@@ -88,7 +92,8 @@ func openNode(ctx context.Context, client kubernetes.Interface, options Options)
 // openFolders also clears what a killed driver has left in them, and installs the hook.
 func openFolders(ctx context.Context, options Options) (store.Store, error) {
 	records, err := store.Open(options.pluginDir())
-	if err = errors.Join(err, os.MkdirAll(options.CDIDir, 0o755), os.MkdirAll(options.registryDir(), 0o750)); err != nil {
+	if err = errors.Join(err, os.MkdirAll(options.CDIDir, 0o755),
+		os.MkdirAll(options.registryDir(), 0o750)); err != nil {
 		return records, fmt.Errorf("%w; --kubelet-dir and --cdi-dir must be writable", err)
 	}
 	records.Sweep()

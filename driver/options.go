@@ -39,13 +39,15 @@ type Options struct {
 	HookMount string
 	// HookSource is the fabric-hook program to install.
 	HookSource string
-	// NRISocket is the container runtime's. If it or HookDir is empty there is no NRI plugin, and grants that need one are refused.
+	// NRISocket is the container runtime's. If it or HookDir is empty there is no NRI plugin, and grants that need one
+	// are refused.
 	NRISocket string
 	// HealthAddress is where /healthz, /readyz and /metrics are served; nowhere if empty.
 	HealthAddress string
 	// MetricsTenantNames adds the series that name namespaces, claims and Pods, for whoever can reach HealthAddress.
 	MetricsTenantNames bool
-	// ScanInterval is the longest time between two scans. Ports and the list of adapters are looked at about once a second.
+	// ScanInterval is the longest time between two scans. Ports and the list of adapters are looked at about once a
+	// second.
 	ScanInterval time.Duration
 	Network      NetworkOptions
 	Fake         FakeOptions
@@ -68,7 +70,9 @@ func (o Options) networkHost() (*network.Host, error) {
 	if !o.hasNRI() {
 		return nil, errors.New("--network needs --nri-socket and --hook-dir")
 	}
-	host := &network.Host{Process: "/proc/1", PluginDirs: o.Network.PluginDirs, CacheDir: filepath.Join(o.pluginDir(), "cni")}
+	host := &network.Host{
+		Process: "/proc/1", PluginDirs: o.Network.PluginDirs, CacheDir: filepath.Join(o.pluginDir(), "cni"),
+	}
 	for _, text := range o.Network.NodeIPs {
 		address, err := netip.ParseAddr(text)
 		if err != nil {

@@ -30,7 +30,9 @@ type plugin struct {
 	fail     context.CancelCauseFunc
 }
 
-func (p *plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+func (p *plugin) PrepareResourceClaims(
+	ctx context.Context, claims []*resourceapi.ResourceClaim,
+) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	defer p.reporter.claimsChanged()
 	return inParallel(claims, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim), "uid", claim.UID)
@@ -55,7 +57,9 @@ func (p *plugin) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 	return preparedDevices(claim.UID, prepared.Grant, prepared.Inventory), err
 }
 
-func (p *plugin) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+func (p *plugin) UnprepareResourceClaims(
+	ctx context.Context, claims []kubeletplugin.NamespacedObject,
+) (map[types.UID]error, error) {
 	defer p.slices.holdersLeft()
 	defer p.reporter.claimsChanged()
 	return inParallel(claims, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {

@@ -33,7 +33,8 @@ type resources struct {
 }
 
 func newResources(
-	ctx context.Context, n *node, client kubernetes.Interface, options Options, m *metrics.Metrics, show func([]store.Record),
+	ctx context.Context, n *node, client kubernetes.Interface, options Options, m *metrics.Metrics,
+	show func([]store.Record),
 ) *resources {
 	dir := filepath.Join(options.KubeletDir, "device-plugins")
 	removeDeadSockets(ctx, dir, "fabric-dra-*.sock")
@@ -47,8 +48,11 @@ func newResources(
 		return device, err
 	}
 	return &resources{
-		node: n, client: client, show: show, ledgerSocket: filepath.Join(options.KubeletDir, "pod-resources", "kubelet.sock"),
-		plugins: deviceplugin.New(deviceplugin.Options{Dir: dir, Instance: options.instanceName("fabric-dra"), Watcher: n.watcher, Grant: grant}),
+		node: n, client: client, show: show,
+		ledgerSocket: filepath.Join(options.KubeletDir, "pod-resources", "kubelet.sock"),
+		plugins: deviceplugin.New(deviceplugin.Options{
+			Dir: dir, Instance: options.instanceName("fabric-dra"), Watcher: n.watcher, Grant: grant,
+		}),
 	}
 }
 
@@ -59,7 +63,8 @@ func (r *resources) followHolders(ctx context.Context, interval time.Duration) {
 	r.watcher.Follow(ctx, nil, func(snapshot *watch.Snapshot) time.Duration {
 		limited, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		errorLog.Update(ctx, r.settle(limited, snapshot), "Cannot follow the holders of extended resources; trying again")
+		errorLog.Update(ctx, r.settle(limited, snapshot),
+			"Cannot follow the holders of extended resources; trying again")
 		if len(snapshot.Config.Resources) == 0 {
 			return interval
 		}

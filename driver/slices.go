@@ -55,7 +55,9 @@ func (s *slicer) problem() error { return cmp.Or(*s.lastError.Load(), s.publishe
 // to become exclusive or shared, and a taint evicts holders only.
 func (s *slicer) holdersLeft() {
 	snapshot := s.watcher.Current()
-	if snapshot.Config.HasExclusiveRule() || slices.ContainsFunc(snapshot.Offer.Adapters, func(a offer.Adapter) bool { return a.Exclusive }) {
+	if snapshot.Config.HasExclusiveRule() || slices.ContainsFunc(snapshot.Offer.Adapters, func(a offer.Adapter) bool {
+		return a.Exclusive
+	}) {
 		s.watcher.Wake()
 	}
 	if snapshot.Config.EvictOnFailure {

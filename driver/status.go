@@ -22,7 +22,9 @@ type status struct {
 	registration atomic.Pointer[registerapi.RegistrationStatus]
 }
 
-func (s *status) observeRegistration(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+func (s *status) observeRegistration(
+	ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler,
+) (any, error) {
 	if registration, ok := request.(*registerapi.RegistrationStatus); ok {
 		s.registration.Store(registration)
 	}

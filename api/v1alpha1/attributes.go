@@ -4,7 +4,8 @@ package v1alpha1
 const (
 	// AttributeType is a string: `adapter` or `group`.
 	AttributeType = "type"
-	// AttributeLinkType is a string: `infiniband`, `roce`, `iwarp` or `efa`. With mixed ports, that of the first that has been active.
+	// AttributeLinkType is a string: `infiniband`, `roce`, `iwarp` or `efa`. With mixed ports, that of the first that
+	// has been active.
 	AttributeLinkType = "linkType"
 	// AttributeActive is a bool: it takes new claims. An adapter does if a port can carry traffic, and it is neither
 	// cordoned nor [withheld as degraded](../health.md); a group does if `minActive` members do.
@@ -39,7 +40,8 @@ const (
 	AttributeVirtualFunction = "virtualFunction"
 	// AttributeExclusive is a bool: it has one holder, and is in no group.
 	AttributeExclusive = "exclusive"
-	// AttributeRail is a bool: it is one of the machine's [rails](../devices.md#rails), and not, say, a storage or front-end port.
+	// AttributeRail is a bool: it is one of the machine's [rails](../devices.md#rails), and not, say, a storage or
+	// front-end port.
 	AttributeRail = "rail"
 	// AttributeRailReason is a string: why it is a rail or not, such as `BesideGPU` or `SparePort`.
 	AttributeRailReason = "railReason"
@@ -56,8 +58,8 @@ const (
 	AttributeDegradedDetail = "degradedDetail"
 	// AttributeDegradedSince is a string: when that was first seen, as in `2026-01-02T03:04:05Z`.
 	AttributeDegradedSince = "degradedSince"
-	// AttributeExtendedResources is a string: the extended resources that the driver hands it out as, with commas between them.
-	// Where they pass 64 characters, a digest stands for each.
+	// AttributeExtendedResources is a string: the extended resources that the driver hands it out as, with commas
+	// between them. Where they pass 64 characters, a digest stands for each.
 	AttributeExtendedResources = "extendedResources"
 )
 
@@ -91,7 +93,8 @@ const (
 	TypeGroup DeviceType = "group"
 )
 
-// The attributes by which all DRA drivers say where a device sits. Package deviceattribute, which has them too, builds on Linux only.
+// The attributes by which all DRA drivers say where a device sits. Package deviceattribute, which has them too, builds
+// on Linux only.
 const (
 	StandardNUMANode = "resource.kubernetes.io/numaNode"
 	StandardPCIeRoot = "resource.kubernetes.io/pcieRoot"

@@ -22,7 +22,8 @@ type DriverConfig struct {
 	// Groups are up to 32 sets of adapters, which replace the automatic groups. One that mixes
 	// link types is not offered, and one that mixes rates is warned about.
 	Groups []Group `json:"groups,omitempty"`
-	// ExtendedResources are up to 32 resources that the driver serves [as a device plugin](../device-plugins.md). None by default.
+	// ExtendedResources are up to 32 resources that the driver serves [as a device plugin](../device-plugins.md). None
+	// by default.
 	ExtendedResources []ExtendedResource `json:"extendedResources,omitempty"`
 	// Ceiling bounds every grant on the node, whichever class it comes from.
 	Ceiling Ceiling `json:"ceiling,omitzero"`
@@ -43,8 +44,8 @@ type AdapterRule struct {
 	Exclusive bool `json:"exclusive,omitempty"`
 	// MaxHolders is how many claims can hold the adapter directly: 1, the default, to 1024.
 	MaxHolders *int `json:"maxHolders,omitempty"`
-	// ExpectedRateGbps is the rate below which the adapter is degraded. By default it is compared with its like rails and its own past.
-	// The first matching rule that has it counts, and a rule with nothing else hides no later one.
+	// ExpectedRateGbps is the rate below which the adapter is degraded. By default it is compared with its like rails
+	// and its own past. The first matching rule that has it counts, and a rule with nothing else hides no later one.
 	ExpectedRateGbps *int `json:"expectedRateGbps,omitempty"`
 	// MultusResourceName lets Multus find the adapter for a network with this `resourceName` annotation.
 	MultusResourceName string `json:"multusResourceName,omitempty"`
@@ -74,7 +75,8 @@ type Ceiling struct {
 	Memlock Memlock `json:"memlock,omitempty"`
 	// Limits are the most that a container may hold on each adapter. With them, every grant needs NRI.
 	Limits Limits `json:"limits,omitzero"`
-	// DeviceMajors are the major numbers that cgroup rules may open, as in `c 238`, `c binder` or `c *`. None by default.
+	// DeviceMajors are the major numbers that cgroup rules may open, as in `c 238`, `c binder` or `c *`. None by
+	// default.
 	DeviceMajors []string `json:"deviceMajors,omitempty"`
 }
 

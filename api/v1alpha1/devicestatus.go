@@ -7,7 +7,8 @@ const TaintInactive = DriverName + "/inactive"
 const (
 	// ConditionHealthy is False while the device cannot carry traffic.
 	ConditionHealthy = "Healthy"
-	// ConditionInUse is True while the claim's Pods hold verbs objects on the device, and Unknown where the kernel cannot say.
+	// ConditionInUse is True while the claim's Pods hold verbs objects on the device, and Unknown where the kernel
+	// cannot say.
 	ConditionInUse = "InUse"
 )
 

@@ -11,8 +11,9 @@ import (
 
 // Health says what the driver does about a degraded adapter.
 type Health struct {
-	// Withhold lists the [causes](../health.md#degraded-adapters) that keep new claims off an adapter: `Rate` and `PCIe`, which
-	// are the default, `Errors` and `Flapping`. The others are only reported, and an empty list withholds nothing.
+	// Withhold lists the [causes](../health.md#degraded-adapters) that keep new claims off an adapter: `Rate` and
+	// `PCIe`, which are the default, `Errors` and `Flapping`. The others are only reported, and an empty list withholds
+	// nothing.
 	Withhold []DegradedCause `json:"withhold,omitzero"`
 }
 
@@ -36,7 +37,8 @@ func DegradedCauses() []DegradedCause {
 func (c DegradedCause) Fix() string {
 	switch c {
 	case CauseRate:
-		return "check the cable, the transceiver and the switch port; if the rate is meant, set expectedRateGbps in the DriverConfig"
+		return "check the cable, the transceiver and the switch port; if the rate is meant, " +
+			"set expectedRateGbps in the DriverConfig"
 	case CausePCIe:
 		return "reseat the card or reboot the node, and compare LnkCap with LnkSta in `lspci -vv`"
 	default:

@@ -141,7 +141,8 @@ type KVCacheBackendStatus struct {
 	WantedMembers int32 `json:"wantedMembers"`
 	// The sum over the ready members.
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
-	// What the leader has allocated of it, rounded up by at most a hundredth of the capacity. It is unset while the leader does not answer.
+	// What the leader has allocated of it, rounded up by at most a hundredth of the capacity. It is unset while the
+	// leader does not answer.
 	Used *resource.Quantity `json:"used,omitempty"`
 	// How many ModelDeployments are bound.
 	Deployments int32 `json:"deployments,omitempty"`

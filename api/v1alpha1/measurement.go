@@ -11,7 +11,8 @@ type Measurement struct {
 	LinkType    LinkType `json:"linkType,omitempty"`
 	// LinkGbps is the rate of the slower port.
 	LinkGbps float64 `json:"linkGbps,omitempty"`
-	// PathGbps is about what one stream can reach between the two hosts' memories: less than LinkGbps where PCIe or a bond is the limit.
+	// PathGbps is about what one stream can reach between the two hosts' memories: less than LinkGbps where PCIe or a
+	// bond is the limit.
 	PathGbps float64 `json:"pathGbps,omitempty"`
 	// Emulated means that the kernel plays an adapter, whose rate is only a label.
 	Emulated bool `json:"emulated,omitempty"`

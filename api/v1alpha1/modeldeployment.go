@@ -128,7 +128,8 @@ type KVCache struct {
 	// +kubebuilder:validation:XValidation:rule=`!has(self.zone) || self.protocol == "EFA"`,message="only EFA is bound to a zone; remove it, and use a node selector",fieldPath=".zone"
 	Remote *RemoteStore `json:"remote,omitempty"`
 	// Lets deployments with the same key share blocks although their weights are mounted differently, or in other
-	// namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never share.
+	// namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never
+	// share.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
 	SharedKey string `json:"sharedKey,omitempty"`
@@ -182,13 +183,15 @@ type Role struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
-	// The Pods of one replica, 1 by default. With more, the role is a LeaderWorkerSet, and the model is split over all their GPUs.
+	// The Pods of one replica, 1 by default. With more, the role is a LeaderWorkerSet, and the model is split over all
+	// their GPUs.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=256
 	Size int32 `json:"size,omitempty"`
 	// +optional
 	Topology RoleTopology `json:"topology,omitzero"`
-	// As in a Deployment. By default a quarter of the Pods are replaced at a time, and none is added, so no spare GPU is needed.
+	// As in a Deployment. By default a quarter of the Pods are replaced at a time, and none is added, so no spare GPU
+	// is needed.
 	// +kubebuilder:validation:XValidation:rule=`!self.?rollingUpdate.?maxSurge.hasValue() || (type(self.rollingUpdate.maxSurge) == int ? self.rollingUpdate.maxSurge >= 0 && self.rollingUpdate.maxSurge < 1000000 : self.rollingUpdate.maxSurge.endsWith("%"))`,message="it must be a number of Pods or a percentage",fieldPath=".rollingUpdate.maxSurge"
 	// +kubebuilder:validation:XValidation:rule=`!self.?rollingUpdate.?maxUnavailable.hasValue() || (type(self.rollingUpdate.maxUnavailable) == int ? self.rollingUpdate.maxUnavailable >= 0 && self.rollingUpdate.maxUnavailable < 1000000 : self.rollingUpdate.maxUnavailable.endsWith("%"))`,message="it must be a number of Pods or a percentage",fieldPath=".rollingUpdate.maxUnavailable"
 	Strategy *appsv1.DeploymentStrategy `json:"strategy,omitempty"`
@@ -202,7 +205,8 @@ type Role struct {
 
 // RoleTopology says where the Pods of one replica run.
 type RoleTopology struct {
-	// A node label, such as topology.k8s.aws/network-node-layer-3. All Pods of a replica run on nodes with one value of it.
+	// A node label, such as topology.k8s.aws/network-node-layer-3. All Pods of a replica run on nodes with one value of
+	// it.
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`
 	RequiredLevel string `json:"requiredLevel,omitempty"`

@@ -23,7 +23,8 @@ const LabelAllowFabric = DriverName + "/allow-fabric"
 // FABRIC_DEVICE_PCI_0000_1A_00_0=mlx5_0.
 const DeviceEnvPrefix = "FABRIC_DEVICE_"
 
-// TrafficEnvPrefix starts a variable for each granted adapter whose class sets any of Traffic. Its value is that, as JSON.
+// TrafficEnvPrefix starts a variable for each granted adapter whose class sets any of Traffic. Its value is that, as
+// JSON.
 const TrafficEnvPrefix = "FABRIC_TRAFFIC_"
 
 // MinActiveEnvPrefix starts a variable for each granted group that may have members down. It tells how many

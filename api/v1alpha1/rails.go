@@ -51,6 +51,7 @@ func (r RailReason) Explain() string {
 		NoRailNotCabled:       "no sign of a cable since boot",
 		NoRailVirtualFunction: "a virtual function or subfunction, made for others",
 		NoRailSwitch:          "only the switch for its virtual function or subfunction",
-		NoRailLate:            "came up after other adapters had begun to serve as the rails; name it in a DriverConfig, or reboot",
+		NoRailLate: "came up after other adapters had begun to serve as the rails; " +
+			"name it in a DriverConfig, or reboot",
 	}[r]
 }

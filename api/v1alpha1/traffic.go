@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// Traffic says how the switches are to treat a grant's packets. The libraries of `exportEnv` and the probe are told of it.
+// Traffic says how the switches are to treat a grant's packets. The libraries of `exportEnv` and the probe are told of
+// it.
 type Traffic struct {
 	// TrafficClass is from 0 to 255; on RoCE, four times the DSCP plus the ECN bits. Only a class may set it.
 	TrafficClass *int `json:"trafficClass,omitempty"`

@@ -47,7 +47,8 @@ func run(kubeconfig, node, kubeletDir string) error {
 	if err = errors.Join(err, os.MkdirAll(data, 0o750), os.MkdirAll(registry, 0o750)); err != nil {
 		return err
 	}
-	helper, err := kubeletplugin.Start(ctx, plugin{}, kubeletplugin.DriverName(name), kubeletplugin.KubeClient(client), kubeletplugin.NodeName(node),
+	helper, err := kubeletplugin.Start(ctx, plugin{}, kubeletplugin.DriverName(name), kubeletplugin.KubeClient(client),
+		kubeletplugin.NodeName(node),
 		kubeletplugin.PluginDataDirectoryPath(data), kubeletplugin.RegistrarDirectoryPath(registry),
 		kubeletplugin.Serialize(false), kubeletplugin.HealthService(false))
 	if err != nil {
@@ -55,7 +56,8 @@ func run(kubeconfig, node, kubeletDir string) error {
 	}
 	defer helper.Stop()
 	pool := resourceslice.Pool{Slices: []resourceslice.Slice{{Devices: []resourceapi.Device{{Name: "device"}}}}}
-	if err := helper.PublishResources(ctx, resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{node: pool}}); err != nil {
+	if err := helper.PublishResources(ctx,
+		resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{node: pool}}); err != nil {
 		return err
 	}
 	<-ctx.Done()
@@ -64,7 +66,9 @@ func run(kubeconfig, node, kubeletDir string) error {
 
 type plugin struct{}
 
-func (plugin) PrepareResourceClaims(_ context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+func (plugin) PrepareResourceClaims(
+	_ context.Context, claims []*resourceapi.ResourceClaim,
+) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	results := map[types.UID]kubeletplugin.PrepareResult{}
 	for _, claim := range claims {
 		results[claim.UID] = kubeletplugin.PrepareResult{}
@@ -72,7 +76,9 @@ func (plugin) PrepareResourceClaims(_ context.Context, claims []*resourceapi.Res
 	return results, nil
 }
 
-func (plugin) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+func (plugin) UnprepareResourceClaims(
+	_ context.Context, claims []kubeletplugin.NamespacedObject,
+) (map[types.UID]error, error) {
 	results := map[types.UID]error{}
 	for _, claim := range claims {
 		results[claim.UID] = nil

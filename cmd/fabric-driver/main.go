@@ -41,24 +41,37 @@ func command() *cobra.Command {
 	addMachineFlags(root, &options)
 
 	flags := root.Flags()
-	flags.StringVar(&options.PodUID, "pod-uid", os.Getenv("POD_UID"), "the driver Pod's UID, so that two can overlap in an upgrade (default $POD_UID)")
-	flags.StringVar(&options.KubeletDir, "kubelet-dir", options.KubeletDir, "the kubelet's root folder, at the same path as on the host")
-	flags.StringVar(&options.CDIDir, "cdi-dir", options.CDIDir, "a folder that the container runtime reads CDI specs from")
-	flags.StringVar(&options.HookDir, "hook-dir", options.HookDir, "the host folder to install the memlock hook in; empty for no hook")
+	flags.StringVar(&options.PodUID, "pod-uid", os.Getenv("POD_UID"),
+		"the driver Pod's UID, so that two can overlap in an upgrade (default $POD_UID)")
+	flags.StringVar(&options.KubeletDir, "kubelet-dir", options.KubeletDir,
+		"the kubelet's root folder, at the same path as on the host")
+	flags.StringVar(&options.CDIDir, "cdi-dir", options.CDIDir,
+		"a folder that the container runtime reads CDI specs from")
+	flags.StringVar(&options.HookDir, "hook-dir", options.HookDir,
+		"the host folder to install the memlock hook in; empty for no hook")
 	flags.StringVar(&options.HookMount, "hook-mount", "", "where --hook-dir is mounted, if at another path")
 	flags.StringVar(&options.HookSource, "hook-source", options.HookSource, "the fabric-hook program to install")
-	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz, /readyz and /metrics here, such as :8081")
+	flags.StringVar(&options.HealthAddress, "health-address", "",
+		"serve /healthz, /readyz and /metrics here, such as :8081")
 	flags.BoolVar(&options.MetricsTenantNames, "metrics-tenant-names", false,
 		"name the namespaces, claims and Pods that hold adapters in /metrics, to whoever can reach it")
-	flags.DurationVar(&options.ScanInterval, "scan-interval", options.ScanInterval, "the longest time between two scans of sysfs; ports are looked at about once a second")
-	flags.StringVar(&options.NRISocket, "nri-socket", options.NRISocket, "the container runtime's NRI socket; empty for no NRI plugin")
-	flags.BoolVar(&options.Network.Enabled, "network", false, "give Pods interfaces; needs the host's PID namespace and more capabilities")
-	flags.StringSliceVar(&options.Network.PluginDirs, "cni-plugin-dirs", options.Network.PluginDirs, "the host's folders of IPAM plugins")
-	flags.StringSliceVar(&options.Network.NodeIPs, "node-ips", nil, "the node's own addresses, whose netdevs are never moved")
-	flags.StringVar(&options.Fake.DevDir, "fake-dev-dir", "", "in fake mode, make the device nodes here, for Pods that mount them")
-	flags.BoolVar(&options.Fake.SchedulingOnly, "fake-scheduling-only", false, "in fake mode, give containers no device nodes")
+	flags.DurationVar(&options.ScanInterval, "scan-interval", options.ScanInterval,
+		"the longest time between two scans of sysfs; ports are looked at about once a second")
+	flags.StringVar(&options.NRISocket, "nri-socket", options.NRISocket,
+		"the container runtime's NRI socket; empty for no NRI plugin")
+	flags.BoolVar(&options.Network.Enabled, "network", false,
+		"give Pods interfaces; needs the host's PID namespace and more capabilities")
+	flags.StringSliceVar(&options.Network.PluginDirs, "cni-plugin-dirs", options.Network.PluginDirs,
+		"the host's folders of IPAM plugins")
+	flags.StringSliceVar(&options.Network.NodeIPs, "node-ips", nil,
+		"the node's own addresses, whose netdevs are never moved")
+	flags.StringVar(&options.Fake.DevDir, "fake-dev-dir", "",
+		"in fake mode, make the device nodes here, for Pods that mount them")
+	flags.BoolVar(&options.Fake.SchedulingOnly, "fake-scheduling-only", false,
+		"in fake mode, give containers no device nodes")
 	flags.StringVar(&options.Fake.NodeCapacity, "fake-node-capacity", "auto",
-		"in fake mode, advertise the profile's extended resource in the Node: always, never, or auto (while no DeviceClass serves it)")
+		"in fake mode, advertise the profile's extended resource in the Node: always, never, "+
+			"or auto (while no DeviceClass serves it)")
 	logFlags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logFlags)
 	flags.AddGoFlag(logFlags.Lookup("v"))
@@ -96,7 +109,8 @@ func addMachineFlags(cmd *cobra.Command, options *driver.Options) {
 	flags.StringVar(&options.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name (default $NODE_NAME)")
 	flags.StringVar(&options.ConfigFile, "config", "", "a DriverConfig file")
 	flags.StringVar(&options.SysfsRoot, "sysfs-root", options.SysfsRoot, sysfsRootUsage)
-	flags.StringVar(&options.Fake.Profile, "fake-profile", "", "show this profile's devices, by name or file; none is fake mode for labelled nodes only")
+	flags.StringVar(&options.Fake.Profile, "fake-profile", "",
+		"show this profile's devices, by name or file; none is fake mode for labelled nodes only")
 	flags.StringVar(&options.Fake.ProfileDir, "fake-profile-dir", "", "a folder of your own profiles, as NAME.yaml")
 }
 

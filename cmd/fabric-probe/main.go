@@ -25,7 +25,8 @@ func main() {
 		Use:   "check",
 		Short: "Open each granted adapter, move bytes through it, and print a JSON report",
 		Long: "Open each granted adapter, move bytes through it, and print a JSON report.\n" +
-			"The exit status is 0 if the grant is usable or cannot be tried, 1 if it fails, and 2 for a wrong command line.",
+			"The exit status is 0 if the grant is usable or cannot be tried, 1 if it fails, " +
+			"and 2 for a wrong command line.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if options.Timeout <= 0 || options.MinAdapters < 0 {
@@ -43,12 +44,19 @@ func main() {
 	}
 	flags := check.Flags()
 	flags.DurationVar(&options.Timeout, "timeout", options.Timeout, "give up after this long")
-	flags.TextVar(&options.MinMemlock, "min-memlock", options.MinMemlock, "the `quantity` of memory that the workload must be able to lock")
-	flags.IntVar(&options.MinAdapters, "min-adapters", 0, "how many adapters must be usable (default all, or a group's minActive)")
-	flags.BoolVar(&options.RequireAddress, "require-address", false, "on RoCE, demand an address in this network namespace, as rdma_cm does")
-	flags.StringVar(&terminationLog, "termination-log", "/dev/termination-log", "also write the report to this file, if it exists")
+	flags.TextVar(&options.MinMemlock, "min-memlock", options.MinMemlock,
+		"the `quantity` of memory that the workload must be able to lock")
+	flags.IntVar(&options.MinAdapters, "min-adapters", 0,
+		"how many adapters must be usable (default all, or a group's minActive)")
+	flags.BoolVar(&options.RequireAddress, "require-address", false,
+		"on RoCE, demand an address in this network namespace, as rdma_cm does")
+	flags.StringVar(&terminationLog, "termination-log", "/dev/termination-log",
+		"also write the report to this file, if it exists")
 
-	root := &cobra.Command{Use: "fabric-probe", Short: "Check an RDMA grant from inside a container", SilenceUsage: true, SilenceErrors: true}
+	root := &cobra.Command{
+		Use: "fabric-probe", Short: "Check an RDMA grant from inside a container", SilenceUsage: true,
+		SilenceErrors: true,
+	}
 	root.Version = version.String()
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(check, send(ctx), receive(ctx))
@@ -76,7 +84,8 @@ func send(ctx context.Context) *cobra.Command {
 		},
 	}
 	cmd.Flags().IntVar(&seconds, "seconds", 4, "how long to measure each bandwidth")
-	cmd.Flags().DurationVar(&options.Timeout, "timeout", options.Timeout, "how long to wait for the receiver, and for each transfer")
+	cmd.Flags().DurationVar(&options.Timeout, "timeout", options.Timeout,
+		"how long to wait for the receiver, and for each transfer")
 	return cmd
 }
 

@@ -55,7 +55,8 @@ func (p *plugin) audit() *cobra.Command {
 		Short: "List the Pods that reach for RDMA without a claim; needs no driver",
 	}, func(ctx context.Context, c *cli.Client, _ []string) error { return c.Audit(ctx, options) })
 	cmd.Flags().BoolVar(&options.All, "all", false, "also list node agents with no sign of RDMA but their privileges")
-	cmd.Flags().StringSliceVar(&options.Resources, "resources", nil, "extended resources that stand for adapters, though their names do not say so")
+	cmd.Flags().StringSliceVar(&options.Resources, "resources", nil,
+		"extended resources that stand for adapters, though their names do not say so")
 	cmd.Flags().BoolP("all-namespaces", "A", true, "the default, unless --namespace is given")
 	return cmd
 }
@@ -69,14 +70,17 @@ func (p *plugin) check() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.Nodes, "nodes", nil, "the nodes to check (default all that offer the class)")
 	flags.StringVarP(&options.Selector, "selector", "l", "", selectorUsage)
-	flags.StringVar(&options.Class, "class", "", "the DeviceClass to claim (default node-rdma, or node-efa where there is only EFA)")
+	flags.StringVar(&options.Class, "class", "",
+		"the DeviceClass to claim (default node-rdma, or node-efa where there is only EFA)")
 	flags.StringVar(&options.Image, "image", "", "an image with fabric-probe and perftest (default the driver's)")
 	flags.StringSliceVar(&options.PullSecrets, "image-pull-secret", nil, "a Secret in the namespace to pull it with")
-	flags.BoolVar(&options.HostNetwork, "host-network", false, "for iWARP, and RoCE stacks that refuse the host's address to a Pod")
+	flags.BoolVar(&options.HostNetwork, "host-network", false,
+		"for iWARP, and RoCE stacks that refuse the host's address to a Pod")
 	flags.IntVar(&options.Seconds, "seconds", 4, "how long to measure each bandwidth")
 	flags.DurationVar(&options.Timeout, "timeout", 5*time.Minute, "how long a Pod may take to start")
 	flags.IntVar(&options.Parallel, "parallel", 64, "how many pairs run at once")
-	flags.Float64Var(&options.Percent, "min-percent", 70, "below this share of the link's rate, or of what like rails reach, a rail is slow")
+	flags.Float64Var(&options.Percent, "min-percent", 70,
+		"below this share of the link's rate, or of what like rails reach, a rail is slow")
 	flags.Float64Var(&options.Gbps, "min-gbps", 0, "below this, a rail is slow too")
 	_ = cmd.RegisterFlagCompletionFunc("nodes", p.complete((*cli.Client).CompleteNode))
 	_ = cmd.RegisterFlagCompletionFunc("class", p.complete((*cli.Client).CompleteClass))
@@ -120,9 +124,11 @@ func (p *plugin) render() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&options.Files, "filename", "f", nil, "a file of KVCacheBackends, ModelDeployments and Namespaces, or - for standard input")
+	flags.StringArrayVarP(&options.Files, "filename", "f", nil,
+		"a file of KVCacheBackends, ModelDeployments and Namespaces, or - for standard input")
 	flags.StringVarP(&options.Format, "output", "o", "yaml", "yaml or json")
-	flags.StringVar(&options.Operator.BackendNamespace, "operator-namespace", "kube-system", "the namespace that backends run in")
+	flags.StringVar(&options.Operator.BackendNamespace, "operator-namespace", "kube-system",
+		"the namespace that backends run in")
 	flags.StringVar(&options.Operator.ProbeImage, "probe-image", version.Image(), "the image that has fabric-probe")
 	return cmd
 }

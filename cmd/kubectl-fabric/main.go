@@ -68,7 +68,8 @@ func command() *cobra.Command {
 	}
 	p.flags.AddFlags(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", p.complete((*cli.Client).CompleteNamespace))
-	root.AddCommand(p.devices(), p.topology(), p.why(), p.audit(), p.check(), p.doctor(), p.cordon(), p.drain(), p.uncordon(), p.migrate(), p.render(), p.version())
+	root.AddCommand(p.devices(), p.topology(), p.why(), p.audit(), p.check(), p.doctor(), p.cordon(), p.drain(),
+		p.uncordon(), p.migrate(), p.render(), p.version())
 	return root
 }
 
@@ -76,7 +77,8 @@ func command() *cobra.Command {
 func (p *plugin) onCluster(cmd *cobra.Command, run func(context.Context, *cli.Client, []string) error) *cobra.Command {
 	cmd.Flags().VarP(&p.output.Format, "output", "o", strings.Join(cli.Formats(), ", "))
 	cmd.Flags().BoolVar(&p.output.NoHeaders, "no-headers", false, "print tables without their headings")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(cli.Formats(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("output",
+		cobra.FixedCompletions(cli.Formats(), cobra.ShellCompDirectiveNoFileComp))
 	if cmd.ValidArgsFunction == nil {
 		cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	}
@@ -84,7 +86,9 @@ func (p *plugin) onCluster(cmd *cobra.Command, run func(context.Context, *cli.Cl
 	return cmd
 }
 
-func (p *plugin) connected(run func(context.Context, *cli.Client, []string) error) func(*cobra.Command, []string) error {
+func (p *plugin) connected(
+	run func(context.Context, *cli.Client, []string) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		client, err := cli.Connect(p.flags, p.output)
 		if err != nil {
@@ -102,7 +106,9 @@ func (p *plugin) complete(candidates func(*cli.Client, context.Context, string) 
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 		defer cancel()
-		names := slices.DeleteFunc(candidates(client, ctx, word), func(name string) bool { return !strings.HasPrefix(name, word) })
+		names := slices.DeleteFunc(candidates(client, ctx, word), func(name string) bool {
+			return !strings.HasPrefix(name, word)
+		})
 		if len(names) > 0 && strings.HasSuffix(names[0], "/") {
 			return names, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		}

@@ -11,18 +11,22 @@ import (
 )
 
 func (p *plugin) cordon() *cobra.Command {
-	return p.onAdapter("cordon", "Keep new claims off an adapter and the groups that need it", time.Minute, (*cli.Client).Cordon)
+	return p.onAdapter("cordon", "Keep new claims off an adapter and the groups that need it", time.Minute,
+		(*cli.Client).Cordon)
 }
 
 func (p *plugin) drain() *cobra.Command {
-	return p.onAdapter("drain", "Cordon an adapter, and evict the Pods that hold it", 10*time.Minute, (*cli.Client).Drain)
+	return p.onAdapter("drain", "Cordon an adapter, and evict the Pods that hold it", 10*time.Minute,
+		(*cli.Client).Drain)
 }
 
 func (p *plugin) uncordon() *cobra.Command {
 	return p.onAdapter("uncordon", "Let new claims have an adapter again", time.Minute, (*cli.Client).Uncordon)
 }
 
-func (p *plugin) onAdapter(name, short string, timeout time.Duration, run func(*cli.Client, context.Context, cli.CordonOptions) error) *cobra.Command {
+func (p *plugin) onAdapter(
+	name, short string, timeout time.Duration, run func(*cli.Client, context.Context, cli.CordonOptions) error,
+) *cobra.Command {
 	var options cli.CordonOptions
 	cmd := &cobra.Command{
 		Use:   name + " NODE ADAPTER",
@@ -53,9 +57,10 @@ func (p *plugin) onAdapter(name, short string, timeout time.Duration, run func(*
 func (p *plugin) migrate() *cobra.Command {
 	var files []string
 	cmd := &cobra.Command{
-		Use:   "migrate [-f FILE]",
-		Short: "Print the chart values and the steps that replace the RDMA shared and EFA device plugins; changes nothing",
-		Args:  cobra.NoArgs,
+		Use: "migrate [-f FILE]",
+		Short: "Print the chart values and the steps that replace the RDMA shared and EFA device plugins; " +
+			"changes nothing",
+		Args: cobra.NoArgs,
 		RunE: p.connected(func(ctx context.Context, c *cli.Client, _ []string) error {
 			// Reading standard input cannot be cancelled.
 			context.AfterFunc(ctx, func() { os.Exit(int(cli.Interrupted)) })
@@ -63,6 +68,7 @@ func (p *plugin) migrate() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil,
-		"the shared plugin's config.json or ConfigMap, or - for standard input (default the one that the cluster's plugin mounts)")
+		"the shared plugin's config.json or ConfigMap, or - for standard input (default the one that the cluster's "+
+			"plugin mounts)")
 	return cmd
 }

@@ -52,16 +52,20 @@ func run() error {
 		},
 	}
 	once := &cobra.Command{
-		Use: "run -- COMMAND...", Short: "Boot the lab, run a command against it, and end it", Args: cobra.MinimumNArgs(1),
+		Use: "run -- COMMAND...", Short: "Boot the lab, run a command against it, and end it",
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return lab.Run(ctx, options, filepath.Join(cache.Checkout, "e2e-logs"), args)
 		},
 	}
 	for _, cmd := range []*cobra.Command{up, once} {
 		cmd.Flags().BoolVar(&options.KVM, "kvm", false, "use KVM instead of software emulation")
-		cmd.Flags().BoolVar(&options.Gates, "gates", true, "turn on the DRA feature gates that Kubernetes has off by default")
-		cmd.Flags().BoolVar(&options.Released, "released", false, "also build the released commit into an image, to upgrade from")
-		cmd.Flags().BoolVar(&options.Variants, "variants", false, "boot a newer kernel, with exclusive RDMA namespaces on node-1 and containerd 1.7 on node-2")
+		cmd.Flags().BoolVar(&options.Gates, "gates", true,
+			"turn on the DRA feature gates that Kubernetes has off by default")
+		cmd.Flags().BoolVar(&options.Released, "released", false,
+			"also build the released commit into an image, to upgrade from")
+		cmd.Flags().BoolVar(&options.Variants, "variants", false,
+			"boot a newer kernel, with exclusive RDMA namespaces on node-1 and containerd 1.7 on node-2")
 	}
 	supervise := &cobra.Command{
 		Use: "supervise PLAN", Hidden: true, Args: cobra.ExactArgs(1),
@@ -85,8 +89,8 @@ func run() error {
 		ValidArgs: []string{"on", "off"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(_ *cobra.Command, args []string) error { return lab.SetGates(ctx, args[0] == "on") },
 	}, &cobra.Command{
-		Use: "beside -- CONTROLLER ARGS...", Short: "Run a controller beside the API server; it is given --kubeconfig", Args: cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return lab.Beside(ctx, args) },
+		Use: "beside -- CONTROLLER ARGS...", Short: "Run a controller beside the API server; it is given --kubeconfig",
+		Args: cobra.MinimumNArgs(1), RunE: func(_ *cobra.Command, args []string) error { return lab.Beside(ctx, args) },
 	}, &cobra.Command{
 		Use: "exec NODE SCRIPT", Short: "Run a shell script as root on node-1 or node-2", Args: cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, args []string) error {

@@ -50,7 +50,9 @@ func (e *engine) serve(f flags, drain time.Duration) error {
 	}
 	drainTime.Store(int64(drain))
 	mux := http.NewServeMux()
-	mux.Handle("POST /address", handle(func(context.Context, struct{}) (decoder, error) { return decoder{e.address, e.weights}, nil }))
+	mux.Handle("POST /address", handle(func(context.Context, struct{}) (decoder, error) {
+		return decoder{e.address, e.weights}, nil
+	}))
 	mux.Handle("POST /v1/completions", handle(func(ctx context.Context, c completion) ([]transfer, error) {
 		log.Print("a request has begun")
 		time.Sleep(time.Duration(c.Seconds * float64(time.Second)))
@@ -183,7 +185,8 @@ func storeFromFile(path string) (*store, error) {
 }
 
 func sglang(args []string) error {
-	f, err := parseFlags(args, "model-path", "served-model-name", "host", "port", "revision", "kv-cache-dtype", "page-size",
+	f, err := parseFlags(args, "model-path", "served-model-name", "host", "port", "revision",
+		"kv-cache-dtype", "page-size",
 		"tensor-parallel-size", "pipeline-parallel-size", "hicache-size", "nnodes", "node-rank", "dist-init-addr",
 		"enable-hierarchical-cache", "hicache-storage-backend", "hicache-storage-backend-extra-config",
 		"disaggregation-mode", "disaggregation-transfer-backend", "disaggregation-bootstrap-port")

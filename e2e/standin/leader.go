@@ -48,7 +48,8 @@ func leader(args []string) error {
 	}))
 	rpc.Handle("POST /revoke", handle(func(context.Context, struct{}) (int64, error) { return revoked.Add(1), nil }))
 	admin.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, "master_allocated_bytes %d\nmaster_put_end_requests_total %d\nmaster_put_revoke_requests_total %d\n",
+		fmt.Fprintf(w,
+			"master_allocated_bytes %d\nmaster_put_end_requests_total %d\nmaster_put_revoke_requests_total %d\n",
 			ended.Load()*messageBytes, ended.Load(), revoked.Load())
 	})
 	rpc.Handle("POST /find", handle(keys.get))

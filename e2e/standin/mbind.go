@@ -15,7 +15,8 @@ func bindMemory() error {
 		return err
 	}
 	nodes := uint64(1)
-	_, _, errno := unix.Syscall6(unix.SYS_MBIND, uintptr(unsafe.Pointer(&page[0])), uintptr(len(page)), mpolBind, uintptr(unsafe.Pointer(&nodes)), 64, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_MBIND, uintptr(unsafe.Pointer(&page[0])), uintptr(len(page)), mpolBind,
+		uintptr(unsafe.Pointer(&nodes)), 64, 0)
 	if errno != 0 {
 		return errno
 	}

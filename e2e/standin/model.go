@@ -33,7 +33,8 @@ func loadModel(location string, f flags) (model, error) {
 	return m, nil
 }
 
-// throughStore answers from the store's block if it has one under the key, whoever made it. With no prompt it only puts.
+// throughStore answers from the store's block if it has one under the key, whoever made it. With no prompt it only
+// puts.
 func (e *engine) throughStore(ctx context.Context, prompt string) (transfer, error) {
 	own := block{Key: e.keyPrefix + "@" + prompt, Value: e.weights + " as " + e.layout}
 	if prompt != "" {

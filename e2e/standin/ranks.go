@@ -36,7 +36,9 @@ func numbers(f flags, unset map[string]int) (map[string]int, error) {
 
 // replicaOf refuses the ranks that both engines do.
 func replicaOf(f flags, leader string) (replica, error) {
-	n, err := numbers(f, map[string]int{"nnodes": 1, "node-rank": 0, "tensor-parallel-size": 1, "pipeline-parallel-size": 1})
+	n, err := numbers(f, map[string]int{
+		"nnodes": 1, "node-rank": 0, "tensor-parallel-size": 1, "pipeline-parallel-size": 1,
+	})
 	r := replica{n["nnodes"], n["node-rank"], leader}
 	switch world := n["tensor-parallel-size"] * n["pipeline-parallel-size"]; {
 	case err != nil:

@@ -16,8 +16,8 @@ import (
 
 func router(args []string, mode string) error {
 	f, err := parseFlags(args, mode, "kv-connector", "host", "port", "prometheus-host", "prometheus-port",
-		"service-discovery", "service-discovery-namespace", "service-discovery-port", "prefill-selector", "decode-selector",
-		"health-check-interval-secs")
+		"service-discovery", "service-discovery-namespace", "service-discovery-port", "prefill-selector",
+		"decode-selector", "health-check-interval-secs")
 	if err != nil {
 		return err
 	}
@@ -48,12 +48,14 @@ func router(args []string, mode string) error {
 		case strings.HasPrefix(to.Address, ":"):
 			to.Address = decode + to.Address
 		}
-		return post[[]transfer](ctx, net.JoinHostPort(prefill, port), "/v1/completions", completion{Decode: to, Prompt: c.Prompt})
+		return post[[]transfer](ctx, net.JoinHostPort(prefill, port), "/v1/completions",
+			completion{Decode: to, Prompt: c.Prompt})
 	}))
 	return serve(net.JoinHostPort(f.or("host", "127.0.0.1"), f.or("port", "30000")), mux)
 }
 
-// workers are the engines that the router has found. Like the real ones, it keeps an engine whose labels no longer match.
+// workers are the engines that the router has found. Like the real ones, it keeps an engine whose labels no longer
+// match.
 type workers struct {
 	flags flags
 	// known has the selector flag of each, by its Pod's name.
@@ -65,7 +67,8 @@ func (w *workers) pair(ctx context.Context) (prefill, decode string, err error) 
 	pods, err := listPods(ctx, w.flags.or("service-discovery-namespace", ""))
 	addresses := map[string]string{}
 	for _, pod := range pods {
-		if pod.Metadata.DeletionTimestamp != "" || !slices.Contains(pod.Status.Conditions, podCondition{"Ready", "True"}) {
+		if pod.Metadata.DeletionTimestamp != "" ||
+			!slices.Contains(pod.Status.Conditions, podCondition{"Ready", "True"}) {
 			continue
 		}
 		for _, selector := range []string{"prefill-selector", "decode-selector"} {
@@ -96,7 +99,9 @@ func listPods(ctx context.Context, namespace string) ([]pod, error) {
 	request.Header.Set("Authorization", "Bearer "+string(token))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	client := &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots},
+	}}
 	list, err := do[struct{ Items []pod }](client, request)
 	return list.Items, err
 }

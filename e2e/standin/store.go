@@ -37,8 +37,8 @@ func openStore(leader, metadata, protocol, devices string, sizes ...string) (s *
 
 func storeFromEnv() (*store, error) {
 	env := func(name, unset string) string { return cmp.Or(os.Getenv("MOONCAKE_"+name), unset) }
-	return openStore(env("MASTER", ""), env("TE_META_DATA_SERVER", "P2PHANDSHAKE"), env("PROTOCOL", "tcp"), env("DEVICE", ""),
-		env("GLOBAL_SEGMENT_SIZE", "4gb"), env("LOCAL_BUFFER_SIZE", "1gb"))
+	return openStore(env("MASTER", ""), env("TE_META_DATA_SERVER", "P2PHANDSHAKE"), env("PROTOCOL", "tcp"),
+		env("DEVICE", ""), env("GLOBAL_SEGMENT_SIZE", "4gb"), env("LOCAL_BUFFER_SIZE", "1gb"))
 }
 
 // block is a key and its value.

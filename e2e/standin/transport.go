@@ -53,7 +53,8 @@ func firstDevice(allowed string) string {
 // holdObjects keeps a queue pair and a memory region for as long as the container lives, as the
 // real programs do. This server makes them before it waits for a client, which never comes.
 func holdObjects(device string) {
-	server := exec.CommandContext(context.Background(), "ibv_rc_pingpong", "--ib-dev="+device, "--gid-idx=0", fmt.Sprint("--port=", 19000+rand.IntN(1000)))
+	server := exec.CommandContext(context.Background(), "ibv_rc_pingpong", "--ib-dev="+device, "--gid-idx=0",
+		fmt.Sprint("--port=", 19000+rand.IntN(1000)))
 	if err := server.Start(); err != nil {
 		log.Fatal(err)
 	}

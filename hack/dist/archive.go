@@ -42,7 +42,9 @@ func writeTar(w io.Writer, members []member) error {
 		if err != nil {
 			return err
 		}
-		if err := archive.WriteHeader(&tar.Header{Name: m.name, Mode: int64(m.mode), Size: info.Size(), ModTime: info.ModTime()}); err != nil {
+		if err := archive.WriteHeader(&tar.Header{
+			Name: m.name, Mode: int64(m.mode), Size: info.Size(), ModTime: info.ModTime(),
+		}); err != nil {
 			return err
 		}
 		if err := copyFile(archive, m.source); err != nil {

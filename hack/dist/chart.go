@@ -31,7 +31,8 @@ func (r release) writeChart(ctx context.Context) error {
 	}
 
 	base := filepath.Join(r.out, "fabric-dra-"+version.Release)
-	manifest, err := r.cache.Helm(ctx, "", "template", "fabric-dra", base+".tgz", "--namespace=kube-system", "--no-hooks")
+	manifest, err := r.cache.Helm(ctx, "", "template", "fabric-dra", base+".tgz",
+		"--namespace=kube-system", "--no-hooks")
 	if err != nil {
 		return err
 	}

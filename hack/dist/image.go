@@ -72,7 +72,9 @@ func (r release) imageFor(ctx context.Context, recipe image.Recipe, p platform) 
 	defer file.Close()
 	var members []member
 	for _, program := range recipe.Programs {
-		members = append(members, member{name: "usr/local/bin/" + program, source: filepath.Join(r.binDir(p), program), mode: 0o755})
+		members = append(members, member{
+			name: "usr/local/bin/" + program, source: filepath.Join(r.binDir(p), program), mode: 0o755,
+		})
 	}
 	var system, programs bytes.Buffer
 	if err := errors.Join(withoutHostFiles(&system, file), writeTar(&programs, members)); err != nil {
@@ -80,7 +82,9 @@ func (r release) imageFor(ctx context.Context, recipe image.Recipe, p platform) 
 	}
 	var layers []v1.Layer
 	for _, archive := range [][]byte{system.Bytes(), programs.Bytes()} {
-		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil },
+		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(archive)), nil
+		},
 			tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
 		if err != nil {
 			return nil, err
@@ -108,7 +112,8 @@ func withoutHostFiles(w io.Writer, root io.Reader) error {
 		if err != nil {
 			return err
 		}
-		if name := path.Clean(header.Name); name == "etc/hostname" || name == "etc/resolv.conf" || strings.HasPrefix(name, "dev/") {
+		name := path.Clean(header.Name)
+		if name == "etc/hostname" || name == "etc/resolv.conf" || strings.HasPrefix(name, "dev/") {
 			continue
 		}
 		if err := out.WriteHeader(header); err != nil {

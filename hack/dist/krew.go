@@ -27,7 +27,8 @@ type krewPlatform struct {
 	Bin      string               `json:"bin"`
 }
 
-// writeKrewManifest names the plugin's archives. Without a base URL, each URI is a bare file name, for krew's --archive.
+// writeKrewManifest names the plugin's archives. Without a base URL, each URI is a bare file name, for krew's
+// --archive.
 func (r release) writeKrewManifest() error {
 	manifest := krewManifest{
 		TypeMeta: metav1.TypeMeta{APIVersion: "krew.googlecontainertools.github.com/v1alpha2", Kind: "Plugin"},

@@ -36,7 +36,8 @@ func parseOptions(image, platforms, baseURL string) (options, error) {
 	for word := range strings.SplitSeq(platforms, ",") {
 		system, arch, _ := strings.Cut(strings.TrimSpace(word), "/")
 		if !slices.Contains([]string{"linux", "darwin", "windows"}, system) || (arch != "amd64" && arch != "arm64") {
-			return options{}, fmt.Errorf("DIST_PLATFORMS has %q; write linux, darwin or windows, a slash, and amd64 or arm64", word)
+			return options{},
+				fmt.Errorf("DIST_PLATFORMS has %q; write linux, darwin or windows, a slash, and amd64 or arm64", word)
 		}
 		if p := (platform{system, arch}); !slices.Contains(o.platforms, p) {
 			o.platforms = append(o.platforms, p)
@@ -45,7 +46,9 @@ func parseOptions(image, platforms, baseURL string) (options, error) {
 	if baseURL != "" {
 		parsed, err := url.Parse(baseURL)
 		if err != nil || parsed.Host == "" || (parsed.Scheme != "https" && parsed.Scheme != "http") {
-			return options{}, fmt.Errorf("DIST_URL %q is not an HTTP URL; name the folder that will serve the files, or leave it empty", baseURL)
+			return options{},
+				fmt.Errorf("DIST_URL %q is not an HTTP URL; name the folder that will serve the files, "+
+					"or leave it empty", baseURL)
 		}
 		o.baseURL = strings.TrimSuffix(baseURL, "/") + "/"
 	}

@@ -34,7 +34,9 @@ func (r release) build(ctx context.Context) error {
 	}
 	var linux []platform
 	for _, p := range r.platforms {
-		err := r.cache.Step("building for "+p.String(), func() error { return r.writePrograms(ctx, p, plugin, "", plugin) })
+		err := r.cache.Step("building for "+p.String(), func() error {
+			return r.writePrograms(ctx, p, plugin, "", plugin)
+		})
 		if err != nil {
 			return err
 		}
@@ -51,7 +53,9 @@ func (r release) build(ctx context.Context) error {
 		}
 	}
 	if len(linux) > 0 {
-		if err := r.cache.Step("assembling the image", func() error { return r.writeImage(ctx, recipe, linux) }); err != nil {
+		if err := r.cache.Step("assembling the image", func() error {
+			return r.writeImage(ctx, recipe, linux)
+		}); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,8 @@ func writeSelectors() error {
 		Group string `json:"group"`
 	}{map[string]string{}, deviceclass.ForGroup("%s").Spec.Selectors[0].CEL.Expression}
 	for _, class := range deviceclass.Builtin() {
-		selectors.Builtin[strings.TrimSuffix(class.Name, "."+v1alpha1.DriverName)] = class.Spec.Selectors[0].CEL.Expression
+		selectors.Builtin[strings.TrimSuffix(class.Name,
+			"."+v1alpha1.DriverName)] = class.Spec.Selectors[0].CEL.Expression
 	}
 	return write("selectors.yaml", selectors)
 }
@@ -43,7 +44,9 @@ func writeCRDs() error {
 			return err
 		}
 		// Removing a definition deletes every object of its kind.
-		crd.Annotations = map[string]string{"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
+		crd.Annotations = map[string]string{
+			"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+		}
 		crds = append(crds, crd)
 	}
 	return writeObjects("crds.yaml", crds)

@@ -74,7 +74,9 @@ func (w *fieldWalk) resolve(expression ast.Expr) fieldType {
 	case *ast.MapType:
 		t.name = "map"
 	case *ast.SelectorExpr:
-		t.name = cmp.Or(map[string]string{"RawMessage": "object", "RawExtension": "object", "Quantity": "quantity"}[e.Sel.Name], "Kubernetes' "+e.Sel.Name)
+		t.name = cmp.Or(map[string]string{
+			"RawMessage": "object", "RawExtension": "object", "Quantity": "quantity",
+		}[e.Sel.Name], "Kubernetes' "+e.Sel.Name)
 	default:
 		name := types.ExprString(e)
 		definition, doc := w.api.namedType(name)

@@ -29,7 +29,8 @@ func metricTable(dir string) (string, error) {
 			if call, ok := node.(*ast.CallExpr); ok {
 				for _, m := range described(files, call) {
 					if m.name == "" || m.help == "" || slices.Contains(m.labels, "") {
-						return "", fmt.Errorf("%s: write the name, help and labels of %s as literals", dir, types.ExprString(call))
+						return "", fmt.Errorf("%s: write the name, help and labels of %s as literals", dir,
+							types.ExprString(call))
 					}
 					byName[m.name] = m
 				}

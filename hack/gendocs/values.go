@@ -26,7 +26,8 @@ func valueTable(chart string) (string, error) {
 	schemaText, schemaErr := os.ReadFile(filepath.Join(chart, "values.schema.json"))
 	var document yaml.Node
 	var root schema
-	if err := errors.Join(valuesErr, schemaErr, yaml.Unmarshal(valuesText, &document), json.Unmarshal(schemaText, &root)); err != nil {
+	if err := errors.Join(valuesErr, schemaErr, yaml.Unmarshal(valuesText, &document),
+		json.Unmarshal(schemaText, &root)); err != nil {
 		return "", err
 	}
 	rows := table{{"Value", "Default", "Meaning"}}

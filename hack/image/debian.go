@@ -14,7 +14,9 @@ import (
 const DebianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 // DebianRoot returns a tar archive of a Debian system without documentation, like the slim images.
-func DebianRoot(ctx context.Context, cache *tools.Cache, name string, suites, packages []string, options ...string) (string, error) {
+func DebianRoot(
+	ctx context.Context, cache *tools.Cache, name string, suites, packages []string, options ...string,
+) (string, error) {
 	args := append([]string{
 		"--variant=apt", "--keyring=" + DebianKeyring, "--format=tar",
 		"--include=" + strings.Join(packages, ","),
@@ -32,7 +34,8 @@ func DebianRoot(ctx context.Context, cache *tools.Cache, name string, suites, pa
 		}
 	}
 	dir, err := cache.Entry(ctx, name, slices.Concat(args, sources), func(dir string) error {
-		return tools.Run(tools.Command(ctx, "mmdebstrap", slices.Concat(args, []string{filepath.Join(dir, "root.tar")}, sources)...))
+		return tools.Run(tools.Command(ctx, "mmdebstrap",
+			slices.Concat(args, []string{filepath.Join(dir, "root.tar")}, sources)...))
 	})
 	return filepath.Join(dir, "root.tar"), err
 }

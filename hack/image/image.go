@@ -40,7 +40,9 @@ func ReadRecipe(checkout string) (Recipe, error) {
 		Tags:     after("ARG TAGS="),
 		Packages: strings.Fields(after("ARG PACKAGES=")),
 		Programs: strings.Fields(after("ARG PROGRAMS=")),
-		Config:   v1.Config{User: after("USER "), Env: []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}},
+		Config: v1.Config{
+			User: after("USER "), Env: []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+		},
 	}
 	command := after("CMD ")
 	if err != nil {

@@ -32,7 +32,8 @@ var minorVersion = regexp.MustCompile(`^1\.\d{2,3}$`)
 func ChosenKubernetes() (Kubernetes, error) {
 	k := cmp.Or(Kubernetes(os.Getenv("FABRIC_KUBERNETES")), OldestKubernetes)
 	if !minorVersion.MatchString(string(k)) || !k.AtLeast(OldestKubernetes) {
-		return "", fmt.Errorf("FABRIC_KUBERNETES: %q is not a minor version from %s on; use %[2]s or %s", k, OldestKubernetes, NewestKubernetes)
+		return "", fmt.Errorf("FABRIC_KUBERNETES: %q is not a minor version from %s on; use %[2]s or %s", k,
+			OldestKubernetes, NewestKubernetes)
 	}
 	return k, nil
 }
@@ -95,7 +96,8 @@ func (c *Cache) kubernetesReleases() []release {
 }
 
 func kubernetesURL(program string) string {
-	return fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/%s/%s/%s", oldestRelease, runtime.GOOS, runtime.GOARCH, program)
+	return fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/%s/%s/%s", oldestRelease, runtime.GOOS,
+		runtime.GOARCH, program)
 }
 
 var requiredKubernetes = regexp.MustCompile(`(?m)^\s*k8s\.io/kubernetes (v(\d+)\.(\d+)\.\d+)`)
@@ -112,7 +114,9 @@ func (c *Cache) buildKubernetes(ctx context.Context) (string, error) {
 			c.Kubernetes, OldestKubernetes, NewestKubernetes)
 	}
 	stamp := func(pkg string) string {
-		return fmt.Sprintf(" -X %s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, pinned[1], pinned[2], pinned[3])
+		return fmt.Sprintf(" -X %s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, pinned[1],
+			pinned[2], pinned[3])
 	}
-	return c.buildTools(ctx, "kubernetes", "-ldflags=-s -w"+stamp("k8s.io/component-base/version")+stamp("k8s.io/client-go/pkg/version"))
+	return c.buildTools(ctx, "kubernetes",
+		"-ldflags=-s -w"+stamp("k8s.io/component-base/version")+stamp("k8s.io/client-go/pkg/version"))
 }

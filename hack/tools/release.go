@@ -111,7 +111,9 @@ func HasConda() bool {
 
 // InstallFromConda puts packages of conda-forge into a new folder.
 func InstallFromConda(ctx context.Context, prefix string, args ...string) error {
-	line := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	line := []string{
+		"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
+	}
 	return Run(Command(ctx, "micromamba", append(line, args...)...))
 }
 

@@ -22,10 +22,13 @@ type Cluster struct {
 }
 
 // New returns an allocator that keeps the selectors it has compiled in a cache.
-func New(ctx context.Context, c Cluster, features structured.Features, compiled *cel.Cache) (structured.Allocator, error) {
+func New(
+	ctx context.Context, c Cluster, features structured.Features, compiled *cel.Cache,
+) (structured.Allocator, error) {
 	state := structured.AllocatedState{
-		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
+		AllocatedDevices:         sets.New[structured.DeviceID](),
+		AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+		AggregatedCapacity:       structured.NewConsumedCapacityCollection(),
 	}
 	for _, result := range c.Held {
 		switch id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); {

@@ -46,7 +46,8 @@ func write(path string, data []byte, mode fs.FileMode, durable bool) error {
 // WriteUnlocked is WriteDerived for writers that share no lock. A crash can leave a small hidden file, for Sweep.
 func WriteUnlocked(path string, data []byte, mode fs.FileMode) error {
 	defer lockDir(filepath.Dir(path), syscall.LOCK_SH)()
-	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+temporarySuffix), createFlags|os.O_EXCL, mode)
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+temporarySuffix),
+		createFlags|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,9 @@ type AuditOptions struct {
 func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 	// Nodes only tell EFA from the rest, and a tenant may not read them.
 	nodes := map[string]*corev1.Node{}
-	err := listing.Each(ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) { nodes[n.Name] = &corev1.Node{Spec: n.Spec} })
+	err := listing.Each(ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) {
+		nodes[n.Name] = &corev1.Node{Spec: n.Spec}
+	})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -55,7 +57,8 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) error {
 		err = c.printFindings(findings)
 	}
 	if hidden > 0 {
-		c.Note("Left out: %d Pods of DaemonSets and static Pods with no sign of RDMA but their privileges; --all lists them.", hidden)
+		c.Note("Left out: %d Pods of DaemonSets and static Pods with no sign of RDMA but their privileges; "+
+			"--all lists them.", hidden)
 	}
 	if err == nil && len(findings) > 0 {
 		return Faulty
@@ -96,7 +99,8 @@ func (o Output) printFindings(findings []audit.Finding) error {
 			note = "may not be for RDMA"
 		}
 		classes[f.Class()] = true
-		t.add(colour, f.Namespace, f.Pod, f.Owner, strings.Join(slices.Compact(containers), ","), strings.Join(slices.Compact(ways), ", "), note, f.Class())
+		t.add(colour, f.Namespace, f.Pod, f.Owner, strings.Join(slices.Compact(containers), ","),
+			strings.Join(slices.Compact(ways), ", "), note, f.Class())
 	}
 	err := o.printTable(t)
 	for _, class := range slices.Sorted(maps.Keys(classes)) {

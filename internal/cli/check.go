@@ -51,7 +51,8 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 		return err
 	}
 	nodes := choice.Able
-	c.Note("Checking %s on %d nodes, with %s in namespace %s", options.Class, len(nodes)+len(choice.Unable), options.Image, options.Namespace)
+	c.Note("Checking %s on %d nodes, with %s in namespace %s", options.Class, len(nodes)+len(choice.Unable),
+		options.Image, options.Namespace)
 	var mu sync.Mutex
 	runner := check.Runner{
 		Options: options.Options,
@@ -64,7 +65,9 @@ func (c *Client) Check(ctx context.Context, options CheckOptions) error {
 		},
 		Progress: c.Note,
 	}
-	results, err := check.Survey(nodes, options.Limits, func(rounds [][]check.Pair) ([]check.Result, error) { return runner.Run(ctx, rounds) })
+	results, err := check.Survey(nodes, options.Limits, func(rounds [][]check.Pair) ([]check.Result, error) {
+		return runner.Run(ctx, rounds)
+	})
 	if len(nodes) == 1 {
 		c.Note("%s could take part, but has no peer.", nodes[0])
 	}
@@ -148,7 +151,8 @@ func (c *Client) planCheck(ctx context.Context, options *CheckOptions) (choice c
 func (c *Client) driverImage(ctx context.Context) (string, error) {
 	sets, err := c.daemonSets(ctx, doctor.DriverLabels().String())
 	if len(sets) != 1 {
-		return "", errors.Join(fmt.Errorf("%d DaemonSets are labelled as the driver; name its image with --image", len(sets)), err)
+		return "", errors.Join(fmt.Errorf("%d DaemonSets are labelled as the driver; name its image with --image",
+			len(sets)), err)
 	}
 	return sets[0].Spec.Template.Spec.Containers[0].Image, nil
 }
@@ -163,7 +167,8 @@ func (o Output) printRails(results []check.Result) error {
 		}
 		return strconv.FormatFloat(value, 'f', decimals, 64)
 	}
-	t := newTable("FROM", "ADAPTER", "TO", "ADAPTER", "+LINK", "GBPS", "LINK GBPS", "+PATH GBPS", "LATENCY US", "RESULT")
+	t := newTable("FROM", "ADAPTER", "TO", "ADAPTER", "+LINK", "GBPS", "LINK GBPS", "+PATH GBPS",
+		"LATENCY US", "RESULT")
 	for _, r := range results {
 		verdict := string(r.Status)
 		if r.Status == check.Failed {
@@ -174,9 +179,11 @@ func (o Output) printRails(results []check.Result) error {
 		} else if r.Emulated {
 			verdict += " (software adapter)"
 		}
-		t.add(map[check.Status]tone{check.Passed: good, check.Slow: doubtful, check.Fake: doubtful, check.Unproven: doubtful, check.Failed: bad}[r.Status],
-			r.From, r.FromAdapter, r.To, r.ToAdapter, string(r.LinkType), number(r.Gbps, 2), number(r.LinkGbps, -1), number(r.PathGbps, 0),
-			number(r.LatencyMicroseconds, 1), verdict)
+		t.add(map[check.Status]tone{
+			check.Passed: good, check.Slow: doubtful, check.Fake: doubtful, check.Unproven: doubtful, check.Failed: bad,
+		}[r.Status],
+			r.From, r.FromAdapter, r.To, r.ToAdapter, string(r.LinkType), number(r.Gbps, 2), number(r.LinkGbps, -1),
+			number(r.PathGbps, 0), number(r.LatencyMicroseconds, 1), verdict)
 	}
 	return o.printTable(t)
 }

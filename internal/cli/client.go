@@ -78,7 +78,8 @@ func (c *Client) slices(fieldSelector string) reading {
 }
 
 func (c *Client) classes(ctx context.Context, s *cluster.State) (err error) {
-	s.Classes, err = listing.All[resourceapi.DeviceClass](ctx, c.api.ResourceV1().DeviceClasses().List, metav1.ListOptions{})
+	s.Classes, err = listing.All[resourceapi.DeviceClass](ctx, c.api.ResourceV1().DeviceClasses().List,
+		metav1.ListOptions{})
 	return err
 }
 
@@ -96,7 +97,8 @@ func (c *Client) allocatable(nodeSelector string) reading {
 }
 
 func (c *Client) daemonSets(ctx context.Context, labelSelector string) ([]appsv1.DaemonSet, error) {
-	return listing.All[appsv1.DaemonSet](ctx, c.api.AppsV1().DaemonSets("").List, metav1.ListOptions{LabelSelector: labelSelector})
+	return listing.All[appsv1.DaemonSet](ctx, c.api.AppsV1().DaemonSets("").
+		List, metav1.ListOptions{LabelSelector: labelSelector})
 }
 
 // keepNodes narrows nodes to the named ones, if any are named.
@@ -106,5 +108,7 @@ func keepNodes(nodes []corev1.Node, names []string) ([]corev1.Node, error) {
 			return nil, fmt.Errorf("there is no node %q among those selected; see `kubectl get nodes`", name)
 		}
 	}
-	return slices.DeleteFunc(nodes, func(n corev1.Node) bool { return len(names) > 0 && !slices.Contains(names, n.Name) }), nil
+	return slices.DeleteFunc(nodes, func(n corev1.Node) bool {
+		return len(names) > 0 && !slices.Contains(names, n.Name)
+	}), nil
 }

@@ -16,13 +16,17 @@ import (
 // CompleteNode also takes the last of a list with commas.
 func (c *Client) CompleteNode(ctx context.Context, word string) (names []string) {
 	earlier := word[:strings.LastIndex(word, ",")+1]
-	_ = listing.Each(ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) { names = append(names, earlier+n.Name) })
+	_ = listing.Each(ctx, c.api.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) {
+		names = append(names, earlier+n.Name)
+	})
 	return names
 }
 
 // CompleteNamespace lists them all.
 func (c *Client) CompleteNamespace(ctx context.Context, _ string) (names []string) {
-	_ = listing.Each(ctx, c.api.CoreV1().Namespaces().List, metav1.ListOptions{}, func(n *corev1.Namespace) { names = append(names, n.Name) })
+	_ = listing.Each(ctx, c.api.CoreV1().Namespaces().List, metav1.ListOptions{}, func(n *corev1.Namespace) {
+		names = append(names, n.Name)
+	})
 	return names
 }
 
@@ -43,7 +47,9 @@ func (c *Client) CompleteObject(ctx context.Context, word string) (names []strin
 	case !hasKind:
 		return []string{"pod/", "modeldeployment/", "kvcachebackend/"}
 	case resourceOf(kind) == resourcePods:
-		_ = listing.Each(ctx, c.api.CoreV1().Pods(c.namespace).List, metav1.ListOptions{}, func(p *corev1.Pod) { names = append(names, kind+"/"+p.Name) })
+		_ = listing.Each(ctx, c.api.CoreV1().Pods(c.namespace).List, metav1.ListOptions{}, func(p *corev1.Pod) {
+			names = append(names, kind+"/"+p.Name)
+		})
 	case resourceOf(kind) != "":
 		var objects metav1.PartialObjectMetadataList
 		_ = c.getOurs(ctx, resourceOf(kind), "", &objects)

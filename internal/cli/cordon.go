@@ -80,7 +80,8 @@ func (c *Client) findAdapter(ctx context.Context, options CordonOptions) (target
 	if len(names) == 0 {
 		return target{}, fmt.Errorf("node %s publishes no adapter; `kubectl fabric doctor` says why", node.Name)
 	}
-	return target{}, fmt.Errorf("node %s has no adapter %q; it has %s", node.Name, options.Adapter, strings.Join(names, ", "))
+	return target{}, fmt.Errorf("node %s has no adapter %q; it has %s", node.Name, options.Adapter,
+		strings.Join(names, ", "))
 }
 
 // Cordon keeps new claims off an adapter, and returns once the node's driver has published that.
@@ -133,7 +134,8 @@ func (c *Client) setCordon(ctx context.Context, t target, value *string, options
 	if err != nil {
 		return err
 	}
-	if _, err := c.api.CoreV1().Nodes().Patch(ctx, t.node.Name, types.MergePatchType, data, metav1.PatchOptions{DryRun: dryRun(options)}); err != nil {
+	if _, err := c.api.CoreV1().Nodes().Patch(ctx, t.node.Name, types.MergePatchType, data,
+		metav1.PatchOptions{DryRun: dryRun(options)}); err != nil {
 		return err
 	}
 	if options.DryRun {
@@ -159,21 +161,26 @@ func dryRun(options CordonOptions) []string {
 }
 
 // awaitDriver returns the adapter as it is published, if it is. The scheduler goes by the slices, and not by the Node.
-func (c *Client) awaitDriver(ctx context.Context, t target, cordoned bool, timeout time.Duration) (now []cluster.Published, err error) {
-	err = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-		state, err := c.read(ctx, c.ourSlices(t.node.Name))
-		if err != nil {
-			return false, err
-		}
-		// A node can have several slices, and the others may follow a moment later.
-		isWhole := len(state.Slices) > 0 && !slices.ContainsFunc(state.Slices, func(s resourceapi.ResourceSlice) bool {
-			return s.Spec.Pool.Generation != state.Slices[0].Spec.Pool.Generation
+func (c *Client) awaitDriver(
+	ctx context.Context, t target, cordoned bool, timeout time.Duration,
+) (now []cluster.Published, err error) {
+	err = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, timeout, true,
+		func(ctx context.Context) (bool, error) {
+			state, err := c.read(ctx, c.ourSlices(t.node.Name))
+			if err != nil {
+				return false, err
+			}
+			// A node can have several slices, and the others may follow a moment later.
+			isWhole := len(state.Slices) > 0 &&
+				!slices.ContainsFunc(state.Slices, func(s resourceapi.ResourceSlice) bool {
+					return s.Spec.Pool.Generation != state.Slices[0].Spec.Pool.Generation
+				})
+			now = slices.DeleteFunc(state.Published(), func(p cluster.Published) bool { return p.Name != t.name })
+			return t.Device == nil || isWhole && len(now) > 0 && now[0].Is(v1alpha1.AttributeCordoned) == cordoned, nil
 		})
-		now = slices.DeleteFunc(state.Published(), func(p cluster.Published) bool { return p.Name != t.name })
-		return t.Device == nil || isWhole && len(now) > 0 && now[0].Is(v1alpha1.AttributeCordoned) == cordoned, nil
-	})
 	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("the Node has the change, and its driver has not taken it up for %s: %w; `kubectl fabric doctor` says whether the driver runs", t, err)
+		err = fmt.Errorf("the Node has the change, and its driver has not taken it up for %s: %w; "+
+			"`kubectl fabric doctor` says whether the driver runs", t, err)
 	}
 	return now, err
 }

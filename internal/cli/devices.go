@@ -27,7 +27,9 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 		return err
 	}
 	if options.Summary {
-		return c.printSummaries(slices.DeleteFunc(cluster.Summarize(devices), func(s cluster.NodeSummary) bool { return options.Inactive && len(s.Inactive) == 0 }))
+		return c.printSummaries(slices.DeleteFunc(cluster.Summarize(devices), func(s cluster.NodeSummary) bool {
+			return options.Inactive && len(s.Inactive) == 0
+		}))
 	}
 	devices = slices.DeleteFunc(devices, func(d cluster.Device) bool { return options.Inactive && d.Active })
 	if c.isData() {
@@ -41,7 +43,8 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 	if slices.ContainsFunc(devices, func(d cluster.Device) bool { return d.RailReason != "" && !d.Rail }) {
 		rail = "RAIL"
 	}
-	t := newTable("NODE", "DEVICE", "ADAPTERS", "LINK", "GBPS", "STATE", rail, "NUMA", "+PCIE ROOT", "+NETDEV", "+DRIVER", "+FIRMWARE", "HOLDERS", "PODS")
+	t := newTable("NODE", "DEVICE", "ADAPTERS", "LINK", "GBPS", "STATE", rail, "NUMA", "+PCIE ROOT", "+NETDEV",
+		"+DRIVER", "+FIRMWARE", "HOLDERS", "PODS")
 	if slices.ContainsFunc(devices, func(d cluster.Device) bool { return noteOn(d) != "" }) {
 		t.headings = append(t.headings, "NOTE")
 	}
@@ -64,7 +67,8 @@ func (c *Client) Devices(ctx context.Context, options DevicesOptions) error {
 		}
 		state, colour := stateOf(d)
 		cells := []string{
-			d.Node, d.Name, adapters, string(d.LinkType), fmt.Sprint(d.RateGbps), state, railOf(d), numa, d.PCIeRoot, d.Netdev, d.Driver, d.Firmware,
+			d.Node, d.Name, adapters, string(d.LinkType), fmt.Sprint(d.RateGbps), state, railOf(d), numa, d.PCIeRoot,
+			d.Netdev, d.Driver, d.Firmware,
 			fmt.Sprintf("%d/%d", d.Taken(), d.MaxHolders), c.holders(d.Holders), noteOn(d),
 		}
 		t.add(colour, cells[:len(t.headings)]...)
@@ -181,7 +185,8 @@ func (o Output) printSummaries(summaries []cluster.NodeSummary) error {
 		if len(s.Inactive) > 0 {
 			colour = bad
 		}
-		t.add(colour, s.Node, strings.Join(links, ","), fmt.Sprintf("%d/%d", s.Adapters-len(s.Inactive), s.Adapters), fmt.Sprint(s.RateGbps), fmt.Sprint(s.Holders), cluster.Some(s.Inactive))
+		t.add(colour, s.Node, strings.Join(links, ","), fmt.Sprintf("%d/%d", s.Adapters-len(s.Inactive), s.Adapters),
+			fmt.Sprint(s.RateGbps), fmt.Sprint(s.Holders), cluster.Some(s.Inactive))
 	}
 	return o.printTable(t)
 }

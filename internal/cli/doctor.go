@@ -44,7 +44,9 @@ func (o Output) printExamination(results []doctor.Result) error {
 	}
 	t := newTable("CHECK", "STATUS", "DETAIL")
 	for _, r := range results {
-		t.add(map[doctor.Status]tone{doctor.OK: neutral, doctor.Unknown: doubtful, doctor.Warning: doubtful, doctor.Failed: bad}[r.Status], r.Check, string(r.Status), r.Message)
+		t.add(map[doctor.Status]tone{
+			doctor.OK: neutral, doctor.Unknown: doubtful, doctor.Warning: doubtful, doctor.Failed: bad,
+		}[r.Status], r.Check, string(r.Status), r.Message)
 		if o.wide() && len(r.Nodes) > 0 {
 			t.add(neutral, " ", " ", "nodes: "+strings.Join(r.Nodes, ", "))
 		}
@@ -84,7 +86,8 @@ func (c *Client) facts(ctx context.Context) (f doctor.Facts, err error) {
 
 // driverPods keeps where each is, and whether it is ready.
 func (c *Client) driverPods(ctx context.Context) (pods []corev1.Pod, err error) {
-	err = listing.Each(ctx, c.api.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: doctor.DriverLabels().String()}, func(p *corev1.Pod) {
+	err = listing.Each(ctx, c.api.CoreV1().Pods("").
+		List, metav1.ListOptions{LabelSelector: doctor.DriverLabels().String()}, func(p *corev1.Pod) {
 		pods = append(pods, corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name, DeletionTimestamp: p.DeletionTimestamp},
 			Spec:       corev1.PodSpec{NodeName: p.Spec.NodeName, Affinity: p.Spec.Affinity},
@@ -98,7 +101,8 @@ var gateMetric = regexp.MustCompile(`^kubernetes_feature_enabled\{name="(\w+)".*
 
 // gates goes line by line: a large cluster's metrics are tens of megabytes.
 func (c *Client) gates(ctx context.Context) (map[string]bool, error) {
-	stream, err := c.api.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
+	stream, err := c.api.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").
+		Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +135,8 @@ func (c *Client) askDrivers(ctx context.Context, pods []corev1.Pod) (drivers map
 		group.Go(func() error {
 			one, cancel := context.WithTimeout(ctx, 15*time.Second)
 			defer cancel()
-			page, err := c.api.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8081", "/metrics", nil).DoRaw(one)
+			page, err := c.api.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8081", "/metrics", nil).
+				DoRaw(one)
 			if apierrors.IsForbidden(err) {
 				defer stop()
 			}

@@ -53,7 +53,9 @@ func (c *Client) Drain(ctx context.Context, options CordonOptions) error {
 	if err != nil {
 		return err
 	}
-	d := &drain{Client: c, target: t, options: options, progress: map[types.UID]string{}, hopeless: sets.New[types.UID]()}
+	d := &drain{
+		Client: c, target: t, options: options, progress: map[types.UID]string{}, hopeless: sets.New[types.UID](),
+	}
 	for isLast := false; ; isLast = !time.Now().Before(deadline) {
 		left, err := d.round(ctx)
 		switch {
@@ -87,7 +89,8 @@ type drain struct {
 	earlier sets.Set[types.UID]
 }
 
-// round looks for the holders anew, since a claim that was allocated before the cordon can still get Pods. It returns those that remain.
+// round looks for the holders anew, since a claim that was allocated before the cordon can still get Pods. It returns
+// those that remain.
 func (d *drain) round(ctx context.Context) (left []holder, err error) {
 	holders, err := d.holders(ctx)
 	for _, h := range holders {
@@ -118,12 +121,15 @@ func (d *drain) evict(ctx context.Context, h holder) (said string, isDone bool) 
 		d.hopeless.Insert(h.UID)
 		return "cannot be evicted: it is a static Pod; remove its file from the node", false
 	}
-	err := d.api.CoreV1().RESTClient().Post().Namespace(h.Namespace).Resource("pods").Name(h.Name).SubResource("eviction").
+	err := d.api.CoreV1().RESTClient().Post().Namespace(h.Namespace).Resource("pods").Name(h.Name).
+		SubResource("eviction").
 		// The client would otherwise wait out a budget's Retry-After ten times, in silence.
 		MaxRetries(0).
 		Body(&policyv1.Eviction{
-			ObjectMeta:    metav1.ObjectMeta{Namespace: h.Namespace, Name: h.Name},
-			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(h.UID)), DryRun: dryRun(d.options)},
+			ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: h.Name},
+			DeleteOptions: &metav1.DeleteOptions{
+				Preconditions: metav1.NewUIDPreconditions(string(h.UID)), DryRun: dryRun(d.options),
+			},
 		}).Do(ctx).Error()
 	switch cause, isBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); {
 	case err == nil && d.options.DryRun:
@@ -174,7 +180,8 @@ func (d *drain) holders(ctx context.Context) (holders []holder, err error) {
 		if podstate.HasEnded(pod) {
 			continue
 		}
-		// A later Pod, such as a DaemonSet's replacement, can have the adapter only by a claim that was prepared before.
+		// A later Pod, such as a DaemonSet's replacement, can have the adapter only by a claim that was prepared
+		// before.
 		hold, least := cluster.HoldsNot, cluster.Holds
 		if d.earlier.Has(pod.UID) {
 			hold = cluster.HoldOfPod(pod, adapter)

@@ -16,7 +16,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/manifest"
 )
 
-// Migrate prints the chart values that replace the old device plugins, and the steps as comments. With files it needs no cluster.
+// Migrate prints the chart values that replace the old device plugins, and the steps as comments. With files it needs
+// no cluster.
 func (c *Client) Migrate(ctx context.Context, files []string, stdin io.Reader) error {
 	var plan migrate.Plan
 	for _, file := range files {
@@ -34,7 +35,8 @@ func (c *Client) Migrate(ctx context.Context, files []string, stdin io.Reader) e
 		c.Note("Only the files were read, and not what the Nodes advertise: %v", err)
 	}
 	if len(plan.Resources)+len(plan.LeftOut) == 0 {
-		return errors.New("the cluster has no RDMA shared or EFA device plugin; if it has, give the shared plugin's config with -f")
+		return errors.New("the cluster has no RDMA shared or EFA device plugin; if it has, " +
+			"give the shared plugin's config with -f")
 	}
 	if err := c.printPlan(&plan); err != nil || len(plan.LeftOut) == 0 {
 		return err
@@ -66,7 +68,8 @@ func (c *Client) readOldPlugins(ctx context.Context, plan *migrate.Plan, withCon
 		}
 		if plugin == migrate.SharedPlugin && withConfigs {
 			if err := c.readConfigMaps(ctx, plan, &sets[i]); err != nil {
-				return fmt.Errorf("read the config of DaemonSet %s/%s: %w; give it with -f", sets[i].Namespace, sets[i].Name, err)
+				return fmt.Errorf("read the config of DaemonSet %s/%s: %w; give it with -f", sets[i].Namespace,
+					sets[i].Name, err)
 			}
 		}
 	}

@@ -55,11 +55,13 @@ func (o Output) Note(format string, args ...any) {
 	_, _ = io.WriteString(o.Notes, Plain(fmt.Sprintf(format, args...))+"\n")
 }
 
-// printData prints the document that every command has as JSON or YAML. It encodes one item at a time, since there may be 100,000.
+// printData prints the document that every command has as JSON or YAML. It encodes one item at a time, since there may
+// be 100,000.
 func printData[T any](o Output, kind string, items []T) error {
 	out := bufio.NewWriter(o.Out)
 	form := struct{ head, between, tail, none string }{
-		"{\n  \"kind\": \"" + kind + "\",\n  \"apiVersion\": \"" + v1alpha1.APIVersion + "\",\n  \"items\": [", ",", "\n  ]\n}\n", "]\n}\n",
+		"{\n  \"kind\": \"" + kind + "\",\n  \"apiVersion\": \"" + v1alpha1.APIVersion + "\",\n  \"items\": [", ",",
+		"\n  ]\n}\n", "]\n}\n",
 	}
 	encode := func(item T) ([]byte, error) {
 		data, err := json.MarshalIndent(item, "    ", "  ")

@@ -93,7 +93,9 @@ func (r renderer) bind(md *v1alpha1.ModelDeployment) (*v1alpha1.Binding, *admiss
 	}
 	mismatch := admission.Binding(md, backend, namespace)
 	if mismatch == nil && namespace == nil {
-		fmt.Fprintf(r.notes, "note: Namespace %s is not in the files, so it is taken to match the allowedNamespaces of backend %q\n", md.Namespace, name)
+		fmt.Fprintf(r.notes,
+			"note: Namespace %s is not in the files, so it is taken to match the allowedNamespaces of backend %q\n",
+			md.Namespace, name)
 	}
 	return &v1alpha1.Binding{Backend: name, RemoteStore: render.Store(backend, r.options)}, mismatch
 }

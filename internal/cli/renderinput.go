@@ -45,7 +45,9 @@ func readFiles(files []string, defaultNamespace string, stdin io.Reader) (input,
 		}
 	}
 	if len(in.objects) == 0 {
-		return in, fault{errors.New("there is no KVCacheBackend or ModelDeployment to render; name their files with -f")}
+		return in, fault{
+			errors.New("there is no KVCacheBackend or ModelDeployment to render; name their files with -f"),
+		}
 	}
 	return in, nil
 }
@@ -102,7 +104,8 @@ func newObject(kind string) render.Object {
 func (in *input) addOurs(document []byte, head *metav1.PartialObjectMetadata) error {
 	object := newObject(head.Kind)
 	if object == nil || head.APIVersion != v1alpha1.APIVersion {
-		return fmt.Errorf("%.60q of %.60q is not a KVCacheBackend or ModelDeployment of %s", head.Kind, head.APIVersion, v1alpha1.APIVersion)
+		return fmt.Errorf("%.60q of %.60q is not a KVCacheBackend or ModelDeployment of %s", head.Kind, head.APIVersion,
+			v1alpha1.APIVersion)
 	}
 	if head.Kind == v1alpha1.KindKVCacheBackend {
 		head.Namespace = ""

@@ -30,7 +30,9 @@ func (o Output) ClientVersion() error { return o.printComponents(nil) }
 // Version also prints what runs in the cluster. During an upgrade, the driver has two lines.
 func (c *Client) Version(ctx context.Context) error {
 	running := map[component]int{}
-	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=fabric-dra,app.kubernetes.io/component in (driver, operator)"}
+	ours := metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/name=fabric-dra,app.kubernetes.io/component in (driver, operator)",
+	}
 	err := listing.Each(ctx, c.api.CoreV1().Pods("").List, ours, func(pod *corev1.Pod) {
 		if pod.DeletionTimestamp == nil && !podstate.HasEnded(pod) {
 			image := pod.Spec.Containers[0].Image

@@ -49,7 +49,8 @@ func (c *Client) Why(ctx context.Context, args []string) error {
 		kind, name = resourcePods, kind
 	}
 	if resourceOf(kind) == "" || name == "" || strings.Contains(name, "/") {
-		return fmt.Errorf("cannot explain %q; name pod/NAME, modeldeployment/NAME or kvcachebackend/NAME", strings.Join(args, " "))
+		return fmt.Errorf("cannot explain %q; name pod/NAME, modeldeployment/NAME or kvcachebackend/NAME",
+			strings.Join(args, " "))
 	}
 	v, err := c.verdict(ctx, resourceOf(kind), name)
 	if err == nil {
@@ -106,7 +107,10 @@ func (c *Client) verdict(ctx context.Context, resource, name string) (diagnose.V
 		return v, err
 	}
 	// A Pod that seems well may be waiting for another of its replica.
-	replica := labels.Set{lws.SetNameLabelKey: pod.Labels[lws.SetNameLabelKey], lws.GroupIndexLabelKey: pod.Labels[lws.GroupIndexLabelKey]}
+	replica := labels.Set{
+		lws.SetNameLabelKey:    pod.Labels[lws.SetNameLabelKey],
+		lws.GroupIndexLabelKey: pod.Labels[lws.GroupIndexLabelKey],
+	}
 	others, err := c.podVerdicts(ctx, pod.Namespace, replica.String(), scheduler)
 	return why.WithReplica(v, others), err
 }
@@ -115,7 +119,8 @@ func (c *Client) verdict(ctx context.Context, resource, name string) (diagnose.V
 func (c *Client) podVerdicts(
 	ctx context.Context, namespace, selector string, scheduler func() (*diagnose.Scheduler, error),
 ) (verdicts []diagnose.Verdict, err error) {
-	pods, err := listing.All[corev1.Pod](ctx, c.api.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: selector})
+	pods, err := listing.All[corev1.Pod](ctx, c.api.CoreV1().Pods(namespace).
+		List, metav1.ListOptions{LabelSelector: selector})
 	for i := range pods {
 		if pods[i].DeletionTimestamp != nil || podstate.HasEnded(&pods[i]) {
 			continue
@@ -140,18 +145,24 @@ func (c *Client) scheduler(ctx context.Context) func() (*diagnose.Scheduler, err
 	})
 }
 
-func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func() (*diagnose.Scheduler, error)) (v diagnose.Verdict, err error) {
+func (c *Client) podVerdict(
+	ctx context.Context, pod *corev1.Pod, scheduler func() (*diagnose.Scheduler, error),
+) (v diagnose.Verdict, err error) {
 	p := diagnose.Pod{Pod: pod, Claims: map[string]*resourceapi.ResourceClaim{}}
 	for own, name := range diagnose.ClaimNames(pod) {
-		if claim, err := c.api.ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+		if claim, err := c.api.ResourceV1().ResourceClaims(pod.Namespace).
+			Get(ctx, name, metav1.GetOptions{}); err == nil {
 			p.Claims[own] = claim
 		} else if !apierrors.IsNotFound(err) {
 			return v, err
 		}
 	}
 	if p.NeedsEvents() {
-		ofPod := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String()}
-		if p.Events, err = listing.All[corev1.Event](ctx, c.api.CoreV1().Events(pod.Namespace).List, ofPod); err != nil {
+		ofPod := metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String(),
+		}
+		if p.Events, err = listing.All[corev1.Event](ctx, c.api.CoreV1().Events(pod.Namespace).
+			List, ofPod); err != nil {
 			return v, err
 		}
 	}
@@ -171,7 +182,8 @@ func (c *Client) podVerdict(ctx context.Context, pod *corev1.Pod, scheduler func
 
 // getOurs reads one of the operator's objects, or with no name their list.
 func (c *Client) getOurs(ctx context.Context, resource, name string, into any) error {
-	request := c.api.CoreV1().RESTClient().Get().AbsPath("/apis", v1alpha1.APIVersion).SetHeader("Accept", "application/json").
+	request := c.api.CoreV1().RESTClient().Get().AbsPath("/apis", v1alpha1.APIVersion).
+		SetHeader("Accept", "application/json").
 		NamespaceIfScoped(c.namespace, resource == resourceModels).Resource(resource)
 	if name != "" {
 		request = request.Name(name)
@@ -200,8 +212,12 @@ func (c *Client) ownerVerdict(ctx context.Context, resource, name string) (v dia
 	if resource == resourceBackends {
 		label, component = v1alpha1.LabelBackend, render.Member
 	}
-	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", label, render.Name(name), render.LabelComponent, component, render.LabelManagedBy, render.Manager)
-	owner := why.Owner{Object: object.Kind + " " + strings.TrimPrefix(object.Namespace+"/"+name, "/"), Generation: object.Generation, Conditions: object.Status.Conditions}
+	selector := fmt.Sprintf("%s=%s,%s=%s,%s=%s", label, render.Name(name), render.LabelComponent, component,
+		render.LabelManagedBy, render.Manager)
+	owner := why.Owner{
+		Object: object.Kind + " " + strings.TrimPrefix(object.Namespace+"/"+name, "/"), Generation: object.Generation,
+		Conditions: object.Status.Conditions,
+	}
 	owner.Pods, err = c.podVerdicts(ctx, object.Namespace, selector, c.scheduler(ctx))
 	return owner.Judge(), err
 }

@@ -89,7 +89,10 @@ func (s State) Published() []Published {
 			continue
 		}
 		for i := range spec.Devices {
-			all = append(all, Published{&spec.Devices[i], spec.Driver, spec.Pool.Name, ptr.Deref(cmp.Or(spec.NodeName, spec.Devices[i].NodeName), "")})
+			all = append(all, Published{
+				&spec.Devices[i], spec.Driver, spec.Pool.Name,
+				ptr.Deref(cmp.Or(spec.NodeName, spec.Devices[i].NodeName), ""),
+			})
 		}
 	}
 	return all
@@ -146,7 +149,8 @@ func Results(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAlloca
 // IsOurClass tells whether a class selects by this driver's name, as all of the chart's do.
 func IsOurClass(class resourceapi.DeviceClass) bool {
 	return slices.ContainsFunc(class.Spec.Selectors, func(s resourceapi.DeviceSelector) bool {
-		return s.CEL != nil && (strings.Contains(s.CEL.Expression, `"`+v1alpha1.DriverName+`"`) || strings.Contains(s.CEL.Expression, "'"+v1alpha1.DriverName+"'"))
+		return s.CEL != nil && (strings.Contains(s.CEL.Expression, `"`+v1alpha1.DriverName+`"`) ||
+			strings.Contains(s.CEL.Expression, "'"+v1alpha1.DriverName+"'"))
 	})
 }
 

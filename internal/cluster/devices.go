@@ -74,7 +74,8 @@ func (s State) Devices() []Device {
 func Sort(devices []Device) []Device {
 	types := []v1alpha1.DeviceType{v1alpha1.TypeAdapter, v1alpha1.TypeGroup, TypeExtendedResource}
 	slices.SortFunc(devices, func(a, b Device) int {
-		return cmp.Or(strings.Compare(a.Node, b.Node), slices.Index(types, a.Type)-slices.Index(types, b.Type), strings.Compare(a.Name, b.Name))
+		return cmp.Or(strings.Compare(a.Node, b.Node), slices.Index(types, a.Type)-slices.Index(types, b.Type),
+			strings.Compare(a.Name, b.Name))
 	})
 	return devices
 }

@@ -108,7 +108,9 @@ const MendPort = "check the cable, the switch port, the host's netdev on RoCE, a
 func Troubles(devices []Published, annotations map[string]string) (all []Trouble) {
 	cordons := v1alpha1.CordonsOf(annotations)
 	for _, p := range devices {
-		for ibdev := range strings.FieldsFuncSeq(p.Text(v1alpha1.AttributeMissing), func(r rune) bool { return r == ',' }) {
+		for ibdev := range strings.FieldsFuncSeq(p.Text(v1alpha1.AttributeMissing), func(r rune) bool {
+			return r == ','
+		}) {
 			if !slices.ContainsFunc(all, func(t Trouble) bool { return t.Gone && t.Adapter == ibdev }) {
 				all = append(all, Trouble{Node: p.Node, Adapter: ibdev, Gone: true, Cordon: cordonOf(ibdev, cordons)})
 			}
@@ -127,7 +129,8 @@ func Troubles(devices []Published, annotations map[string]string) (all []Trouble
 	}
 	order := []string{ReasonGone, ReasonDown, ReasonDegraded, ReasonCordoned}
 	slices.SortFunc(all, func(a, b Trouble) int {
-		return cmp.Or(slices.Index(order, a.Reason())-slices.Index(order, b.Reason()), strings.Compare(a.Adapter, b.Adapter))
+		return cmp.Or(slices.Index(order, a.Reason())-slices.Index(order, b.Reason()),
+			strings.Compare(a.Adapter, b.Adapter))
 	})
 	return all
 }

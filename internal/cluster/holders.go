@@ -45,7 +45,8 @@ func (s State) HoldOfClaim(claim *resourceapi.ResourceClaim, adapter Published) 
 func membersOf(claim *resourceapi.ResourceClaim, device string) []string {
 	for _, status := range claim.Status.Devices {
 		var data v1alpha1.DeviceData
-		if status.Driver == v1alpha1.DriverName && status.Device == device && status.Data != nil && json.Unmarshal(status.Data.Raw, &data) == nil {
+		if status.Driver == v1alpha1.DriverName && status.Device == device && status.Data != nil &&
+			json.Unmarshal(status.Data.Raw, &data) == nil {
 			return data.Adapters
 		}
 	}
@@ -66,7 +67,9 @@ func HoldOfPod(pod *corev1.Pod, adapter Published) (hold Hold) {
 		for _, id := range ids {
 			// A number is a unit of the whole group.
 			_, err := strconv.Atoi(id)
-			if err == nil || slices.Contains([]string{adapter.Name, adapter.Text(v1alpha1.AttributeIBDev), adapter.Text(v1alpha1.StandardPCIBusID)}, id) {
+			if err == nil || slices.Contains([]string{
+				adapter.Name, adapter.Text(v1alpha1.AttributeIBDev), adapter.Text(v1alpha1.StandardPCIBusID),
+			}, id) {
 				return Holds
 			}
 		}

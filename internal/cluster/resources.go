@@ -59,7 +59,9 @@ func (s State) Resources() (resources []Resource) {
 			names = append(names, strings.Split(a.Text(v1alpha1.AttributeExtendedResources), ",")...)
 		}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-			own := slices.DeleteFunc(slices.Clone(adapters[node.Name]), func(a Published) bool { return !a.Serves(name) })
+			own := slices.DeleteFunc(slices.Clone(adapters[node.Name]), func(a Published) bool {
+				return !a.Serves(name)
+			})
 			if len(own) > 0 && strings.Contains(name, "/") {
 				capacity := node.Status.Capacity[corev1.ResourceName(name)]
 				allocatable := node.Status.Allocatable[corev1.ResourceName(name)]
@@ -70,7 +72,8 @@ func (s State) Resources() (resources []Resource) {
 	return resources
 }
 
-// UnitsOf returns how much a Pod asks for of each extended resource, but for those that a class has turned into a claim.
+// UnitsOf returns how much a Pod asks for of each extended resource, but for those that a class has turned into a
+// claim.
 func UnitsOf(pod *corev1.Pod) map[string]int64 {
 	units := map[string]int64{}
 	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
@@ -103,8 +106,10 @@ func (r Resource) Holder(pod *corev1.Pod) *Holder {
 func (r Resource) Device() Device {
 	first := r.Adapters[0]
 	d := Device{
-		Node: r.Node.Name, Name: r.Name, Type: TypeExtendedResource, LinkType: v1alpha1.LinkType(first.Text(v1alpha1.AttributeLinkType)),
-		Active: r.Allocatable > 0, Fake: first.Is(v1alpha1.AttributeFake), Adapters: int64(len(r.Adapters)), MaxHolders: r.Capacity, Holders: []Holder{},
+		Node: r.Node.Name, Name: r.Name, Type: TypeExtendedResource,
+		LinkType: v1alpha1.LinkType(first.Text(v1alpha1.AttributeLinkType)),
+		Active:   r.Allocatable > 0, Fake: first.Is(v1alpha1.AttributeFake), Adapters: int64(len(r.Adapters)),
+		MaxHolders: r.Capacity, Holders: []Holder{},
 	}
 	for _, a := range r.Adapters {
 		d.RateGbps += a.Number(v1alpha1.AttributeRateGbps)

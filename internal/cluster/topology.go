@@ -41,7 +41,8 @@ type Placed struct {
 func (s State) Topology(node string) Topology {
 	published := slices.DeleteFunc(s.Published(), func(p Published) bool {
 		isGPU := strings.Contains(strings.ToLower(p.Driver+p.Text("type")), "gpu")
-		return p.Node != node || p.Ours() && !p.IsAdapter() || !p.Ours() && !isGPU && p.Text(v1alpha1.StandardPCIeRoot)+p.Text(v1alpha1.StandardPCIBusID) == ""
+		return p.Node != node || p.Ours() && !p.IsAdapter() ||
+			!p.Ours() && !isGPU && p.Text(v1alpha1.StandardPCIeRoot)+p.Text(v1alpha1.StandardPCIBusID) == ""
 	})
 	// A root is on one NUMA node, so a device that tells both places its neighbours.
 	numaOfRoot := map[string]string{}
@@ -54,7 +55,8 @@ func (s State) Topology(node string) Topology {
 		return cmp.Or(p.Text(v1alpha1.StandardNUMANode), numaOfRoot[p.Text(v1alpha1.StandardPCIeRoot)])
 	}
 	slices.SortFunc(published, func(a, b Published) int {
-		return cmp.Or(comparePlaces(numaOf(a), numaOf(b)), comparePlaces(a.Text(v1alpha1.StandardPCIeRoot), b.Text(v1alpha1.StandardPCIeRoot)),
+		return cmp.Or(comparePlaces(numaOf(a), numaOf(b)),
+			comparePlaces(a.Text(v1alpha1.StandardPCIeRoot), b.Text(v1alpha1.StandardPCIeRoot)),
 			strings.Compare(a.Driver, b.Driver), comparePlaces(a.Name, b.Name))
 	})
 
@@ -66,12 +68,18 @@ func (s State) Topology(node string) Topology {
 			t.NUMANodes = append(t.NUMANodes, NUMA{ID: numaOf(p)})
 		}
 		numa := &t.NUMANodes[len(t.NUMANodes)-1]
-		if len(numa.PCIeRoots) == 0 || p.Text(v1alpha1.StandardPCIeRoot) != published[i-1].Text(v1alpha1.StandardPCIeRoot) {
+		if len(numa.PCIeRoots) == 0 ||
+			p.Text(v1alpha1.StandardPCIeRoot) != published[i-1].Text(v1alpha1.StandardPCIeRoot) {
 			numa.PCIeRoots = append(numa.PCIeRoots, Root{Name: p.Text(v1alpha1.StandardPCIeRoot)})
 		}
-		placed := Placed{Driver: p.Driver, Name: p.Name, PCIBusID: p.Text(v1alpha1.StandardPCIBusID), Product: p.Text("productName"), Holders: holders[p.ID()]}
+		placed := Placed{
+			Driver: p.Driver, Name: p.Name, PCIBusID: p.Text(v1alpha1.StandardPCIBusID), Product: p.Text("productName"),
+			Holders: holders[p.ID()],
+		}
 		if p.Driver == v1alpha1.DriverName {
-			placed.Adapter = &ours[slices.IndexFunc(ours, func(d Device) bool { return d.Node == node && d.Name == p.Name })]
+			placed.Adapter = &ours[slices.IndexFunc(ours, func(d Device) bool {
+				return d.Node == node && d.Name == p.Name
+			})]
 		}
 		root := &numa.PCIeRoots[len(numa.PCIeRoots)-1]
 		root.Devices = append(root.Devices, placed)

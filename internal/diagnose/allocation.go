@@ -29,7 +29,8 @@ func (s *Scheduler) Search(ctx context.Context, p Pod) Search {
 	if v != nil && (v.Reason == NoDeviceMatches || v.Reason == CannotAlign) {
 		if node, _ := s.fitting(ctx, s.mended, claims, tainted); node != nil {
 			taint, _ := untolerated(p.Pod, node)
-			v = New(Unschedulable, Other, "the Pod does not tolerate the nodes that have its devices: %s has the taint %s",
+			v = New(Unschedulable, Other,
+				"the Pod does not tolerate the nodes that have its devices: %s has the taint %s",
 				node.Name, taint.ToString()).Advise("give the Pod a toleration, or remove the taint")
 		}
 	}
@@ -129,7 +130,8 @@ func (s *Scheduler) taken(ctx context.Context, requests []request, node *corev1.
 		}
 	}
 	some := func(names []string) string { return cluster.Some(slices.Compact(slices.Sorted(slices.Values(names)))) }
-	v := New(AllTaken, cause, "too many devices of %s are held; on %s, for one, the Pod would get them if they were free",
+	v := New(AllTaken, cause,
+		"too many devices of %s are held; on %s, for one, the Pod would get them if they were free",
 		cmp.Or(some(classes), "its classes"), node.Name).Advise("end one of the holders, or add nodes")
 	if cause == Fabric {
 		v.Fix += "; to share adapters, claim a node-* group or raise maxHolders in the DriverConfig"
@@ -141,13 +143,16 @@ func (s *Scheduler) taken(ctx context.Context, requests []request, node *corev1.
 }
 
 func (s *Scheduler) down(node *corev1.Node) *Verdict {
-	return Inactive(node, s.actual.devicesOn(node.Name)).Because("the claims would fit on %s if its devices were active", node.Name)
+	return Inactive(node, s.actual.devicesOn(node.Name)).
+		Because("the claims would fit on %s if its devices were active", node.Name)
 }
 
 // Inactive is the verdict on those of a node's devices that take no new claim.
 func Inactive(node *corev1.Node, devices []cluster.Published) *Verdict {
 	var dark []string
-	devices = slices.DeleteFunc(slices.Clone(devices), func(p cluster.Published) bool { return !p.Ours() || p.Is(v1alpha1.AttributeActive) })
+	devices = slices.DeleteFunc(slices.Clone(devices), func(p cluster.Published) bool {
+		return !p.Ours() || p.Is(v1alpha1.AttributeActive)
+	})
 	for _, p := range devices {
 		if p.IsAdapter() {
 			dark = append(dark, p.Text(v1alpha1.AttributeIBDev))
@@ -156,7 +161,8 @@ func Inactive(node *corev1.Node, devices []cluster.Published) *Verdict {
 	troubles := cluster.Troubles(devices, node.Annotations)
 	switch {
 	case len(troubles) > 0 && troubles[0].Reason() != cluster.ReasonDown:
-		return New(Reason(troubles[0].Reason()), Fabric, "on %s, %s", node.Name, cluster.Describe(troubles)).Advise("%s", troubles[0].Fix())
+		return New(Reason(troubles[0].Reason()), Fabric, "on %s, %s", node.Name, cluster.Describe(troubles)).
+			Advise("%s", troubles[0].Fix())
 	case len(troubles) > 0:
 		dark = nil
 		for _, t := range troubles {
@@ -168,5 +174,6 @@ func Inactive(node *corev1.Node, devices []cluster.Published) *Verdict {
 		return New(DeviceMissing, Fabric, "on %s, the group is inactive since an adapter is gone", node.Name).
 			Advise("look at the logs of the node's driver and kernel")
 	}
-	return New(PortDown, Fabric, "on %s, no port is active on %s", node.Name, cluster.Some(dark)).Advise(cluster.MendPort)
+	return New(PortDown, Fabric, "on %s, no port is active on %s", node.Name, cluster.Some(dark)).
+		Advise(cluster.MendPort)
 }

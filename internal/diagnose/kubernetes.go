@@ -32,19 +32,23 @@ const (
 )
 
 func isImageFailure(reason string) bool {
-	return slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, reason)
+	return slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"},
+		reason)
 }
 
 var (
-	overQuota    = regexp.MustCompile(`exceeded quota: .*requested: (?:\S+,)?([^\s,=]+)\.deviceclass\.resource\.k8s\.io/`)
+	overQuota = regexp.MustCompile(
+		`exceeded quota: .*requested: (?:\S+,)?([^\s,=]+)\.deviceclass\.resource\.k8s\.io/`)
 	unregistered = regexp.MustCompile(`driver (\S+) is not registered`)
 
-	noDevices  = regexp.MustCompile(`cannot allocate all claims|allocate devices|resource pools|"DynamicResources" filter`)
+	noDevices = regexp.MustCompile(
+		`cannot allocate all claims|allocate devices|resource pools|"DynamicResources" filter`)
 	noClass    = regexp.MustCompile(`request (\S+): device class (\S+) does not exist`)
 	notItsNode = regexp.MustCompile(`node affinity/selector|\[NodeAffinity\]|untolerated taint|were unschedulable`)
 	// For a moment the scheduler may know of a Pod, and not of its claim.
-	tooEarly = regexp.MustCompile(`ResourceClaim not created yet|resourceclaim\S* ".*" not found|could not find ResourceClaim|` +
-		`in the process of being allocated`)
+	tooEarly = regexp.MustCompile(
+		`ResourceClaim not created yet|resourceclaim\S* ".*" not found|could not find ResourceClaim|` +
+			`in the process of being allocated`)
 	afterword = regexp.MustCompile(`\.( (no new claims to deallocate|still not schedulable|preemption:|not found).*)?$`)
 )
 

@@ -34,8 +34,11 @@ func (s *Scheduler) mismatch(ctx context.Context, claims []*resourceapi.Resource
 			}
 			v := causes[0].Because("the Pod may run on %d of %d nodes", len(nodes), len(s.state.Nodes))
 			if byNUMANode[alternatives[0].class] != "" && len(claim.Spec.Devices.Constraints) > 0 {
-				return s.cannotAlign(ctx, v, claims, nodes, "a node publishes its adapters by PCIe root or NUMA node only "+
-					"with the DRAConsumableCapacity feature, and on a machine that tells them; turn the feature on, or do not align")
+				return s.cannotAlign(ctx, v, claims, nodes,
+					"a node publishes its adapters by PCIe root or NUMA node only "+
+						"with the DRAConsumableCapacity feature, and on a machine that tells them; "+
+						"turn the feature on, "+
+						"or do not align")
 			}
 			return v
 		}
@@ -53,7 +56,9 @@ func (s *Scheduler) Matching(ctx context.Context, class string) (devices []clust
 }
 
 // selected returns the devices that pass a request's selectors; if none does, also the selector that stopped the last.
-func (s *Scheduler) selected(ctx context.Context, r request, devices []cluster.Published) ([]cluster.Published, *Verdict) {
+func (s *Scheduler) selected(
+	ctx context.Context, r request, devices []cluster.Published,
+) ([]cluster.Published, *Verdict) {
 	class, _ := s.classes.Get(r.class)
 	for i, selector := range slices.Concat(class.Spec.Selectors, r.selectors) {
 		expression := ptr.Deref(selector.CEL, resourceapi.CELDeviceSelector{}).Expression
@@ -65,16 +70,18 @@ func (s *Scheduler) selected(ctx context.Context, r request, devices []cluster.P
 		}
 		expression = strings.Join(strings.Fields(expression), " ")
 		if own := i - len(class.Spec.Selectors); own >= 0 {
-			return nil, New(NoDeviceMatches, s.causeOf(r), "selectors[%d] of %s rules out every device of its class", own, r).
-				Because("none of the %d devices that came so far passes %s", before, expression).
-				Advise("correct the selector; `kubectl fabric devices -o wide` shows what there is")
+			return nil,
+				New(NoDeviceMatches, s.causeOf(r), "selectors[%d] of %s rules out every device of its class", own, r).
+					Because("none of the %d devices that came so far passes %s", before, expression).
+					Advise("correct the selector; `kubectl fabric devices -o wide` shows what there is")
 		}
 		v := New(NoDeviceMatches, s.causeOf(r),
 			"class %s, of %s, matches no device on the nodes that the Pod may run on", r.class, r).
 			Because("none of their %d devices passes %s", before, expression).
 			Advise("claim another class, change the Pod's node selector, or check that the class's driver runs there")
 		if v.Cause == Fabric {
-			v.Fix += "; `kubectl fabric devices` shows what there is, and `kubectl fabric doctor` why a node has nothing"
+			v.Fix += "; `kubectl fabric devices` shows what there is, " +
+				"and `kubectl fabric doctor` why a node has nothing"
 		}
 		return nil, v
 	}
@@ -82,7 +89,9 @@ func (s *Scheduler) selected(ctx context.Context, r request, devices []cluster.P
 }
 
 // passing asks once about a device that like nodes share.
-func passing(ctx context.Context, program cel.CompilationResult, devices []cluster.Published) (passed []cluster.Published) {
+func passing(
+	ctx context.Context, program cel.CompilationResult, devices []cluster.Published,
+) (passed []cluster.Published) {
 	answers := map[*resourceapi.Device]bool{}
 	for _, p := range devices {
 		if program.Error != nil || ctx.Err() != nil {
@@ -90,7 +99,8 @@ func passing(ctx context.Context, program cel.CompilationResult, devices []clust
 		}
 		if _, known := answers[p.Device]; !known {
 			answers[p.Device], _, _ = program.DeviceMatches(ctx, cel.Device{
-				Driver: p.Driver, AllowMultipleAllocations: p.AllowMultipleAllocations, Attributes: p.Attributes, Capacity: p.Capacity,
+				Driver: p.Driver, AllowMultipleAllocations: p.AllowMultipleAllocations, Attributes: p.Attributes,
+				Capacity: p.Capacity,
 			})
 		}
 		if answers[p.Device] {
@@ -116,14 +126,17 @@ func (s *Scheduler) unmatched(ctx context.Context, r request, devices []cluster.
 	if most >= r.count {
 		return nil
 	}
-	v := New(NoDeviceMatches, s.causeOf(r), "%s asks for %d devices, and no node has more than %d that match", r, r.count, most)
+	v := New(NoDeviceMatches, s.causeOf(r), "%s asks for %d devices, and no node has more than %d that match",
+		r, r.count, most)
 	if v.Cause == Fabric {
 		return v.Advise("lower the count; for all of a node's adapters, claim one device of a node-* class")
 	}
 	return v.Advise("lower the count")
 }
 
-func copies(claims []*resourceapi.ResourceClaim, change func(*resourceapi.DeviceClaim)) (changed []*resourceapi.ResourceClaim) {
+func copies(
+	claims []*resourceapi.ResourceClaim, change func(*resourceapi.DeviceClaim),
+) (changed []*resourceapi.ResourceClaim) {
 	for i, claim := range claims {
 		changed = append(changed, claim.DeepCopy())
 		change(&changed[i].Spec.Devices)
@@ -132,7 +145,9 @@ func copies(claims []*resourceapi.ResourceClaim, change func(*resourceapi.Device
 }
 
 // unmetConstraint adds the constraints one by one, until the claims no longer fit.
-func (s *Scheduler) unmetConstraint(ctx context.Context, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) *Verdict {
+func (s *Scheduler) unmetConstraint(
+	ctx context.Context, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node,
+) *Verdict {
 	relaxed := copies(claims, func(devices *resourceapi.DeviceClaim) { devices.Constraints = nil })
 	node, _ := s.fitting(ctx, s.mended, relaxed, nodes)
 	if node == nil {
@@ -153,11 +168,14 @@ func (s *Scheduler) unmetConstraint(ctx context.Context, claims []*resourceapi.R
 			requests := allRequests(claim)
 			which := cmp.Or(strings.Join(constraint.Requests, " and "), "all requests")
 			v := New(NoDeviceMatches, causeOfAll(requests, s.isOurs),
-				"constraints[%d] of claim %s cannot be met: the devices of %s must %s %s", j, claim.Name, which, rule, attribute).
-				Because("without it the claim would fit on %s; a device that lacks the attribute never meets it", node.Name)
+				"constraints[%d] of claim %s cannot be met: the devices of %s must %s %s", j, claim.Name, which,
+				rule, attribute).
+				Because("without it the claim would fit on %s; a device that lacks the attribute never meets it",
+					node.Name)
 			fix := "remove the constraint, or align by another attribute; " +
 				"`kubectl fabric topology " + node.Name + "` shows what the devices share"
-			if (attribute == v1alpha1.StandardPCIeRoot || attribute == v1alpha1.StandardNUMANode) && slices.ContainsFunc(requests, s.isOurs) {
+			if (attribute == v1alpha1.StandardPCIeRoot || attribute == v1alpha1.StandardNUMANode) &&
+				slices.ContainsFunc(requests, s.isOurs) {
 				return s.cannotAlign(ctx, v, claims, nodes, fix)
 			}
 			return v.Advise("%s", fix)
@@ -173,7 +191,9 @@ var byNUMANode = map[string]string{
 }
 
 // cannotAlign gives the fix, unless the claims would fit by NUMA node.
-func (s *Scheduler) cannotAlign(ctx context.Context, v *Verdict, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node, fix string) *Verdict {
+func (s *Scheduler) cannotAlign(
+	ctx context.Context, v *Verdict, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node, fix string,
+) *Verdict {
 	looser := copies(claims, func(devices *resourceapi.DeviceClaim) {
 		for _, r := range devices.Requests {
 			if e := r.Exactly; e != nil {

@@ -43,7 +43,8 @@ func (p Pod) Probe() (found v1alpha1.ProbeReport, container string) {
 	for _, status := range p.statuses() {
 		var report v1alpha1.ProbeReport
 		err := json.Unmarshal([]byte(lastEnd(status).Message), &report)
-		isReport := err == nil && report.Kind == v1alpha1.KindProbeReport && validReason.MatchString(string(report.Reason))
+		isReport := err == nil && report.Kind == v1alpha1.KindProbeReport &&
+			validReason.MatchString(string(report.Reason))
 		if isReport && (container == "" || found.Usable) {
 			found, container = report, status.Name
 		}
@@ -155,7 +156,8 @@ func (p Pod) notRunning() *Verdict {
 	case s.Phase == corev1.PodSucceeded:
 		return nil
 	case s.Phase == corev1.PodFailed && s.Reason == stateEvicted:
-		return New(NotRunning, Other, "the Pod was evicted: %s", s.Message).Advise("raise its requests, or free the node")
+		return New(NotRunning, Other, "the Pod was evicted: %s", s.Message).
+			Advise("raise its requests, or free the node")
 	case s.Phase == corev1.PodFailed && s.Reason != "":
 		return New(NotRunning, Unknown, "the kubelet has ended the Pod as %s: %s", s.Reason, s.Message)
 	}
@@ -193,7 +195,8 @@ func failed(status corev1.ContainerStatus) *Verdict {
 	case status.State.Running != nil:
 		return nil
 	case end.Reason == stateOOMKilled:
-		return New(NotRunning, Other, "container %s has run out of memory", status.Name).Advise("raise its memory limit")
+		return New(NotRunning, Other, "container %s has run out of memory", status.Name).
+			Advise("raise its memory limit")
 	case end.ExitCode == 0 && ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{}).Reason != stateBackOff:
 		return nil
 	}

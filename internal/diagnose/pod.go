@@ -73,7 +73,9 @@ func (p Pod) NeedsEvents() bool {
 }
 
 func (p Pod) missingClaim() *Verdict {
-	i := slices.IndexFunc(p.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return p.Claims[c.Name] == nil })
+	i := slices.IndexFunc(p.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool {
+		return p.Claims[c.Name] == nil
+	})
 	if i < 0 {
 		return nil
 	}

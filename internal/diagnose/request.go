@@ -28,7 +28,9 @@ func requestsOf(claim *resourceapi.ResourceClaim, r resourceapi.DeviceRequest) (
 	}
 	for _, sub := range r.FirstAvailable {
 		name := r.Name + "/" + sub.Name
-		alternatives = append(alternatives, request{claim.Name, name, sub.DeviceClassName, sub.Selectors, max(1, int(sub.Count))})
+		alternatives = append(alternatives, request{
+			claim.Name, name, sub.DeviceClassName, sub.Selectors, max(1, int(sub.Count)),
+		})
 	}
 	return alternatives
 }

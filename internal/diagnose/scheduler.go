@@ -80,7 +80,9 @@ func untolerated(pod *corev1.Pod, node *corev1.Node) (corev1.Taint, bool) {
 func (s *Scheduler) claimsForResources(pod *corev1.Pod) (claims []*resourceapi.ResourceClaim) {
 	for _, class := range s.classes {
 		name := corev1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, ""))
-		advertised := slices.ContainsFunc(s.state.Nodes, func(n corev1.Node) bool { return !n.Status.Allocatable.Name(name, "").IsZero() })
+		advertised := slices.ContainsFunc(s.state.Nodes, func(n corev1.Node) bool {
+			return !n.Status.Allocatable.Name(name, "").IsZero()
+		})
 		for _, c := range pod.Spec.Containers {
 			if count := c.Resources.Limits.Name(name, "").Value(); count > 0 && !advertised {
 				claim := ClaimFor(string(name), class.Name)
@@ -96,6 +98,10 @@ func (s *Scheduler) claimsForResources(pod *corev1.Pod) (claims []*resourceapi.R
 func ClaimFor(name, class string) *resourceapi.ResourceClaim {
 	return &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)}}},
+		Spec: resourceapi.ResourceClaimSpec{
+			Devices: resourceapi.DeviceClaim{
+				Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)},
+			},
+		},
 	}
 }

@@ -51,7 +51,8 @@ func (p Pod) unscheduled() *Verdict {
 	case p.Spec.NodeName != "":
 		return nil
 	case slices.Contains(gates, "kueue.x-k8s.io/admission"):
-		return New(WaitingForQuota, Other, "Kueue has not admitted its replica from the queue %q", p.Labels[render.LabelQueue]).
+		return New(WaitingForQuota, Other, "Kueue has not admitted its replica from the queue %q",
+			p.Labels[render.LabelQueue]).
 			Advise("wait, or see what is lacking with `kubectl describe workloads --namespace %s`", p.Namespace)
 	case len(gates) > 0:
 		return New(Waiting, Other, "the Pod is held at the scheduling gate %s", strings.Join(gates, ", ")).
@@ -73,22 +74,27 @@ func (p Pod) rejected(said rejection) *Verdict {
 		return New(NoDeviceFree, Unknown, "the scheduler has found no devices for the Pod, although some seem free").
 			Advise("wait for its next try; if this lasts, look for a DeviceTaintRule")
 	case said.isOfPorts():
-		return New(PortConflict, Other, "another Pod on the node has its host port").Advise("give one of them another port")
+		return New(PortConflict, Other, "another Pod on the node has its host port").
+			Advise("give one of them another port")
 	case said.isOfPodAffinity() && p.isHeldInZone() && strings.Contains(obstacles, ", "):
-		return New(Unschedulable, Unknown, "EFA holds the Pod in the zone of its peers, and no node takes it: %s", obstacles).
+		return New(Unschedulable, Unknown,
+			"EFA holds the Pod in the zone of its peers, and no node takes it: %s", obstacles).
 			Advise("make room in that zone, or ask for less")
 	case said.isOfPodAffinity() && p.isHeldInZone():
 		return New(WrongZone, Fabric, "EFA does not cross zones, and the node is not in that of the Pod's peers").
 			Advise("choose nodes of one zone, and check that they have the label %s", corev1.LabelTopologyZone)
 	case obstacles != "" && said.isOfTaints():
 		// Only the tainted nodes may have what the others lack.
-		return New(Unschedulable, Other, "some nodes have a taint that the Pod does not tolerate, and the others do not take it: %s", said).
-			Advise("tolerate the taint if it is meant to run there; else ask for less, make room, or supply what is missing")
+		return New(Unschedulable, Other,
+			"some nodes have a taint that the Pod does not tolerate, and the others do not take it: %s", said).
+			Advise("tolerate the taint if it is meant to run there; else ask for less, make room, " +
+				"or supply what is missing")
 	case obstacles != "":
 		return New(Unschedulable, Other, "no node that could serve the Pod takes it: %s", obstacles).
 			Advise("ask for less, make room, or supply what is missing")
 	}
-	return New(Unschedulable, Other, "the Pod's node selector, node affinity and tolerations leave it no node: %s", said).
+	return New(Unschedulable, Other,
+		"the Pod's node selector, node affinity and tolerations leave it no node: %s", said).
 		Advise("correct them, or the nodes' labels and taints")
 }
 
@@ -111,8 +117,9 @@ func (p Pod) isHeldInZone() bool {
 	if a == nil || a.PodAffinity == nil || p.Claims[render.ClaimName] == nil {
 		return false
 	}
-	return slices.ContainsFunc(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(t corev1.PodAffinityTerm) bool {
-		return t.TopologyKey == corev1.LabelTopologyZone && t.LabelSelector != nil &&
-			t.LabelSelector.MatchLabels[render.LabelComponent] != ""
-	})
+	return slices.ContainsFunc(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+		func(t corev1.PodAffinityTerm) bool {
+			return t.TopologyKey == corev1.LabelTopologyZone && t.LabelSelector != nil &&
+				t.LabelSelector.MatchLabels[render.LabelComponent] != ""
+		})
 }

@@ -65,7 +65,8 @@ func (p Pod) Idle() (v *Verdict, since time.Time) {
 	}
 	return New(Unused, Fabric, "the Pod is Ready and holds no verbs object, so its traffic does not use the fabric").
 		Advise("look in its log for a fallback to TCP, and check that its image has the RDMA libraries; "+
-			"`kubectl fabric check --nodes %s,OTHER` shows whether the adapters have a GID and a path", p.Spec.NodeName), since
+			"`kubectl fabric check --nodes %s,OTHER` shows whether the adapters have a GID and a path",
+			p.Spec.NodeName), since
 }
 
 // Use is the verdict on a Pod that holds our devices, has not ended, and has no Fault.
@@ -89,12 +90,14 @@ func (p Pod) Use() *Verdict {
 		v = New(Unproven, Unknown, "the Pod shares its claim, and the driver tells only that one of its Pods uses it").
 			Advise("give each Pod a claim of its own, from a template")
 	case p.InUse():
-		v = New(AllWell, Unknown, "the Pod holds verbs objects on its adapters on %s, and no port is down", p.Spec.NodeName)
+		v = New(AllWell, Unknown, "the Pod holds verbs objects on its adapters on %s, and no port is down",
+			p.Spec.NodeName)
 	case len(unknown) > 0 && unknown[0].Reason == string(Fake):
 		v = New(Fake, Unknown, "the grant is of fake devices, which move no bytes")
 	case len(idle) == 0 || len(unknown) > 0:
 		v = New(Unproven, Unknown, "the Pod has its grant, and the driver has not said whether it is used").
-			Advise("ask again in ten seconds; if this lasts, the node lacks the rdma cgroup controller, or its driver is down")
+			Advise("ask again in ten seconds; if this lasts, the node lacks the rdma cgroup controller, " +
+				"or its driver is down")
 	case v == nil:
 		v = New(Waiting, Unknown, "the Pod has its grant and does not use it yet, but it is not Ready either")
 	}
@@ -107,7 +110,8 @@ func (p Pod) Inconclusive() *Verdict {
 	if !report.Reason.Inconclusive() {
 		return nil
 	}
-	return New(Reason(report.Reason), Unknown, "%s", report.Message).Because("fabric-probe says so in container %s", container)
+	return New(Reason(report.Reason), Unknown, "%s", report.Message).
+		Because("fabric-probe says so in container %s", container)
 }
 
 // End is the verdict on a Pod that has ended without a Fault. Its claims are gone, so only the probe can tell.

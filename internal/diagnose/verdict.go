@@ -78,7 +78,8 @@ func (r Reason) InCondition(isScheduled bool) string {
 		return "ClaimRefused"
 	case r == PrepareFailed:
 		return "GrantRefused"
-	case !isScheduled && slices.Contains([]Reason{NoDeviceMatches, AllTaken, PortDown, DeviceMissing, Degraded, Cordoned}, r):
+	case !isScheduled &&
+		slices.Contains([]Reason{NoDeviceMatches, AllTaken, PortDown, DeviceMissing, Degraded, Cordoned}, r):
 		return string(NoDeviceFree)
 	}
 	return string(r)

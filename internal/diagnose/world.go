@@ -23,9 +23,9 @@ const searchTime = 2 * time.Second
 
 // An API server stores no field of a feature that it lacks, so all can be on.
 var features = structured.Features{
-	AdminAccess: true, CompatibilityGroups: true, ConsumableCapacity: true, DerivedAttributes: true, DeviceBindingAndStatus: true,
-	DeviceTaints: true, FractionalCapacityRange: true, ListTypeAttributes: true, OptionalNodeOperations: true,
-	PartitionableDevices: true, PrioritizedList: true,
+	AdminAccess: true, CompatibilityGroups: true, ConsumableCapacity: true, DerivedAttributes: true,
+	DeviceBindingAndStatus: true, DeviceTaints: true, FractionalCapacityRange: true, ListTypeAttributes: true,
+	OptionalNodeOperations: true, PartitionableDevices: true, PrioritizedList: true,
 }
 
 // world is the cluster's devices, as they are or as they could be.
@@ -94,7 +94,9 @@ func mend(all []resourceapi.ResourceSlice) []resourceapi.ResourceSlice {
 
 // fitting returns the first node on which the claims can be allocated. Where there is none, the
 // error is DeadlineExceeded if a search was given up; the third such ends them all.
-func (s *Scheduler) fitting(ctx context.Context, w world, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) (*corev1.Node, error) {
+func (s *Scheduler) fitting(
+	ctx context.Context, w world, claims []*resourceapi.ResourceClaim, nodes []*corev1.Node,
+) (*corev1.Node, error) {
 	var givenUp []error
 	tried := map[string]bool{}
 	for _, node := range nodes {
@@ -125,7 +127,8 @@ func (s *Scheduler) fitting(ctx context.Context, w world, claims []*resourceapi.
 	return nil, errors.Join(givenUp...)
 }
 
-// viewFrom returns what can matter to one node, and a text that is equal for nodes on which the allocator must answer alike.
+// viewFrom returns what can matter to one node, and a text that is equal for nodes on which the allocator must answer
+// alike.
 func (s *Scheduler) viewFrom(w world, node string) (view allocator.Cluster, likeness string) {
 	view = allocator.Cluster{Classes: s.classes, Slices: slices.Concat(w.slices[node], w.slices[""])}
 	var facts []string
@@ -148,7 +151,8 @@ func (s *Scheduler) viewFrom(w world, node string) (view allocator.Cluster, like
 		}
 		facts = append(facts, fmt.Sprintf("%s %s %p %d %d", pool.Driver, place, spec.Devices,
 			spec.Pool.ResourceSliceCount, spec.Pool.Generation-pools[pool].Spec.Pool.Generation))
-		if len(spec.SharedCounters)+len(spec.SkipNodeOperations) > 0 || ptr.Deref(spec.NodeName, "") != node && !ptr.Deref(spec.AllNodes, false) {
+		if len(spec.SharedCounters)+len(spec.SkipNodeOperations) > 0 ||
+			ptr.Deref(spec.NodeName, "") != node && !ptr.Deref(spec.AllNodes, false) {
 			facts = append(facts, node)
 		}
 	}
@@ -158,7 +162,8 @@ func (s *Scheduler) viewFrom(w world, node string) (view allocator.Cluster, like
 
 func describeHeld(place string, held []resourceapi.DeviceRequestAllocationResult) (facts []string) {
 	for _, r := range held {
-		fact := fmt.Sprint(r.Driver, " ", place, " ", r.Device, " ", r.ShareID == nil, " ", ptr.Deref(r.AdminAccess, false))
+		fact := fmt.Sprint(r.Driver, " ", place, " ", r.Device, " ", r.ShareID == nil, " ",
+			ptr.Deref(r.AdminAccess, false))
 		facts = append(facts, fact)
 		for name, amount := range r.ConsumedCapacity {
 			facts = append(facts, fact+" "+string(name)+" "+amount.String())

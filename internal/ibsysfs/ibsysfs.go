@@ -125,7 +125,9 @@ func required(path string) (string, error) {
 		return "", err
 	}
 	text := strings.TrimSpace(string(data))
-	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsPrint(r) }) {
+	if text == "" || strings.ContainsFunc(text, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsPrint(r)
+	}) {
 		return "", fmt.Errorf("%s is empty or not a line of text", path)
 	}
 	return text, nil

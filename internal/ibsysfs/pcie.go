@@ -14,7 +14,8 @@ type PCIeLink struct {
 
 // PCIeLinkOf reads the "current" or the "max" link of a PCI function. It is zero where the machine does not say.
 func PCIeLinkOf(function, which string) (link PCIeLink) {
-	_, err := fmt.Sscanf(Text(function, which+"_link_width")+" "+Text(function, which+"_link_speed"), "%d %f GT/s", &link.Lanes, &link.Gigatransfers)
+	_, err := fmt.Sscanf(Text(function, which+"_link_width")+" "+Text(function, which+"_link_speed"), "%d %f GT/s",
+		&link.Lanes, &link.Gigatransfers)
 	if err != nil || link.Lanes < 1 || link.Lanes > 32 {
 		return PCIeLink{}
 	}

@@ -37,7 +37,9 @@ func (p pool[T]) share(key string, value T) T {
 type Lister[L runtime.Object] func(context.Context, metav1.ListOptions) (L, error)
 
 // Each visits a list's items. Whoever keeps the pointer keeps its whole page.
-func Each[T any, L runtime.Object](ctx context.Context, list Lister[L], options metav1.ListOptions, visit func(*T)) error {
+func Each[T any, L runtime.Object](
+	ctx context.Context, list Lister[L], options metav1.ListOptions, visit func(*T),
+) error {
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) })
 	pages.PageSize, pages.PageBufferSize = usualPage, 0
 	return pages.EachListItem(ctx, options, func(object runtime.Object) error {
@@ -47,7 +49,9 @@ func Each[T any, L runtime.Object](ctx context.Context, list Lister[L], options 
 }
 
 // All returns a list's items.
-func All[T any, L runtime.Object](ctx context.Context, list Lister[L], options metav1.ListOptions) (items []T, err error) {
+func All[T any, L runtime.Object](
+	ctx context.Context, list Lister[L], options metav1.ListOptions,
+) (items []T, err error) {
 	err = Each(ctx, list, options, func(item *T) {
 		any(item).(metav1.Object).SetManagedFields(nil)
 		items = append(items, *item)
@@ -60,24 +64,30 @@ func Nodes(ctx context.Context, api kubernetes.Interface, options metav1.ListOpt
 	texts := pool[string]{}
 	err = Each(ctx, api.CoreV1().Nodes().List, options, func(n *corev1.Node) {
 		slim := corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: make(map[string]string, len(n.Labels)), Annotations: n.Annotations},
-			Spec:       n.Spec,
+			ObjectMeta: metav1.ObjectMeta{
+				Name: n.Name, Labels: make(map[string]string, len(n.Labels)), Annotations: n.Annotations,
+			},
+			Spec: n.Spec,
 			Status: corev1.NodeStatus{
-				Capacity: n.Status.Capacity, Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions, NodeInfo: n.Status.NodeInfo,
-				DeclaredFeatures: n.Status.DeclaredFeatures,
+				Capacity: n.Status.Capacity, Allocatable: n.Status.Allocatable, Conditions: n.Status.Conditions,
+				NodeInfo: n.Status.NodeInfo, DeclaredFeatures: n.Status.DeclaredFeatures,
 			},
 		}
 		for key, value := range n.Labels {
 			slim.Labels[texts.share(key, key)] = texts.share(value, value)
 		}
-		maps.DeleteFunc(slim.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.CordonPrefix) })
+		maps.DeleteFunc(slim.Annotations, func(key, _ string) bool {
+			return !strings.HasPrefix(key, v1alpha1.CordonPrefix)
+		})
 		nodes = append(nodes, slim)
 	})
 	return nodes, err
 }
 
 // Claims returns who holds what, and the serial numbers that a claim which waits asks about.
-func Claims(ctx context.Context, api kubernetes.Interface) (held []resourceapi.ResourceClaim, asked []string, err error) {
+func Claims(
+	ctx context.Context, api kubernetes.Interface,
+) (held []resourceapi.ResourceClaim, asked []string, err error) {
 	texts := pool[string]{}
 	amounts := pool[map[resourceapi.QualifiedName]resource.Quantity]{}
 	err = Each(ctx, api.ResourceV1().ResourceClaims("").List, metav1.ListOptions{}, func(c *resourceapi.ResourceClaim) {
@@ -104,8 +114,11 @@ func Claims(ctx context.Context, api kubernetes.Interface) (held []resourceapi.R
 	return held, asked, err
 }
 
-// Slices leaves out the serial numbers that are not asked for. Like machines then have equal devices, and share one list of them.
-func Slices(ctx context.Context, api kubernetes.Interface, fieldSelector string, asked []string) (all []resourceapi.ResourceSlice, err error) {
+// Slices leaves out the serial numbers that are not asked for. Like machines then have equal devices, and share one
+// list of them.
+func Slices(
+	ctx context.Context, api kubernetes.Interface, fieldSelector string, asked []string,
+) (all []resourceapi.ResourceSlice, err error) {
 	lists := pool[[]resourceapi.Device]{}
 	options := metav1.ListOptions{FieldSelector: fieldSelector, Limit: slicePage}
 	err = Each(ctx, api.ResourceV1().ResourceSlices().List, options, func(s *resourceapi.ResourceSlice) {
@@ -121,7 +134,8 @@ func Slices(ctx context.Context, api kubernetes.Interface, fieldSelector string,
 // Options narrow Devices.
 type Options struct {
 	NodeSelector string
-	// ClaimsAsk keeps the serial numbers that waiting claims name. A tenant's claim can then make the state ten times as large.
+	// ClaimsAsk keeps the serial numbers that waiting claims name. A tenant's claim can then make the state ten times
+	// as large.
 	ClaimsAsk bool
 }
 
@@ -134,7 +148,8 @@ func Devices(ctx context.Context, api kubernetes.Interface, options Options) (s 
 	if !options.ClaimsAsk {
 		asked = nil
 	}
-	if s.Classes, err = All[resourceapi.DeviceClass](ctx, api.ResourceV1().DeviceClasses().List, metav1.ListOptions{}); err != nil {
+	if s.Classes, err = All[resourceapi.DeviceClass](ctx, api.ResourceV1().DeviceClasses().List,
+		metav1.ListOptions{}); err != nil {
 		return s, err
 	}
 	for i := range s.Classes {

@@ -30,7 +30,9 @@ func explainType(err error) error {
 		want = "a whole number"
 	}
 	// The path also has the Go names of embedded structs.
-	path := slices.DeleteFunc(strings.Split(wrong.Field, "."), func(name string) bool { return name == "" || name[0] < 'a' })
+	path := slices.DeleteFunc(strings.Split(wrong.Field, "."), func(name string) bool {
+		return name == "" || name[0] < 'a'
+	})
 	if len(path) == 0 {
 		path = []string{"the document"}
 	}
@@ -39,5 +41,6 @@ func explainType(err error) error {
 
 var costlyQuantity = regexp.MustCompile(`[eE][-+]?\d{3}|\d{64}`)
 
-// IsCostlyQuantity is true for a text that must not reach the parser of quantities, which takes minutes for 1e-999999999.
+// IsCostlyQuantity is true for a text that must not reach the parser of quantities, which takes minutes for
+// 1e-999999999.
 func IsCostlyQuantity(text string) bool { return costlyQuantity.MatchString(text) }

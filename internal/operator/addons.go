@@ -67,12 +67,18 @@ func (r models) kinds() []client.Object {
 }
 
 func noLeaderWorkerSet() *admission.Refusal {
-	return &admission.Refusal{Reason: reasonNoLeaderWorkerSet, Message: "a role whose size is above 1 runs as a LeaderWorkerSet, " +
-		"and the cluster lacks that kind; install LeaderWorkerSet 0.10 or later (https://lws.sigs.k8s.io), and it starts by itself"}
+	return &admission.Refusal{
+		Reason: reasonNoLeaderWorkerSet, Message: "a role whose size is above 1 runs as a LeaderWorkerSet, " +
+			"and the cluster lacks that kind; install LeaderWorkerSet 0.10 or later (https://lws.sigs.k8s.io), " +
+			"and it starts by itself",
+	}
 }
 
-// findAddons returns the options to render a deployment with, or what the cluster lacks for its replicas of several Pods.
-func (r models) findAddons(ctx context.Context, md *v1alpha1.ModelDeployment) (options render.Options, lack *admission.Refusal, err error) {
+// findAddons returns the options to render a deployment with, or what the cluster lacks for its replicas of several
+// Pods.
+func (r models) findAddons(
+	ctx context.Context, md *v1alpha1.ModelDeployment,
+) (options render.Options, lack *admission.Refusal, err error) {
 	options = r.options
 	if !slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Size > 1 }) {
 		return options, nil, nil
@@ -88,12 +94,14 @@ func (r models) findAddons(ctx context.Context, md *v1alpha1.ModelDeployment) (o
 	// Without Kueue the Pods would start, but not as a whole.
 	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return options, &admission.Refusal{Reason: reasonNoSuchQueue, Message: fmt.Sprintf(
-			"the label %s names the queue %q: %v; install Kueue 0.19 or later and complete the queue, or remove the label", render.LabelQueue, queue, err)}, nil
+			"the label %s names the queue %q: %v; install Kueue 0.19 or later and complete the queue, "+
+				"or remove the label", render.LabelQueue, queue, err)}, nil
 	}
 	return options, nil, err
 }
 
-// queueSpec has what is read of a LocalQueue, a ClusterQueue and a ResourceFlavor. Kueue's own types would bring all its dependencies.
+// queueSpec has what is read of a LocalQueue, a ClusterQueue and a ResourceFlavor. Kueue's own types would bring all
+// its dependencies.
 type queueSpec struct {
 	ClusterQueue   string `json:"clusterQueue"`
 	ResourceGroups []struct {
@@ -112,7 +120,8 @@ func (r models) hasTopology(ctx context.Context, queue client.ObjectKey) (bool, 
 	cluster, err := r.readQueue(ctx, "ClusterQueue", client.ObjectKey{Name: local.ClusterQueue})
 	for _, group := range cluster.ResourceGroups {
 		for _, flavor := range group.Flavors {
-			if spec, err := r.readQueue(ctx, "ResourceFlavor", client.ObjectKey{Name: flavor.Name}); err != nil || spec.TopologyName != "" {
+			if spec, err := r.readQueue(ctx, "ResourceFlavor", client.ObjectKey{Name: flavor.Name}); err != nil ||
+				spec.TopologyName != "" {
 				return err == nil, err
 			}
 		}

@@ -74,23 +74,30 @@ func (o *operator) apply(ctx context.Context, owner client.Object, objects []ren
 }
 
 func (o *operator) send(ctx context.Context, desired *unstructured.Unstructured, options ...client.ApplyOption) error {
-	err := o.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(desired.DeepCopy()), append(options, client.FieldOwner(render.Manager), client.ForceOwnership)...)
+	err := o.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(desired.DeepCopy()),
+		append(options, client.FieldOwner(render.Manager), client.ForceOwnership)...)
 	// Its CRD has been removed.
 	if desired.GetKind() == "LeaderWorkerSet" && apierrors.IsNotFound(err) {
 		return noLeaderWorkerSet()
 	}
 	if err != nil && strings.Contains(err.Error(), "kb.io") && strings.Contains(err.Error(), "field is immutable") {
-		err = fmt.Errorf("%w; Kueue lets no running replica change its queue or what it asks for; delete this object, and it is made anew", err)
+		err = fmt.Errorf("%w; Kueue lets no running replica change its queue or what it asks for; "+
+			"delete this object, and it is made anew", err)
 	}
 	// Fields that do not fit an object's schema, such as two ports of one number, come back as an internal error.
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || err != nil && strings.Contains(err.Error(), "typed patch object") {
-		return &admission.Refusal{Reason: reasonApplyFailed, Message: fmt.Sprintf("%s %s: %v", desired.GetKind(), desired.GetName(), err)}
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) ||
+		err != nil && strings.Contains(err.Error(), "typed patch object") {
+		return &admission.Refusal{
+			Reason: reasonApplyFailed, Message: fmt.Sprintf("%s %s: %v", desired.GetKind(), desired.GetName(), err),
+		}
 	}
 	return err
 }
 
 // manifest returns an object as it is applied, and a hash of all that decides what it does.
-func (o *operator) manifest(owner, object client.Object) (desired *unstructured.Unstructured, fingerprint string, err error) {
+func (o *operator) manifest(
+	owner, object client.Object,
+) (desired *unstructured.Unstructured, fingerprint string, err error) {
 	if err := controllerutil.SetControllerReference(owner, object, o.client.Scheme()); err != nil {
 		return nil, "", err
 	}
@@ -115,9 +122,11 @@ func (o *operator) compare(ctx context.Context, owner, object client.Object) (*c
 		return &change{desired: desired}, err
 	}
 	// One that was orphaned, or restored from a backup without its owner, is ours to take back.
-	if !metav1.IsControlledBy(live, owner) && (metav1.GetControllerOf(live) != nil || labelKey(live) != labelKey(owner)) {
+	if !metav1.IsControlledBy(live, owner) &&
+		(metav1.GetControllerOf(live) != nil || labelKey(live) != labelKey(owner)) {
 		return nil, &admission.Refusal{Reason: reasonNameTaken,
-			Message: fmt.Sprintf("%s %s/%s exists and belongs to something else; delete it, or choose another name", desired.GetKind(), live.GetNamespace(), live.GetName())}
+			Message: fmt.Sprintf("%s %s/%s exists and belongs to something else; delete it, or choose another name",
+				desired.GetKind(), live.GetNamespace(), live.GetName())}
 	}
 	present, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
 	if err != nil {
@@ -129,7 +138,8 @@ func (o *operator) compare(ctx context.Context, owner, object client.Object) (*c
 	desired.SetResourceVersion(object.GetResourceVersion())
 	// To leave replicas out would reset them, if we were the last to set them.
 	replicas, scalable, _ := unstructured.NestedInt64(present, "spec", "replicas")
-	if _, wanted, _ := unstructured.NestedInt64(desired.Object, "spec", "replicas"); scalable && !wanted && willOwnReplicas(live) {
+	_, wanted, _ := unstructured.NestedInt64(desired.Object, "spec", "replicas")
+	if scalable && !wanted && willOwnReplicas(live) {
 		err = unstructured.SetNestedField(desired.Object, replicas, "spec", "replicas")
 	}
 	return &change{desired, live}, err
@@ -153,7 +163,10 @@ func (o *operator) find(ctx context.Context, like client.Object) (client.Object,
 }
 
 // prune deletes the owner's objects that are no longer rendered, but for those that keep says are in use.
-func (o *operator) prune(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object, keep func(client.Object) bool) error {
+func (o *operator) prune(
+	ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object,
+	keep func(client.Object) bool,
+) error {
 	var errs []error
 	for _, kind := range kinds {
 		owned, err := o.listOwned(ctx, owner, kind)
@@ -163,7 +176,8 @@ func (o *operator) prune(ctx context.Context, owner client.Object, kinds []clien
 				return reflect.TypeOf(r) == reflect.TypeOf(object) && r.GetName() == object.GetName()
 			})
 			if !wanted && !keep(object) && object.GetDeletionTimestamp() == nil {
-				errs = append(errs, client.IgnoreNotFound(o.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})))
+				errs = append(errs, client.IgnoreNotFound(o.client.Delete(ctx, object,
+					client.Preconditions{UID: new(object.GetUID())})))
 			}
 		}
 	}
@@ -180,7 +194,8 @@ func (o *operator) listOwned(ctx context.Context, owner, kind client.Object) (ow
 	if err != nil {
 		return nil, err
 	}
-	if err := o.client.List(ctx, list.(client.ObjectList), client.MatchingFields{byLabel: labelKey(owner)}); err != nil {
+	if err := o.client.List(ctx, list.(client.ObjectList),
+		client.MatchingFields{byLabel: labelKey(owner)}); err != nil {
 		return nil, err
 	}
 	err = meta.EachListItem(list, func(item runtime.Object) error {
@@ -193,7 +208,9 @@ func (o *operator) listOwned(ctx context.Context, owner, kind client.Object) (ow
 }
 
 // converge applies and prunes what was rendered. A refusal leaves all as it is.
-func (o *operator) converge(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object, seen observed) (*admission.Refusal, error) {
+func (o *operator) converge(
+	ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object, seen observed,
+) (*admission.Refusal, error) {
 	err := o.apply(ctx, owner, rendered)
 	if refusal, refused := errors.AsType[*admission.Refusal](err); refused {
 		return refusal, nil

@@ -62,10 +62,14 @@ func (r backends) Reconcile(ctx context.Context, backend *v1alpha1.KVCacheBacken
 	r.describe(backend, &seen, refusal)
 	backend.Status.Deployments = int32(len(bound))
 	now := append(conditions(seen, refusal), r.leaders.describe(backend),
-		waiting.condition(backend, backend.Status.Conditions, seen, refusal), networkPolicyReady(backend.Spec, clients, refusal))
+		waiting.condition(backend, backend.Status.Conditions, seen, refusal),
+		networkPolicyReady(backend.Spec, clients, refusal))
 	if deleting {
-		now = append(now, falseCondition(conditionDeletable, &admission.Refusal{Reason: "StillBound", Message: fmt.Sprintf(
-			"the deletion waits for %d ModelDeployments; delete them, or bind them elsewhere: %s", len(bound), listed(bound))}))
+		now = append(now, falseCondition(conditionDeletable, &admission.Refusal{
+			Reason: "StillBound", Message: fmt.Sprintf(
+				"the deletion waits for %d ModelDeployments; delete them, or bind them elsewhere: %s", len(bound),
+				listed(bound)),
+		}))
 	}
 	return next(seen, refusal), r.report(ctx, before, backend, &backend.Status.Conditions, now)
 }
@@ -109,14 +113,19 @@ func rollPastUnservedNodes(rendered []render.Object, seen observed) {
 		}
 		unavailable := 1
 		for _, f := range findings {
-			if f.Pod.Spec.NodeName == "" && f.Pod.Labels[v1alpha1.LabelMemberSet] == set.Labels[v1alpha1.LabelMemberSet] {
+			if f.Pod.Spec.NodeName == "" &&
+				f.Pod.Labels[v1alpha1.LabelMemberSet] == set.Labels[v1alpha1.LabelMemberSet] {
 				unavailable++
 			}
 		}
-		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromInt(unavailable))}
+		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{
+			MaxUnavailable: new(intstr.FromInt(unavailable)),
+		}
 		for _, w := range seen.workloads {
-			if live, ok := w.Object.(*appsv1.DaemonSet); ok && live.Name == set.Name && !w.rolledOut && live.Spec.UpdateStrategy.RollingUpdate != nil {
-				set.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = live.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable
+			if live, ok := w.Object.(*appsv1.DaemonSet); ok && live.Name == set.Name && !w.rolledOut &&
+				live.Spec.UpdateStrategy.RollingUpdate != nil {
+				rolling := live.Spec.UpdateStrategy.RollingUpdate
+				set.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = rolling.MaxUnavailable
 			}
 		}
 	}
@@ -146,12 +155,15 @@ func (r backends) describe(backend *v1alpha1.KVCacheBackend, seen *observed, ref
 	status.Capacity = resource.NewQuantity(capacity, resource.BinarySI)
 	for _, f := range seen.Findings() {
 		if set, isMember := f.Pod.Labels[v1alpha1.LabelMemberSet]; isMember && len(status.UnservedNodes) < maxListed {
-			status.UnservedNodes = append(status.UnservedNodes, v1alpha1.UnservedNode{Node: podstate.Node(f.Pod), MemberSet: set, Reason: f.Reason, Message: f.Message})
+			status.UnservedNodes = append(status.UnservedNodes, v1alpha1.UnservedNode{
+				Node: podstate.Node(f.Pod), MemberSet: set, Reason: f.Reason, Message: f.Message,
+			})
 		}
 	}
 	seen.OnFabric = backend.Spec.Transport.Protocol != v1alpha1.ProtocolTCP
 	if status.WantedMembers == 0 {
-		seen.Behind = append(seen.Behind, "no node runs a member; check the nodeSelector and tolerations of spec.members")
+		seen.Behind = append(seen.Behind,
+			"no node runs a member; check the nodeSelector and tolerations of spec.members")
 	}
 	backend.Status = status
 }

@@ -25,12 +25,16 @@ const (
 
 // adjustBudgets keeps the rendered disruption budgets from blocking a drain for ever. It returns the objects
 // to apply, and how soon that may change without an event, or 0.
-func (r models) adjustBudgets(ctx context.Context, owner client.Object, rendered []render.Object, seen observed) ([]render.Object, time.Duration, error) {
+func (r models) adjustBudgets(
+	ctx context.Context, owner client.Object, rendered []render.Object, seen observed,
+) ([]render.Object, time.Duration, error) {
 	var existing policyv1.PodDisruptionBudgetList
 	if err := r.client.List(ctx, &existing, client.InNamespace(owner.GetNamespace())); err != nil {
 		return nil, 0, err
 	}
-	others := slices.DeleteFunc(existing.Items, func(b policyv1.PodDisruptionBudget) bool { return b.Labels[render.LabelManagedBy] == render.Manager })
+	others := slices.DeleteFunc(existing.Items, func(b policyv1.PodDisruptionBudget) bool {
+		return b.Labels[render.LabelManagedBy] == render.Manager
+	})
 
 	var kept []render.Object
 	var recheck time.Duration

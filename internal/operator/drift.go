@@ -72,7 +72,8 @@ func intruders(live client.Object) sets.Set[string] {
 		}
 		delete(spec, "f:replicas")
 		delete(spec, "f:paused")
-		if entry.Manager != render.Manager && (len(spec) > 0 || fields["f:rules"] != nil || fields["f:subjects"] != nil) {
+		if entry.Manager != render.Manager &&
+			(len(spec) > 0 || fields["f:rules"] != nil || fields["f:subjects"] != nil) {
 			managers.Insert(entry.Manager)
 		}
 	}
@@ -83,7 +84,8 @@ func intruders(live client.Object) sets.Set[string] {
 func hasEditedTemplate(live client.Object) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		spec := fieldsOf(entry)["f:spec"]
-		return entry.Manager != render.Manager && (spec["f:template"]["f:spec"] != nil || spec["f:leaderWorkerTemplate"] != nil)
+		return entry.Manager != render.Manager &&
+			(spec["f:template"]["f:spec"] != nil || spec["f:leaderWorkerTemplate"] != nil)
 	})
 }
 

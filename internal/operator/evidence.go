@@ -28,10 +28,12 @@ func (o *operator) gather(ctx context.Context, namespace string, seen *observed)
 		return err
 	}
 	warnings := map[types.UID][]corev1.Event{}
-	seen.poll = slices.ContainsFunc(seen.Pods, diagnose.Pod.NeedsEvents) || slices.ContainsFunc(seen.workloads, seen.lacksPods)
+	seen.poll = slices.ContainsFunc(seen.Pods, diagnose.Pod.NeedsEvents) ||
+		slices.ContainsFunc(seen.workloads, seen.lacksPods)
 	var events corev1.EventList
 	if seen.poll {
-		err := o.live.List(ctx, &events, client.InNamespace(namespace), client.MatchingFields{"type": corev1.EventTypeWarning})
+		err := o.live.List(ctx, &events, client.InNamespace(namespace),
+			client.MatchingFields{"type": corev1.EventTypeWarning})
 		if err != nil {
 			return err
 		}
@@ -77,7 +79,8 @@ func (o *operator) addClaims(ctx context.Context, namespace string, pods []diagn
 				continue
 			}
 			var live resourceapi.ResourceClaimList
-			if err := o.live.List(ctx, &live, client.InNamespace(namespace), client.MatchingFields{"metadata.name": name}); err != nil {
+			if err := o.live.List(ctx, &live, client.InNamespace(namespace),
+				client.MatchingFields{"metadata.name": name}); err != nil {
 				return err
 			}
 			if len(live.Items) > 0 {
@@ -88,7 +91,9 @@ func (o *operator) addClaims(ctx context.Context, namespace string, pods []diagn
 	return nil
 }
 
-func (o *operator) missingClasses(ctx context.Context, rendered []render.Object) (faults []*diagnose.Verdict, err error) {
+func (o *operator) missingClasses(
+	ctx context.Context, rendered []render.Object,
+) (faults []*diagnose.Verdict, err error) {
 	for _, object := range rendered {
 		template, ok := object.(*resourceapi.ResourceClaimTemplate)
 		if !ok {
@@ -96,7 +101,8 @@ func (o *operator) missingClasses(ctx context.Context, rendered []render.Object)
 		}
 		for _, request := range template.Spec.Spec.Devices.Requests {
 			class := request.Exactly.DeviceClassName
-			if err := o.client.Get(ctx, client.ObjectKey{Name: class}, &resourceapi.DeviceClass{}); apierrors.IsNotFound(err) {
+			if err := o.client.Get(ctx, client.ObjectKey{Name: class},
+				&resourceapi.DeviceClass{}); apierrors.IsNotFound(err) {
 				faults = append(faults, diagnose.MissingClass(request.Name, class))
 			} else if err != nil {
 				return nil, err

@@ -39,10 +39,13 @@ func (r models) failOver(ctx context.Context, md *v1alpha1.ModelDeployment, seen
 		errs = append(errs, r.relabel(ctx, md, p.Pod, true, seen.Now))
 	}
 	for _, p := range plan.Evict {
-		eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(p.UID))}}
+		eviction := &policyv1.Eviction{
+			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(p.UID))},
+		}
 		switch err := r.client.SubResource("eviction").Create(ctx, p.Pod, eviction); {
 		case err == nil:
-			r.events.Eventf(md, p.Pod, corev1.EventTypeWarning, "Evicted", "Evict", "Pod %s is evicted from %s, where its adapter has failed", p.Name, p.Spec.NodeName)
+			r.events.Eventf(md, p.Pod, corev1.EventTypeWarning, "Evicted", "Evict",
+				"Pod %s is evicted from %s, where its adapter has failed", p.Name, p.Spec.NodeName)
 		case apierrors.IsTooManyRequests(err):
 			plan.Recheck = podstate.Sooner(plan.Recheck, 10*time.Second)
 		default:
@@ -56,10 +59,13 @@ func (r models) failOver(ctx context.Context, md *v1alpha1.ModelDeployment, seen
 func (r models) serviceIgnoresLabel(ctx context.Context, md *v1alpha1.ModelDeployment) bool {
 	var service corev1.Service
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: md.Namespace, Name: render.Name(md.Name)}, &service)
-	return err == nil && service.Spec.Selector[render.LabelComponent] == render.Engine && service.Spec.Selector[render.LabelRoleType] == ""
+	return err == nil && service.Spec.Selector[render.LabelComponent] == render.Engine &&
+		service.Spec.Selector[render.LabelRoleType] == ""
 }
 
-func (r models) relabel(ctx context.Context, md *v1alpha1.ModelDeployment, pod *corev1.Pod, out bool, now time.Time) error {
+func (r models) relabel(
+	ctx context.Context, md *v1alpha1.ModelDeployment, pod *corev1.Pod, out bool, now time.Time,
+) error {
 	changed := pod.DeepCopy()
 	changed.Labels[render.LabelRoleType] = failover.RoleType(pod, out)
 	kind := corev1.EventTypeNormal
@@ -72,7 +78,8 @@ func (r models) relabel(ctx context.Context, md *v1alpha1.ModelDeployment, pod *
 		note = "Pod %s gets no requests, since its adapter on %s has failed"
 		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, failover.AnnotationOutSince, now.UTC().Format(time.RFC3339))
 	}
-	err := r.client.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}), failoverManager)
+	err := r.client.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}),
+		failoverManager)
 	// On a conflict the cache was behind, and its catching up brings us here again.
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil
@@ -86,7 +93,8 @@ func (r models) relabel(ctx context.Context, md *v1alpha1.ModelDeployment, pod *
 func (r models) replaceRouters(ctx context.Context, md *v1alpha1.ModelDeployment, seen observed, since string) error {
 	for _, w := range seen.workloads {
 		routers, ok := w.Object.(*appsv1.Deployment)
-		if !ok || routers.Name != render.Name(md.Name, render.Router) || since <= routers.Spec.Template.Annotations[failover.AnnotationOutSince] {
+		if !ok || routers.Name != render.Name(md.Name, render.Router) ||
+			since <= routers.Spec.Template.Annotations[failover.AnnotationOutSince] {
 			continue
 		}
 		changed := routers.DeepCopy()

@@ -113,7 +113,9 @@ func (l *leaders) read(ctx context.Context, backend *v1alpha1.KVCacheBackend) (s
 	var pods corev1.PodList
 	err := l.cache.List(ctx, &pods, client.InNamespace(l.namespace), client.MatchingFields{byLabel: labelKey(backend)},
 		client.MatchingLabels{render.LabelComponent: render.Leader})
-	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return podstate.IsReady(&pod) && pod.Status.PodIP != "" })
+	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool {
+		return podstate.IsReady(&pod) && pod.Status.PodIP != ""
+	})
 	if i < 0 {
 		return "", errors.Join(err, errors.New("no leader is ready"))
 	}
@@ -137,11 +139,13 @@ func (l *leaders) read(ctx context.Context, backend *v1alpha1.KVCacheBackend) (s
 	return string(page), err
 }
 
-// describe sets the store's use in a backend's status, and returns its CacheInUse. An operator that has just started keeps what is there.
+// describe sets the store's use in a backend's status, and returns its CacheInUse. An operator that has just started
+// keeps what is there.
 func (l *leaders) describe(backend *v1alpha1.KVCacheBackend) metav1.Condition {
 	if l.interval <= 0 {
 		backend.Status.Used = nil
-		return cacheuse.Is(metav1.ConditionUnknown, cacheuse.NotWatched, "the operator reads no leader's counters; set the chart's operator.cacheInterval")
+		return cacheuse.Is(metav1.ConditionUnknown, cacheuse.NotWatched,
+			"the operator reads no leader's counters; set the chart's operator.cacheInterval")
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -152,7 +156,8 @@ func (l *leaders) describe(backend *v1alpha1.KVCacheBackend) metav1.Condition {
 	if stored := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionCacheInUse); stored != nil {
 		return *stored
 	}
-	return cacheuse.Is(metav1.ConditionUnknown, condition.ReasonWaiting, "the leader's counters have not been read twice yet")
+	return cacheuse.Is(metav1.ConditionUnknown, condition.ReasonWaiting,
+		"the leader's counters have not been read twice yet")
 }
 
 // cacheInUse is a deployment's.
@@ -162,8 +167,10 @@ func (r models) cacheInUse(ctx context.Context, md *v1alpha1.ModelDeployment) me
 	case md.Spec.KVCache == nil:
 		return cacheuse.Is(metav1.ConditionUnknown, condition.ReasonNotRequested, "no store is declared")
 	case md.Spec.KVCache.Remote != nil:
-		return cacheuse.Is(metav1.ConditionUnknown, cacheuse.NotWatched, "the operator does not read the counters of a remote store")
-	case md.Status.Binding == nil || r.client.Get(ctx, client.ObjectKey{Name: md.Status.Binding.Backend}, backend) != nil:
+		return cacheuse.Is(metav1.ConditionUnknown, cacheuse.NotWatched,
+			"the operator does not read the counters of a remote store")
+	case md.Status.Binding == nil ||
+		r.client.Get(ctx, client.ObjectKey{Name: md.Status.Binding.Backend}, backend) != nil:
 		return cacheuse.Is(metav1.ConditionUnknown, condition.ReasonWaiting, "no backend is bound")
 	}
 	return cacheuse.OfDeployment(backend)

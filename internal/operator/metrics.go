@@ -46,7 +46,8 @@ func backendMetrics(backends []v1alpha1.KVCacheBackend) []prometheus.Collector {
 		Name: metricPrefix + "backend_capacity_bytes", Help: "The memory that the ready members give to the store.",
 	}, []string{"backend"})
 	used := prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: metricPrefix + "backend_used_bytes", Help: "What the leader has allocated of that, to within a hundredth.",
+		Name: metricPrefix + "backend_used_bytes",
+		Help: "What the leader has allocated of that, to within a hundredth.",
 	}, []string{"backend"})
 	for _, b := range backends {
 		if b.Status.Used != nil {

@@ -31,8 +31,10 @@ func serveMetrics(ctx context.Context, mgr manager.Manager, options MetricsOptio
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metricsHandler(ctx, mgr.GetCache(), mgr.Elected(), options.TenantNames))
 	return mgr.Add(&manager.Server{
-		Name:            "metrics",
-		Server:          &http.Server{Addr: options.Address, Handler: mux, ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout},
+		Name: "metrics",
+		Server: &http.Server{
+			Addr: options.Address, Handler: mux, ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout,
+		},
 		ShutdownTimeout: new(2 * scrapeTimeout),
 	})
 }

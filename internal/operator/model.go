@@ -97,22 +97,30 @@ func (r models) Reconcile(ctx context.Context, md *v1alpha1.ModelDeployment) (re
 	if err := errors.Join(failoverErr, r.report(ctx, before, md, &md.Status.Conditions, now)); err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: podstate.Sooner(next(seen, refusal).RequeueAfter, recheck, failoverRecheck, pairRecheck)}, nil
+	return reconcile.Result{
+		RequeueAfter: podstate.Sooner(next(seen, refusal).RequeueAfter, recheck, failoverRecheck, pairRecheck),
+	}, nil
 }
 
 // describe fills the status in, and returns its conditions.
 func (r models) describe(
-	ctx context.Context, md *v1alpha1.ModelDeployment, seen observed, waiting update, refusal, mismatch *admission.Refusal,
+	ctx context.Context, md *v1alpha1.ModelDeployment, seen observed, waiting update,
+	refusal, mismatch *admission.Refusal,
 ) []metav1.Condition {
 	md.Status.Roles = roleStatuses(md, seen)
 	md.Status.HostNetwork = false
 	for _, e := range seen.Pods {
 		md.Status.HostNetwork = md.Status.HostNetwork || e.Spec.HostNetwork
 	}
-	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool { return role.Fabric.Access == v1alpha1.AccessRequired })
-	now := append(conditions(seen, refusal), r.cacheInUse(ctx, md), waiting.condition(md, md.Status.Conditions, seen, refusal))
+	seen.OnFabric = slices.ContainsFunc(md.Spec.Roles, func(role v1alpha1.Role) bool {
+		return role.Fabric.Access == v1alpha1.AccessRequired
+	})
+	now := append(conditions(seen, refusal), r.cacheInUse(ctx, md),
+		waiting.condition(md, md.Status.Conditions, seen, refusal))
 	if mismatch != nil {
-		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionFabricReady }),
+		now = append(slices.DeleteFunc(now, func(c metav1.Condition) bool {
+			return c.Type == v1alpha1.ConditionFabricReady
+		}),
 			falseCondition(v1alpha1.ConditionFabricReady, mismatch))
 	}
 	return now
@@ -137,7 +145,8 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 	err := r.client.Get(ctx, client.ObjectKey{Name: name}, backend)
 	if apierrors.IsNotFound(err) || backend.DeletionTimestamp != nil && !wasBound {
 		return held, &admission.Refusal{Reason: "NoSuchBackend",
-			Message: fmt.Sprintf("spec.kvCache.backendRef: KVCacheBackend %q does not exist or is being deleted; create it, or name another", name)}, nil
+			Message: fmt.Sprintf("spec.kvCache.backendRef: KVCacheBackend %q does not exist or is being deleted; "+
+				"create it, or name another", name)}, nil
 	}
 	if err == nil {
 		err = r.client.Get(ctx, client.ObjectKey{Name: md.Namespace}, namespace)
@@ -148,7 +157,10 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 	// What counts is what runs: a backend's spec may have been refused, or not be looked at yet.
 	applied := appliedOf(backend)
 	if applied.store.Address == "" || held == nil && applied.generation != backend.Generation {
-		return held, &admission.Refusal{Reason: "BackendNotReady", Message: fmt.Sprintf("the spec of backend %q has not been applied; see its conditions", name)}, nil
+		return held, &admission.Refusal{
+			Reason:  "BackendNotReady",
+			Message: fmt.Sprintf("the spec of backend %q has not been applied; see its conditions", name),
+		}, nil
 	}
 	backend.Spec.Transport = applied.store.Transport
 	if mismatch := admission.Binding(md, backend, namespace); mismatch != nil {
@@ -159,7 +171,8 @@ func (r models) bind(ctx context.Context, md *v1alpha1.ModelDeployment) (*v1alph
 	generation := strconv.FormatInt(backend.Generation, 10)
 	if held != nil && *held != *current && md.Annotations[v1alpha1.AnnotationBackendGeneration] != generation {
 		return held, &admission.Refusal{Reason: "BackendChanged", Message: fmt.Sprintf(
-			"backend %q now uses %s at %s, and these engines were set up for an earlier transport or address; to roll them, annotate this deployment with %s=%s",
+			"backend %q now uses %s at %s, and these engines were set up for an earlier transport or address; "+
+				"to roll them, annotate this deployment with %s=%s",
 			name, current.Protocol, current.Address, v1alpha1.AnnotationBackendGeneration, generation)}, nil
 	}
 	return current, nil, nil
@@ -172,8 +185,12 @@ type applied struct {
 }
 
 func appliedOf(backend *v1alpha1.KVCacheBackend) applied {
-	accepted := ptr.Deref(meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionAccepted), metav1.Condition{})
-	return applied{v1alpha1.RemoteStore{Address: backend.Status.LeaderAddress, Transport: backend.Status.Transport}, accepted.ObservedGeneration}
+	accepted := ptr.Deref(meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionAccepted),
+		metav1.Condition{})
+	return applied{
+		v1alpha1.RemoteStore{Address: backend.Status.LeaderAddress, Transport: backend.Status.Transport},
+		accepted.ObservedGeneration,
+	}
 }
 
 func roleStatuses(md *v1alpha1.ModelDeployment, seen observed) (statuses []v1alpha1.RoleStatus) {

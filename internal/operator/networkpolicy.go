@@ -27,14 +27,18 @@ func needsOf(md *v1alpha1.ModelDeployment) needs {
 		return needs{}
 	}
 	n := needs{backend: md.Status.Binding.Backend}
-	if fabric := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionFabricReady); fabric != nil && fabric.Reason == admission.ReasonNamespaceNotAllowed {
+	fabric := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionFabricReady)
+	if fabric != nil && fabric.Reason == admission.ReasonNamespaceNotAllowed {
 		return n
 	}
 	upToDate := meta.FindStatusCondition(md.Status.Conditions, v1alpha1.ConditionUpToDate)
 	// SGLang engines that have a coarse prefix also wait for the admin port.
-	n.pollAdmin = md.Spec.Engine.Type == v1alpha1.EngineSGLang && (upToDate == nil || upToDate.Reason == reasonUnsafeSharing)
-	// Anybody can write it into a spec, but a Pod has passed Pod Security. Just after an upgrade the status is not there yet.
-	n.hostNetwork = md.Status.HostNetwork || upToDate == nil && slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool { return r.HostNetwork })
+	n.pollAdmin = md.Spec.Engine.Type == v1alpha1.EngineSGLang &&
+		(upToDate == nil || upToDate.Reason == reasonUnsafeSharing)
+	// Anybody can write it into a spec, but a Pod has passed Pod Security. Just after an upgrade the status is not
+	// there yet.
+	n.hostNetwork = md.Status.HostNetwork ||
+		upToDate == nil && slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool { return r.HostNetwork })
 	return n
 }
 
@@ -86,12 +90,16 @@ func (r backends) admit(backend *v1alpha1.KVCacheBackend, rendered []render.Obje
 }
 
 // networkPolicyReady says what was rendered. Nothing in the API tells whether the cluster's network enforces it.
-func networkPolicyReady(spec v1alpha1.KVCacheBackendSpec, clients render.Clients, refusal *admission.Refusal) metav1.Condition {
+func networkPolicyReady(
+	spec v1alpha1.KVCacheBackendSpec, clients render.Clients, refusal *admission.Refusal,
+) metav1.Condition {
 	const (
 		dataOpen = "; any Pod can reach the leader, until spec.networkPolicy.alsoFrom lists their nodes' addresses"
 		members  = "the members use hostNetwork, so no NetworkPolicy guards their ports"
 	)
-	c := metav1.Condition{Type: v1alpha1.ConditionNetworkPolicyReady, Status: metav1.ConditionFalse, Reason: "HostNetwork"}
+	c := metav1.Condition{
+		Type: v1alpha1.ConditionNetworkPolicyReady, Status: metav1.ConditionFalse, Reason: "HostNetwork",
+	}
 	switch opens := render.OpensData(spec, clients); {
 	case refusal != nil:
 		c.Status = metav1.ConditionUnknown
@@ -107,15 +115,18 @@ func networkPolicyReady(spec v1alpha1.KVCacheBackendSpec, clients render.Clients
 	case opens:
 		c.Message = fmt.Sprintf("the engines of %s use hostNetwork%s", listed(clients.OnHostNetwork), dataOpen)
 	case len(clients.OnHostNetwork) > 0 && !render.ListsAddresses(spec):
-		c.Message = fmt.Sprintf("the engines of %s use hostNetwork, and are shut out; list their nodes' addresses in spec.networkPolicy.alsoFrom", listed(clients.OnHostNetwork))
+		c.Message = fmt.Sprintf("the engines of %s use hostNetwork, and are shut out; "+
+			"list their nodes' addresses in spec.networkPolicy.alsoFrom", listed(clients.OnHostNetwork))
 	case len(clients.PollAdmin) > 0:
 		c.Reason, c.Message = "AdminPortOpen", "see the condition UpToDate of these deployments"
 	default:
 		c.Status, c.Reason = metav1.ConditionTrue, "Applied"
-		c.Message = "a NetworkPolicy admits only the allowed namespaces; it holds only if the cluster's network plugin enforces policies"
+		c.Message = "a NetworkPolicy admits only the allowed namespaces; " +
+			"it holds only if the cluster's network plugin enforces policies"
 	}
 	if c.Status == metav1.ConditionFalse && render.HasNetworkPolicy(spec) && len(clients.PollAdmin) > 0 {
-		c.Message = fmt.Sprintf("the admin port is open for the engines of %s until they are updated; %s", listed(clients.PollAdmin), c.Message)
+		c.Message = fmt.Sprintf("the admin port is open for the engines of %s until they are updated; %s",
+			listed(clients.PollAdmin), c.Message)
 	}
 	c.Message = fmt.Sprintf("%.2000s", c.Message)
 	return c

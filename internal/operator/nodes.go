@@ -32,7 +32,8 @@ func nodeOf(slice client.Object) string {
 }
 
 func (o *operator) watchNodes(ctx context.Context, mgr manager.Manager) error {
-	err := mgr.GetFieldIndexer().IndexField(ctx, &resourceapi.ResourceSlice{}, byNode, func(slice client.Object) []string { return []string{nodeOf(slice)} })
+	err := mgr.GetFieldIndexer().IndexField(ctx, &resourceapi.ResourceSlice{}, byNode,
+		func(slice client.Object) []string { return []string{nodeOf(slice)} })
 	if err != nil {
 		return err
 	}
@@ -71,8 +72,12 @@ func slimNode(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	slim := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion}}
-	maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.CordonPrefix) })
+	slim := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion,
+	}}
+	maps.DeleteFunc(node.Annotations, func(key, _ string) bool {
+		return !strings.HasPrefix(key, v1alpha1.CordonPrefix)
+	})
 	if len(node.Annotations) > 0 {
 		slim.Annotations = node.Annotations
 	}
@@ -92,7 +97,9 @@ func slimSlice(object any) (any, error) {
 	}
 	slim := &resourceapi.ResourceSlice{
 		ObjectMeta: metav1.ObjectMeta{Name: slice.Name, UID: slice.UID, ResourceVersion: slice.ResourceVersion},
-		Spec:       resourceapi.ResourceSliceSpec{Driver: slice.Spec.Driver, NodeName: slice.Spec.NodeName, Pool: slice.Spec.Pool},
+		Spec: resourceapi.ResourceSliceSpec{
+			Driver: slice.Spec.Driver, NodeName: slice.Spec.NodeName, Pool: slice.Spec.Pool,
+		},
 	}
 	for _, device := range slice.Spec.Devices {
 		p := cluster.Published{Device: &device, Driver: slice.Spec.Driver}

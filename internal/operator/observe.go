@@ -46,12 +46,15 @@ type workload struct {
 	rolledOut bool
 }
 
-func (o *operator) observe(ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object) (seen observed, err error) {
+func (o *operator) observe(
+	ctx context.Context, owner client.Object, kinds []client.Object, rendered []render.Object,
+) (seen observed, err error) {
 	seen.Grace = o.grace
 	seen.Now = time.Now()
 	var pods corev1.PodList
 	namespace := cmp.Or(owner.GetNamespace(), o.options.BackendNamespace)
-	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)}, client.InNamespace(namespace)); err != nil {
+	if err := o.client.List(ctx, &pods, client.MatchingFields{byLabel: labelKey(owner)},
+		client.InNamespace(namespace)); err != nil {
 		return seen, err
 	}
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
@@ -94,21 +97,33 @@ func asWorkload(object client.Object) (workload, bool) {
 	case *appsv1.Deployment:
 		s := w.Status
 		wanted := ptr.Deref(w.Spec.Replicas, 1)
-		return workload{w, wanted, s.ReadyReplicas, s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted}, true
+		return workload{
+			w, wanted, s.ReadyReplicas,
+			s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted,
+		}, true
 	case *appsv1.DaemonSet:
 		s := w.Status
-		return workload{w, s.DesiredNumberScheduled, s.NumberReady, s.ObservedGeneration == w.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled}, true
+		return workload{
+			w, s.DesiredNumberScheduled, s.NumberReady,
+			s.ObservedGeneration == w.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled,
+		}, true
 	case *lws.LeaderWorkerSet:
 		s := w.Status
 		wanted := ptr.Deref(w.Spec.Replicas, 1)
-		return workload{w, wanted, s.ReadyReplicas, s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted}, true
+		return workload{
+			w, wanted, s.ReadyReplicas,
+			s.ObservedGeneration == w.Generation && s.UpdatedReplicas == wanted && s.Replicas == wanted,
+		}, true
 	}
 	return workload{}, false
 }
 
 func behind(workloads []workload, rendered []render.Object) (reasons []string) {
 	for _, object := range rendered {
-		if _, runsPods := asWorkload(object); runsPods && !slices.ContainsFunc(workloads, func(w workload) bool { return w.GetName() == object.GetName() }) {
+		_, runsPods := asWorkload(object)
+		if runsPods && !slices.ContainsFunc(workloads, func(w workload) bool {
+			return w.GetName() == object.GetName()
+		}) {
 			reasons = append(reasons, object.GetName()+" is being created")
 		}
 	}
@@ -130,12 +145,16 @@ func behind(workloads []workload, rendered []render.Object) (reasons []string) {
 // inUse keeps an old claim template while a Pod names it, or an old ReplicaSet could still make one that does.
 func (seen observed) inUse(object client.Object) bool {
 	_, isTemplate := object.(*resourceapi.ResourceClaimTemplate)
-	return isTemplate && (slices.Contains(seen.templates, object.GetName()) || slices.ContainsFunc(seen.workloads, func(w workload) bool {
-		return strings.HasPrefix(object.GetName(), w.GetName()+"-") && (!w.rolledOut || namesTemplate(w.Object, object.GetName()))
-	}))
+	return isTemplate && (slices.Contains(seen.templates, object.GetName()) ||
+		slices.ContainsFunc(seen.workloads, func(w workload) bool {
+			return strings.HasPrefix(object.GetName(), w.GetName()+"-") &&
+				(!w.rolledOut || namesTemplate(w.Object, object.GetName()))
+		}))
 }
 
 // namesTemplate covers the moment when the cache still has the workload as it was before the apply.
 func namesTemplate(object client.Object, template string) bool {
-	return slices.ContainsFunc(podSpecOf(object).ResourceClaims, func(c corev1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimTemplateName, "") == template })
+	return slices.ContainsFunc(podSpecOf(object).ResourceClaims, func(c corev1.PodResourceClaim) bool {
+		return ptr.Deref(c.ResourceClaimTemplateName, "") == template
+	})
 }

@@ -100,10 +100,13 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	o := &operator{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(render.Manager),
 		options: options.Options, searches: &searches{list: list}, grace: options.InUseGrace,
-		leaders: &leaders{cache: mgr.GetClient(), namespace: options.BackendNamespace, interval: options.CacheInterval, changed: make(chan event.GenericEvent)},
+		leaders: &leaders{
+			cache: mgr.GetClient(), namespace: options.BackendNamespace, interval: options.CacheInterval,
+			changed: make(chan event.GenericEvent),
+		},
 	}
-	err = errors.Join(index(ctx, mgr), mgr.Add(o.leaders), o.watchModels(ctx, mgr), o.watchBackends(mgr), o.watchNodes(ctx, mgr),
-		mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
+	err = errors.Join(index(ctx, mgr), mgr.Add(o.leaders), o.watchModels(ctx, mgr), o.watchBackends(mgr),
+		o.watchNodes(ctx, mgr), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 	if err != nil {
 		return err
 	}
@@ -120,12 +123,15 @@ func cacheOptions(backendNamespace string) cache.Options {
 	return cache.Options{
 		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{render.LabelManagedBy: render.Manager}),
 		ByObject: map[client.Object]cache.ByObject{
-			&v1alpha1.KVCacheBackend{}: all, &v1alpha1.ModelDeployment{}: all, &resourceapi.DeviceClass{}: all, &corev1.Namespace{}: all,
+			&v1alpha1.KVCacheBackend{}: all, &v1alpha1.ModelDeployment{}: all, &resourceapi.DeviceClass{}: all,
+			&corev1.Namespace{}: all,
 			&appsv1.DaemonSet{}: inBackendNamespace, &networkingv1.NetworkPolicy{}: inBackendNamespace,
 			&policyv1.PodDisruptionBudget{}: all,
 			&corev1.Node{}:                  {Label: labels.Everything(), Transform: slimNode},
 			&resourceapi.ResourceSlice{}: {
-				Label: labels.Everything(), Field: fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorDriver, v1alpha1.DriverName), Transform: slimSlice,
+				Label:     labels.Everything(),
+				Field:     fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorDriver, v1alpha1.DriverName),
+				Transform: slimSlice,
 			},
 			&corev1.Pod{}:                {Transform: cache.TransformStripManagedFields()},
 			&resourceapi.ResourceClaim{}: {Transform: cache.TransformStripManagedFields()},
@@ -135,7 +141,10 @@ func cacheOptions(backendNamespace string) cache.Options {
 
 // The kinds that each reconciler renders.
 func backendKinds() []client.Object {
-	return []client.Object{&appsv1.Deployment{}, &appsv1.DaemonSet{}, &corev1.Service{}, &networkingv1.NetworkPolicy{}, &resourceapi.ResourceClaimTemplate{}}
+	return []client.Object{
+		&appsv1.Deployment{}, &appsv1.DaemonSet{}, &corev1.Service{}, &networkingv1.NetworkPolicy{},
+		&resourceapi.ResourceClaimTemplate{},
+	}
 }
 
 func modelKinds() []client.Object {

@@ -15,15 +15,17 @@ import (
 
 // keepAPair sets what the rendered routers pair, and how fast the rendered roles roll. It returns how far a new
 // revision has come or "", and how soon to look again or 0.
-func keepAPair(md *v1alpha1.ModelDeployment, rendered []render.Object, seen observed) (progress string, recheck time.Duration) {
+func keepAPair(
+	md *v1alpha1.ModelDeployment, rendered []render.Object, seen observed,
+) (progress string, recheck time.Duration) {
 	name := render.Name(md.Name, render.Router)
 	routers := workloadNamed(rendered, name)
 	if routers == nil {
 		return "", 0
 	}
 	state := rollout.State{
-		Roles: md.Spec.Roles, Replicas: map[string]int{}, Blocked: map[string]bool{}, IsQueued: md.Labels[render.LabelQueue] != "",
-		Pods: seen.terminating, Now: seen.Now,
+		Roles: md.Spec.Roles, Replicas: map[string]int{}, Blocked: map[string]bool{},
+		IsQueued: md.Labels[render.LabelQueue] != "", Pods: seen.terminating, Now: seen.Now,
 	}
 	for _, role := range seen.overQuota {
 		state.Blocked[role] = true

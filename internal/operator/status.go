@@ -23,17 +23,24 @@ import (
 )
 
 func falseCondition(kind string, refusal *admission.Refusal) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: refusal.Reason, Message: fmt.Sprintf("%.16000s", refusal.Message)}
+	return metav1.Condition{
+		Type: kind, Status: metav1.ConditionFalse, Reason: refusal.Reason,
+		Message: fmt.Sprintf("%.16000s", refusal.Message),
+	}
 }
 
 // conditions returns Accepted, Ready, FabricReady and FabricInUse, in that order.
 func conditions(seen observed, refusal *admission.Refusal) []metav1.Condition {
 	all := []metav1.Condition{
-		{Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionTrue, Reason: "Applied", Message: "the spec is applied"},
+		{
+			Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionTrue, Reason: "Applied",
+			Message: "the spec is applied",
+		},
 		seen.Ready(), seen.FabricReady(), seen.FabricInUse(),
 	}
 	if refusal != nil {
-		all[0], all[1] = falseCondition(v1alpha1.ConditionAccepted, refusal), falseCondition(v1alpha1.ConditionReady, refusal)
+		all[0], all[1] = falseCondition(v1alpha1.ConditionAccepted, refusal),
+			falseCondition(v1alpha1.ConditionReady, refusal)
 		if len(seen.Pods) == 0 {
 			all[2] = falseCondition(v1alpha1.ConditionFabricReady, refusal)
 		}
@@ -43,13 +50,17 @@ func conditions(seen observed, refusal *admission.Refusal) []metav1.Condition {
 
 // report stores the status if it differs from before's, and sends an Event for each condition
 // that has turned False, changed its reason while False, or recovered.
-func (o *operator) report(ctx context.Context, before, after client.Object, stored *[]metav1.Condition, now []metav1.Condition) error {
+func (o *operator) report(
+	ctx context.Context, before, after client.Object, stored *[]metav1.Condition, now []metav1.Condition,
+) error {
 	var news []metav1.Condition
 	for _, c := range now {
 		c.ObservedGeneration = after.GetGeneration()
 		was := ptr.Deref(meta.FindStatusCondition(*stored, c.Type), metav1.Condition{})
 		repeats := slices.ContainsFunc(news, func(n metav1.Condition) bool { return n.Message == c.Message })
-		isQuiet := slices.Contains([]string{condition.ReasonWaiting, reasonRollingOut, cacheuse.NoWrites, cacheuse.SharedStore}, c.Reason)
+		isQuiet := slices.Contains([]string{
+			condition.ReasonWaiting, reasonRollingOut, cacheuse.NoWrites, cacheuse.SharedStore,
+		}, c.Reason)
 		if was.Reason != c.Reason && !isQuiet && !repeats && (c.Status == metav1.ConditionFalse || was.Status != "") {
 			news = append(news, c)
 		}
@@ -69,7 +80,8 @@ func (o *operator) report(ctx context.Context, before, after client.Object, stor
 		if c.Status == metav1.ConditionTrue {
 			kind = corev1.EventTypeNormal
 		}
-		o.events.Eventf(after, nil, kind, c.Reason, c.Type, "%s", strings.ToValidUTF8(c.Message[:min(len(c.Message), 1000)], ""))
+		o.events.Eventf(after, nil, kind, c.Reason, c.Type, "%s",
+			strings.ToValidUTF8(c.Message[:min(len(c.Message), 1000)], ""))
 	}
 	return nil
 }

@@ -44,7 +44,9 @@ func hasSeen(owner client.Object, conditions []metav1.Condition) bool {
 // holdBack gives each rendered workload the Pod template that it has, where only the operator has changed its
 // mind: a new release, or another probe. New Pods empty a cache or load a model, and their owner chooses when.
 // Seen stands in for the hash of the inputs on a workload that has none.
-func (o *operator) holdBack(ctx context.Context, owner client.Object, rendered []render.Object, seen bool) (update, error) {
+func (o *operator) holdBack(
+	ctx context.Context, owner client.Object, rendered []render.Object, seen bool,
+) (update, error) {
 	u := update{version: versionOf(rendered)}
 	if owner.GetAnnotations()[v1alpha1.AnnotationUpdateTo] == u.version {
 		return u, nil
@@ -67,10 +69,12 @@ func (o *operator) holdBack(ctx context.Context, owner client.Object, rendered [
 		}
 		stamps := wanted.GetAnnotations()
 		running := render.Template(live)
-		if live.GetAnnotations()[render.AnnotationInputs] == "" && live.GetAnnotations()[annotationRendered] == fingerprint {
+		if live.GetAnnotations()[render.AnnotationInputs] == "" &&
+			live.GetAnnotations()[annotationRendered] == fingerprint {
 			continue
 		}
-		u.changes = append(u.changes, fmt.Sprintf("%s would get %s", wanted.GetName(), difference(running.Spec, template.Spec)))
+		u.changes = append(u.changes,
+			fmt.Sprintf("%s would get %s", wanted.GetName(), difference(running.Spec, template.Spec)))
 		u.sharesByName = u.sharesByName || render.SharesByName(running.Spec)
 		stamps[render.AnnotationTemplate] = live.GetAnnotations()[render.AnnotationTemplate]
 		keepPods(wanted, live)
@@ -95,7 +99,8 @@ func keepPods(wanted, live client.Object) {
 func isOutOfDate(live, wanted client.Object, seen bool) bool {
 	has := live.GetAnnotations()
 	wants := wanted.GetAnnotations()
-	sameInputs := has[render.AnnotationInputs] == wants[render.AnnotationInputs] || has[render.AnnotationInputs] == "" && seen
+	sameInputs := has[render.AnnotationInputs] == wants[render.AnnotationInputs] ||
+		has[render.AnnotationInputs] == "" && seen
 	// A template that somebody has edited is rolling already, and what it was before is lost.
 	return sameInputs && has[render.AnnotationTemplate] != wants[render.AnnotationTemplate] && !hasEditedTemplate(live)
 }
@@ -129,7 +134,9 @@ func difference(running, wanted corev1.PodSpec) string {
 	if !slices.Equal(was.Args, is.Args) {
 		parts = append(parts, "other arguments")
 	}
-	if !slices.EqualFunc(was.Env, is.Env, func(a, b corev1.EnvVar) bool { return a.Name == b.Name && a.Value == b.Value }) {
+	if !slices.EqualFunc(was.Env, is.Env, func(a, b corev1.EnvVar) bool {
+		return a.Name == b.Name && a.Value == b.Value
+	}) {
 		parts = append(parts, "other variables")
 	}
 	if len(parts) == 0 {
@@ -139,12 +146,17 @@ func difference(running, wanted corev1.PodSpec) string {
 }
 
 // condition is UpToDate, after the stored conditions.
-func (u update) condition(owner client.Object, stored []metav1.Condition, seen observed, refusal *admission.Refusal) metav1.Condition {
+func (u update) condition(
+	owner client.Object, stored []metav1.Condition, seen observed, refusal *admission.Refusal,
+) metav1.Condition {
 	target := "kvcachebackend " + owner.GetName()
 	if owner.GetNamespace() != "" {
 		target = fmt.Sprintf("-n %s modeldeployment %s", owner.GetNamespace(), owner.GetName())
 	}
-	c := metav1.Condition{Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionTrue, Reason: "UpToDate", Message: "the operator has no update waiting"}
+	c := metav1.Condition{
+		Type: v1alpha1.ConditionUpToDate, Status: metav1.ConditionTrue, Reason: "UpToDate",
+		Message: "the operator has no update waiting",
+	}
 	switch {
 	case refusal != nil:
 		c.Status = metav1.ConditionUnknown
@@ -158,7 +170,8 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 		c.Status, c.Reason, c.Message = metav1.ConditionFalse, reasonRollingOut, u.progress
 	}
 
-	// Such Pods only ever remain from an upgrade. Anybody can make one that looks like them, and this reason opens a port.
+	// Such Pods only ever remain from an upgrade. Anybody can make one that looks like them, and this reason opens a
+	// port.
 	was := meta.FindStatusCondition(stored, v1alpha1.ConditionUpToDate)
 	podsShare := false
 	if was == nil && len(stored) > 0 || was != nil && was.Reason == reasonUnsafeSharing {
@@ -174,7 +187,8 @@ func (u update) condition(owner client.Object, stored []metav1.Condition, seen o
 			c.Message = "they are being replaced: " + c.Message
 		}
 		c.Status, c.Reason = metav1.ConditionFalse, reasonUnsafeSharing
-		c.Message = "some engines share KV blocks with any engine of the same model name, and may answer wrongly if its weights or layout differ; " + c.Message
+		c.Message = "some engines share KV blocks with any engine of the same model name, " +
+			"and may answer wrongly if its weights or layout differ; " + c.Message
 	}
 	return c
 }

@@ -67,7 +67,9 @@ func index(ctx context.Context, mgr manager.Manager) error {
 	indexer := mgr.GetFieldIndexer()
 	err := indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, byBackend, backendsOf)
 	indexed := map[reflect.Type]bool{}
-	for _, kind := range slices.Concat(backendKinds(), modelKinds(), []client.Object{&corev1.Pod{}, &v1alpha1.ModelDeployment{}, &v1alpha1.KVCacheBackend{}}) {
+	for _, kind := range slices.Concat(backendKinds(), modelKinds(), []client.Object{
+		&corev1.Pod{}, &v1alpha1.ModelDeployment{}, &v1alpha1.KVCacheBackend{},
+	}) {
 		if !indexed[reflect.TypeOf(kind)] {
 			indexed[reflect.TypeOf(kind)] = true
 			err = errors.Join(err, indexer.IndexField(ctx, kind, byLabel, labelKeys))
@@ -77,13 +79,20 @@ func index(ctx context.Context, mgr manager.Manager) error {
 }
 
 // enqueue reconciles the items of a list that an event selects.
-func (o *operator) enqueue(empty client.ObjectList, selects func(client.Object) client.ListOption) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+func (o *operator) enqueue(
+	empty client.ObjectList, selects func(client.Object) client.ListOption,
+) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(
+		ctx context.Context, changed client.Object,
+	) (requests []reconcile.Request) {
 		list := empty.DeepCopyObject().(client.ObjectList)
-		err := errors.Join(o.client.List(ctx, list, selects(changed), client.UnsafeDisableDeepCopy), meta.EachListItem(list, func(item runtime.Object) error {
-			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
-			return nil
-		}))
+		err := errors.Join(o.client.List(ctx, list, selects(changed), client.UnsafeDisableDeepCopy),
+			meta.EachListItem(list, func(item runtime.Object) error {
+				requests = append(requests, reconcile.Request{
+					NamespacedName: client.ObjectKeyFromObject(item.(client.Object)),
+				})
+				return nil
+			}))
 		if err != nil {
 			log.FromContext(ctx).Error(err, "Cannot tell whom a change concerns")
 		}
@@ -96,7 +105,9 @@ func withLabel(changed client.Object) client.ListOption {
 }
 
 // controller watches what both kinds depend on.
-func (o *operator) controller(mgr manager.Manager, kind client.Object, list client.ObjectList, owned []client.Object) *builder.Builder {
+func (o *operator) controller(
+	mgr manager.Manager, kind client.Object, list client.ObjectList, owned []client.Object,
+) *builder.Builder {
 	all := o.enqueue(list, func(client.Object) client.ListOption { return &client.ListOptions{} })
 	b := builder.ControllerManagedBy(mgr).For(kind).Watches(&resourceapi.DeviceClass{}, all)
 	for _, child := range append(owned, &corev1.Pod{}, &resourceapi.ResourceClaim{}) {
@@ -110,18 +121,26 @@ func (o *operator) watchModels(ctx context.Context, mgr manager.Manager) error {
 	naming := o.enqueue(list, func(backend client.Object) client.ListOption {
 		return client.MatchingFields{byBackend: backend.GetName()}
 	})
-	inside := o.enqueue(list, func(namespace client.Object) client.ListOption { return client.InNamespace(namespace.GetName()) })
-	beside := o.enqueue(list, func(budget client.Object) client.ListOption { return client.InNamespace(budget.GetNamespace()) })
-	foreign := predicate.NewPredicateFuncs(func(budget client.Object) bool { return budget.GetLabels()[render.LabelManagedBy] != render.Manager })
+	inside := o.enqueue(list, func(namespace client.Object) client.ListOption {
+		return client.InNamespace(namespace.GetName())
+	})
+	beside := o.enqueue(list, func(budget client.Object) client.ListOption {
+		return client.InNamespace(budget.GetNamespace())
+	})
+	foreign := predicate.NewPredicateFuncs(func(budget client.Object) bool {
+		return budget.GetLabels()[render.LabelManagedBy] != render.Manager
+	})
 	reapplied := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		was, is := e.ObjectOld.(*v1alpha1.KVCacheBackend), e.ObjectNew.(*v1alpha1.KVCacheBackend)
 		return appliedOf(was) != appliedOf(is) || cacheuse.OfDeployment(was) != cacheuse.OfDeployment(is)
 	}}
 	r := models{o, new(lateWatch)}
 	c, err := o.controller(mgr, &v1alpha1.ModelDeployment{}, list, modelKinds()).
-		Watches(&v1alpha1.KVCacheBackend{}, naming, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, reapplied))).
+		Watches(&v1alpha1.KVCacheBackend{}, naming,
+			builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, reapplied))).
 		Watches(&corev1.Namespace{}, inside, builder.WithPredicates(predicate.LabelChangedPredicate{})).
-		Watches(&policyv1.PodDisruptionBudget{}, beside, builder.WithPredicates(foreign, predicate.GenerationChangedPredicate{})).
+		Watches(&policyv1.PodDisruptionBudget{}, beside,
+			builder.WithPredicates(foreign, predicate.GenerationChangedPredicate{})).
 		Build(reconcile.AsReconciler(o.client, r))
 	if err != nil {
 		return err

@@ -30,7 +30,9 @@ func (c checker) candidates() []v1alpha1.AdapterReport {
 	var adapters []v1alpha1.AdapterReport
 	claimed := sets.KeySet(grantedInEnv(c.Environ))
 	// The metadata does not tell which fake node is whose.
-	if len(claimed) == 0 && !slices.ContainsFunc(verbsNodes(c.DevDir), func(name string) bool { return isFakeNode(filepath.Join(c.DevDir, name)) }) {
+	if len(claimed) == 0 && !slices.ContainsFunc(verbsNodes(c.DevDir), func(name string) bool {
+		return isFakeNode(filepath.Join(c.DevDir, name))
+	}) {
 		claimed = grantedInMetadata(c.MetadataDir)
 	}
 	for _, ibdev := range slices.Sorted(maps.Keys(claimed)) {

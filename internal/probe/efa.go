@@ -11,7 +11,9 @@ func efaLoopback(ibdev, controlPort string) exchange {
 	size := strconv.Itoa(messageBytes)
 	count := strconv.Itoa(messages)
 	// Without -f it takes the fabric efa-direct, whose messages are single packets, and silently skips a larger size.
-	line := []string{"fi_pingpong", "-p", "efa", "-f", "efa", "-e", "rdm", "-d", ibdev + "-rdm", "-S", size, "-I", count}
+	line := []string{
+		"fi_pingpong", "-p", "efa", "-f", "efa", "-e", "rdm", "-d", ibdev + "-rdm", "-S", size, "-I", count,
+	}
 	return exchange{
 		server: slices.Concat(line, []string{"-B", controlPort}),
 		client: slices.Concat(line, []string{"-P", controlPort, loopback}),

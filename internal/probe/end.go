@@ -28,7 +28,9 @@ func (c checker) ends() []end {
 			adapter.Reason, adapter.Message = f.reason, f.message
 		}
 		device := ibsysfs.Open(c.SysfsRoot, adapter.IBDev)
-		all = append(all, end{adapter, p.port.RateMbps, p.streamMbps(adapter.IBDev, device.PCIePathMbps()), device.Emulated(), p})
+		all = append(all, end{
+			adapter, p.port.RateMbps, p.streamMbps(adapter.IBDev, device.PCIePathMbps()), device.Emulated(), p,
+		})
 	}
 	if len(all) == 0 {
 		none := c.summarize(nil)

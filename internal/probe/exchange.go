@@ -66,11 +66,13 @@ func freePort(ctx context.Context) (string, error) {
 }
 
 // perftest prints its settings between rulers, and its banner between stars.
-var decoration = regexp.MustCompile(`(?m)^\s*(-{5,}|\*.*|#bytes.*|RDMA_Write BW Test|.*\s: .*|GID: .*|(local|remote) address: .*)\s*$`)
+var decoration = regexp.MustCompile(
+	`(?m)^\s*(-{5,}|\*.*|#bytes.*|RDMA_Write BW Test|.*\s: .*|GID: .*|(local|remote) address: .*)\s*$`)
 
 // failure keeps the start of what is left, where the first cause is.
 func failure(line []string, said *bytes.Buffer) error {
-	return fmt.Errorf("%s said %.200q", line[0], strings.Join(strings.Fields(decoration.ReplaceAllString(said.String(), "")), " "))
+	return fmt.Errorf("%s said %.200q", line[0],
+		strings.Join(strings.Fields(decoration.ReplaceAllString(said.String(), "")), " "))
 }
 
 var (

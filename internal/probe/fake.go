@@ -27,14 +27,16 @@ func (c checker) fakeNodes() map[string]string {
 
 func isFakeNode(path string) bool {
 	var stat unix.Stat_t
-	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == v1alpha1.FakeMajor
+	return unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR &&
+		unix.Major(stat.Rdev) == v1alpha1.FakeMajor
 }
 
 // checkFake returns nil for an adapter that is not fake, or whose node is refused.
 func checkFake(report *v1alpha1.AdapterReport) *finding {
 	if report.Node == v1alpha1.FakeNoNode {
 		report.Node = ""
-		return found(v1alpha1.ReasonFake, "fake mode runs for scheduling only: there is no device node, and no bytes moved")
+		return found(v1alpha1.ReasonFake,
+			"fake mode runs for scheduling only: there is no device node, and no bytes moved")
 	}
 	if !isFakeNode(report.Node) {
 		return nil

@@ -33,7 +33,8 @@ func loopbackExchange(ibdev string, p path, controlPort string) exchange {
 		peer = p.gid.Address.String()
 		ipv6 = p.gid.Address.Is6()
 	}
-	line := append([]string{"ib_write_bw", "--size=" + size, "--iters=" + count}, p.perftestFlags(ibdev, controlPort, ipv6)...)
+	line := append([]string{"ib_write_bw", "--size=" + size, "--iters=" + count},
+		p.perftestFlags(ibdev, controlPort, ipv6)...)
 	return exchange{
 		server:   slices.Concat(line, []string{"--bind_source_ip=" + peer}),
 		client:   slices.Concat(line, []string{peer}),

@@ -20,12 +20,16 @@ func readMemlock() lockable {
 	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit)
 	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0])
 	// A Limit of 0 would read as "inherit".
-	return lockable{limit: memlock.Limit(max(limit.Cur, 1)), exempt: capabilities[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0}
+	return lockable{
+		limit: memlock.Limit(max(limit.Cur, 1)), exempt: capabilities[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0,
+	}
 }
 
 func (m lockable) allows(needed memlock.Limit) bool { return m.exempt || m.limit >= needed }
 
 func (m lockable) tooLow(needed memlock.Limit) *finding {
-	return found(v1alpha1.ReasonMemlockTooLow, "the memlock limit is %s, and %s is needed; raise memlock in the GrantConfig. "+
-		"Under `kubectl exec` the runtime's limit applies, so run the probe as a container's command", m.limit, needed)
+	return found(v1alpha1.ReasonMemlockTooLow,
+		"the memlock limit is %s, and %s is needed; raise memlock in the GrantConfig. "+
+			"Under `kubectl exec` the runtime's limit applies, so run the probe as a container's command",
+		m.limit, needed)
 }

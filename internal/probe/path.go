@@ -68,7 +68,8 @@ func choosePath(device ibsysfs.Device, active []ibsysfs.Port, local addresses, r
 	return slices.MaxFunc(paths, func(a, b path) int { return a.rank() - b.rank() }), nil
 }
 
-// setTraffic takes the class's settings, and finds the partition: the class's, or else the first that reaches its own members.
+// setTraffic takes the class's settings, and finds the partition: the class's, or else the first that reaches its own
+// members.
 func (p *path) setTraffic(device ibsysfs.Device, traffic v1alpha1.Traffic) *finding {
 	p.traffic = traffic
 	if p.port.LinkType != v1alpha1.LinkInfiniBand {
@@ -84,7 +85,8 @@ func (p *path) setTraffic(device ibsysfs.Device, traffic v1alpha1.Traffic) *find
 }
 
 func noPartition(port ibsysfs.Port, which string) *finding {
-	return found(v1alpha1.ReasonNoPartition, "port %d is not a full member of %s; make it one in the subnet manager", port.Number, which)
+	return found(v1alpha1.ReasonNoPartition, "port %d is not a full member of %s; make it one in the subnet manager",
+		port.Number, which)
 }
 
 // rank prefers what reaches other nodes, then what belongs here. Ties go to the lowest index.
@@ -105,6 +107,7 @@ func (p path) linkLocal() bool {
 }
 
 func noGID(port ibsysfs.Port) *finding {
-	return found(v1alpha1.ReasonNoGID, "port %d has no usable GID in this network namespace; give the adapter's netdev an IP address, "+
-		"and use hostNetwork or put an addressed interface of that adapter in the Pod", port.Number)
+	return found(v1alpha1.ReasonNoGID,
+		"port %d has no usable GID in this network namespace; give the adapter's netdev an IP address, "+
+			"and use hostNetwork or put an addressed interface of that adapter in the Pod", port.Number)
 }

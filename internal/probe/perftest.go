@@ -9,7 +9,9 @@ import (
 
 // perftestFlags choose the port, the address and how the packets are marked.
 func (p path) perftestFlags(ibdev, controlPort string, ipv6 bool) []string {
-	flags := []string{"--ib-dev=" + ibdev, "--ib-port=" + strconv.Itoa(p.port.Number), "--port=" + controlPort, "--CPU-freq"}
+	flags := []string{
+		"--ib-dev=" + ibdev, "--ib-port=" + strconv.Itoa(p.port.Number), "--port=" + controlPort, "--CPU-freq",
+	}
 	add := func(flag string, value *int) {
 		if value != nil {
 			flags = append(flags, flag+"="+strconv.Itoa(*value))

@@ -108,7 +108,8 @@ func newChecker(ctx context.Context, options Options) checker {
 }
 
 func (c checker) timedOut() *finding {
-	return found(v1alpha1.ReasonTimeout, "the check did not finish in %s; look at the node's kernel log, or raise --timeout", c.Timeout)
+	return found(v1alpha1.ReasonTimeout,
+		"the check did not finish in %s; look at the node's kernel log, or raise --timeout", c.Timeout)
 }
 
 func (c checker) check(ctx context.Context, report *v1alpha1.AdapterReport) *finding {
@@ -143,8 +144,9 @@ func (c checker) inspect(report *v1alpha1.AdapterReport) (path, *finding) {
 	active := slices.DeleteFunc(slices.Clone(ports), func(p ibsysfs.Port) bool { return !p.Active() })
 	if len(active) == 0 {
 		report.LinkType, report.Port = ports[0].LinkType, ports[0].Number
-		return path{}, found(v1alpha1.ReasonPortDown, "port %d is %s; check the cable, the switch, the host's netdev on RoCE, "+
-			"and the subnet manager on InfiniBand", ports[0].Number, ports[0].State)
+		return path{}, found(v1alpha1.ReasonPortDown,
+			"port %d is %s; check the cable, the switch, the host's netdev on RoCE, "+
+				"and the subnet manager on InfiniBand", ports[0].Number, ports[0].State)
 	}
 
 	p, f := choosePath(device, active, localAddresses(), c.RequireAddress)
@@ -165,7 +167,8 @@ func (c checker) inspect(report *v1alpha1.AdapterReport) (path, *finding) {
 
 // open does not go through libibverbs, which turns a refusal into "no such file".
 func (c checker) open(report *v1alpha1.AdapterReport) *finding {
-	const hidden = "the adapter is not in this container's sysfs: it was removed or renamed, or the host's RDMA namespace mode " +
+	const hidden = "the adapter is not in this container's sysfs: it was removed or renamed, " +
+		"or the host's RDMA namespace mode " +
 		"is exclusive (`rdma system show`), which needs hostNetwork"
 	if report.Node == "" {
 		return found(v1alpha1.ReasonDeviceMissing, hidden)
@@ -176,7 +179,8 @@ func (c checker) open(report *v1alpha1.AdapterReport) *finding {
 		return found(v1alpha1.ReasonDeviceDenied, "%v: the node is mounted, but a mount is not a grant; "+
 			"replace the hostPath with a ResourceClaim, and name it in the container's resources.claims", err)
 	case errors.Is(err, os.ErrPermission):
-		return found(v1alpha1.ReasonDeviceDenied, "%v; check the node's mode, SELinux or AppArmor, and `rdma system show` on the host", err)
+		return found(v1alpha1.ReasonDeviceDenied,
+			"%v; check the node's mode, SELinux or AppArmor, and `rdma system show` on the host", err)
 	case err != nil:
 		return found(v1alpha1.ReasonDeviceMissing, "%v; if a volume covers %s, remove it", err, c.DevDir)
 	}

@@ -26,6 +26,7 @@ func (p providers) check(ibdev string) *finding {
 	if !p.known || slices.Contains(p.words, ibdev) {
 		return nil
 	}
-	return found(v1alpha1.ReasonNoProvider, "its node opens and its port is active, but this image has no verbs provider for it, "+
-		"so no bytes moved; to prove the grant, run the probe in an image with the vendor's provider")
+	return found(v1alpha1.ReasonNoProvider,
+		"its node opens and its port is active, but this image has no verbs provider for it, "+
+			"so no bytes moved; to prove the grant, run the probe in an image with the vendor's provider")
 }

@@ -26,9 +26,13 @@ func Receive(ctx context.Context, options Options, address string) error {
 	r.port, _ = strconv.Atoi(port)
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /adapters", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(r.ends()) })
+	mux.HandleFunc("GET /adapters", func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(r.ends())
+	})
 	mux.HandleFunc("POST /trial", r.serveTrial)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{
+		Handler: mux, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx },
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

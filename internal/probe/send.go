@@ -32,7 +32,8 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 	theirs, err := s.theirEnds(ctx)
 	if err != nil {
 		return lines.Encode(v1alpha1.Measurement{Reason: v1alpha1.ReasonTimeout, Message: fmt.Sprintf(
-			"the receiver does not answer over the Pod network: %v; allow TCP to ports %d and %d between the two Pods", err, peer.Port(), peer.Port()+1)})
+			"the receiver does not answer over the Pod network: %v; allow TCP to ports %d and %d between the two Pods",
+			err, peer.Port(), peer.Port()+1)})
 	}
 	ours := newChecker(ctx, options).ends()
 	for _, pair := range match(ours, theirs) {
@@ -57,7 +58,9 @@ func Send(ctx context.Context, options Options, peer netip.AddrPort, seconds int
 // order. Where one side has more, the other's are used again.
 func match(ours, theirs []end) (pairs [][2]end) {
 	spare := func(of, other []end) []end {
-		return slices.DeleteFunc(slices.Clone(of), func(e end) bool { return slices.ContainsFunc(other, func(o end) bool { return o.IBDev == e.IBDev }) })
+		return slices.DeleteFunc(slices.Clone(of), func(e end) bool {
+			return slices.ContainsFunc(other, func(o end) bool { return o.IBDev == e.IBDev })
+		})
 	}
 	for _, e := range ours {
 		if i := slices.IndexFunc(theirs, func(o end) bool { return o.IBDev == e.IBDev }); i >= 0 {
@@ -94,17 +97,18 @@ func (s sender) ask(ctx context.Context, method, path string, body []byte) (*htt
 }
 
 func (s sender) theirEnds(ctx context.Context) (theirs []end, last error) {
-	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, s.options.Timeout, true, func(ctx context.Context) (bool, error) {
-		response, err := s.ask(ctx, http.MethodGet, "/adapters", nil)
-		if err == nil {
-			defer response.Body.Close()
-			err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&theirs)
-		}
-		if ctx.Err() == nil {
-			last = err
-		}
-		return err == nil && len(theirs) > 0, nil
-	})
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, s.options.Timeout, true,
+		func(ctx context.Context) (bool, error) {
+			response, err := s.ask(ctx, http.MethodGet, "/adapters", nil)
+			if err == nil {
+				defer response.Body.Close()
+				err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&theirs)
+			}
+			if ctx.Err() == nil {
+				last = err
+			}
+			return err == nil && len(theirs) > 0, nil
+		})
 	return theirs, cmp.Or(last, err)
 }
 
@@ -124,7 +128,8 @@ func (s sender) measure(ctx context.Context, from, to end, seconds int) v1alpha1
 		f = found(from.Reason, "at the sender: %s", from.Message)
 		rail.Fault = v1alpha1.PlaceSender
 	case from.LinkType != to.LinkType:
-		f = found(v1alpha1.ReasonTransferFailed, "%s cannot reach %s; check like nodes, or name a class of one link type", from.LinkType, to.LinkType)
+		f = found(v1alpha1.ReasonTransferFailed,
+			"%s cannot reach %s; check like nodes, or name a class of one link type", from.LinkType, to.LinkType)
 	default:
 		rail.Gbps, f = s.try(ctx, from, to, seconds)
 		if f == nil {
@@ -145,10 +150,12 @@ func (s sender) try(ctx context.Context, from, to end, seconds int) (float64, *f
 	case value > 0:
 		return value, nil
 	case ctx.Err() != nil:
-		return 0, found(v1alpha1.ReasonTimeout, "the transfer did not finish in %s; check that TCP port %d of the receiver can be reached, "+
-			"then the path between the adapters, and both kernel logs", limit, s.peer.Port()+1)
+		return 0, found(v1alpha1.ReasonTimeout,
+			"the transfer did not finish in %s; check that TCP port %d of the receiver can be reached, "+
+				"then the path between the adapters, and both kernel logs", limit, s.peer.Port()+1)
 	case err == nil:
-		return 0, found(v1alpha1.ReasonTransferFailed, "no message arrived in %d seconds; look at the path between the adapters", seconds)
+		return 0, found(v1alpha1.ReasonTransferFailed,
+			"no message arrived in %d seconds; look at the path between the adapters", seconds)
 	default:
 		return 0, explain("the transfer", err, from.path, readMemlock())
 	}

@@ -29,7 +29,9 @@ func (o Options) quorums(adapters []v1alpha1.AdapterReport) []quorum {
 func nameOf(a v1alpha1.AdapterReport) string { return cmp.Or(a.IBDev, a.Node) }
 
 // shortfall returns the first adapter that keeps a quorum from being met, if only some reasons count.
-func shortfall(adapters []v1alpha1.AdapterReport, quorums []quorum, counts func(v1alpha1.ProbeReason) bool) (first v1alpha1.AdapterReport, short bool) {
+func shortfall(
+	adapters []v1alpha1.AdapterReport, quorums []quorum, counts func(v1alpha1.ProbeReason) bool,
+) (first v1alpha1.AdapterReport, short bool) {
 	for _, q := range quorums {
 		var others []v1alpha1.AdapterReport
 		for _, a := range adapters {
@@ -61,22 +63,28 @@ func (c checker) summarize(adapters []v1alpha1.AdapterReport) v1alpha1.ProbeRepo
 	}
 	isUsable := func(r v1alpha1.ProbeReason) bool { return r == v1alpha1.ReasonUsable }
 	quorums := c.quorums(adapters)
-	cause, short := shortfall(adapters, quorums, func(r v1alpha1.ProbeReason) bool { return isUsable(r) || r.Inconclusive() })
+	cause, short := shortfall(adapters, quorums, func(r v1alpha1.ProbeReason) bool {
+		return isUsable(r) || r.Inconclusive()
+	})
 	if !short {
 		cause, short = shortfall(adapters, quorums, isUsable)
 	}
 	switch {
 	case len(adapters) == 0:
 		report.Reason = v1alpha1.ReasonNoDeviceGranted
-		report.Message = "this container has no RDMA device; give the Pod a ResourceClaim, and name it in the container's resources.claims"
+		report.Message = "this container has no RDMA device; give the Pod a ResourceClaim, " +
+			"and name it in the container's resources.claims"
 	case short && cause.Reason == "":
 		report.Reason = v1alpha1.ReasonNoDeviceGranted
-		report.Message = fmt.Sprintf("this container has %d adapters, and --min-adapters is %d; claim a larger group", len(adapters), c.MinAdapters)
+		report.Message = fmt.Sprintf("this container has %d adapters, and --min-adapters is %d; claim a larger group",
+			len(adapters), c.MinAdapters)
 	case short:
 		report.Reason = cause.Reason
 		report.Message = nameOf(cause) + ": " + cause.Message
 	default:
-		usable := slices.DeleteFunc(slices.Clone(adapters), func(a v1alpha1.AdapterReport) bool { return !isUsable(a.Reason) })
+		usable := slices.DeleteFunc(slices.Clone(adapters), func(a v1alpha1.AdapterReport) bool {
+			return !isUsable(a.Reason)
+		})
 		report.Usable, report.Reason = true, v1alpha1.ReasonUsable
 		report.Message = fmt.Sprintf("%d of %d adapters opened and moved bytes", len(usable), len(adapters))
 	}

@@ -26,7 +26,8 @@ func (t trial) exchange(ibdev string, p path, controlPort int, peer netip.Addr) 
 	if p.port.LinkType == v1alpha1.LinkEFA {
 		verb, size = "send", 8<<10
 	}
-	// The figures come from the table. With --output, perftest can starve the adapter's interrupts and lose half of the rate.
+	// The figures come from the table. With --output, perftest can starve the adapter's interrupts and lose half of the
+	// rate.
 	line, row := []string{"ib_" + verb + "_lat", "--iters=1000"}, latencyRow
 	if t.Seconds > 0 {
 		// 4 MiB in flight fill a link of 800 Gb/s for 40 microseconds.

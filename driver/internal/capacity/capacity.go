@@ -1,4 +1,5 @@
-// Package capacity advertises an extended resource in a Node's status. That grants nothing, so it is for fake nodes only.
+// Package capacity advertises an extended resource in a Node's status. That grants nothing, so it is for fake nodes
+// only.
 package capacity
 
 import (

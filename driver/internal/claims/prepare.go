@@ -65,7 +65,9 @@ func (p *Preparer) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim
 	return prepared, err
 }
 
-func (p *Preparer) prepare(ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot) (Prepared, error) {
+func (p *Preparer) prepare(
+	ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot,
+) (Prepared, error) {
 	record, err := p.currentRecord(ctx, claim, snapshot)
 	if err != nil {
 		return Prepared{}, err
@@ -115,7 +117,9 @@ func (p *Preparer) newRecord(claim *resourceapi.ResourceClaim, snapshot *watch.S
 }
 
 // currentRecord returns the record of the claim's present allocation, and clears any other.
-func (p *Preparer) currentRecord(ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot) (*store.Record, error) {
+func (p *Preparer) currentRecord(
+	ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot,
+) (*store.Record, error) {
 	record, err := p.Store.Get(claim.UID)
 	switch {
 	case errors.Is(err, store.ErrDamaged):
@@ -132,7 +136,10 @@ func (p *Preparer) plan(claim *resourceapi.ResourceClaim, snapshot *watch.Snapsh
 
 func (p *Preparer) policy(snapshot *watch.Snapshot) grant.Policy {
 	cfg := snapshot.Config
-	return grant.Policy{Pool: p.Node, Ceiling: cfg.Ceiling, NoHook: p.Specs.Dir.HookPath == "", Limits: cfg.Limits, NRI: p.Tenants.HasNRI}
+	return grant.Policy{
+		Pool: p.Node, Ceiling: cfg.Ceiling, NoHook: p.Specs.Dir.HookPath == "", Limits: cfg.Limits,
+		NRI: p.Tenants.HasNRI,
+	}
 }
 
 func (p *Preparer) checkNamespace(ctx context.Context, record store.Record) error {
@@ -179,8 +186,10 @@ func (p *Preparer) admit(ctx context.Context, record store.Record) error {
 	for _, other := range others {
 		if adapter, clash := record.Clash(other.Grant); clash {
 			// The holder may be another tenant's, so its name stays in the log.
-			klog.FromContext(ctx).Info("Refusing a second holder", "adapter", adapter, "holder", klog.KRef(other.Namespace, other.Name))
-			return fmt.Errorf("adapter %s is exclusive, and the claim with UID %s still holds it; this Pod starts once that claim's Pods are gone",
+			klog.FromContext(ctx).Info("Refusing a second holder", "adapter", adapter,
+				"holder", klog.KRef(other.Namespace, other.Name))
+			return fmt.Errorf("adapter %s is exclusive, and the claim with UID %s still holds it; "+
+				"this Pod starts once that claim's Pods are gone",
 				adapter, other.UID)
 		}
 	}

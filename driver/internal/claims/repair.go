@@ -76,7 +76,9 @@ func (p *Preparer) Repair(ctx context.Context, claim *resourceapi.ResourceClaim)
 // rebuild skips the checks of a new grant, which this one has passed and its Pods may be using.
 // The config may have changed since, so what has survived counts for more: the spec names the
 // adapters, and the folder tells that they were exclusive.
-func (p *Preparer) rebuild(ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot) (*store.Record, error) {
+func (p *Preparer) rebuild(
+	ctx context.Context, claim *resourceapi.ResourceClaim, snapshot *watch.Snapshot,
+) (*store.Record, error) {
 	g, err := p.plan(claim, snapshot)
 	if err == nil && len(g.Requests) == 0 {
 		err = errors.New("it has no device of this driver any more; delete its Pods")
@@ -88,7 +90,9 @@ func (p *Preparer) rebuild(ctx context.Context, claim *resourceapi.ResourceClaim
 	exclusive, _ := p.Store.Claims(store.Exclusive)
 	lostExclusivity := slices.Contains(exclusive, claim.UID) && !g.Exclusive()
 	for _, r := range g.Requests {
-		if i := slices.IndexFunc(spec, func(d cdi.Device) bool { return d.Name == r.CDIName() }); i >= 0 && len(r.Devices) == 1 {
+		if i := slices.IndexFunc(spec, func(d cdi.Device) bool {
+			return d.Name == r.CDIName()
+		}); i >= 0 && len(r.Devices) == 1 {
 			r.Devices[0].Adapters = grant.AdaptersOf(spec[i])
 		}
 		for i, d := range r.Devices {
@@ -99,7 +103,8 @@ func (p *Preparer) rebuild(ctx context.Context, claim *resourceapi.ResourceClaim
 	if err := p.Store.SetAside(claim.UID); err != nil {
 		return nil, err
 	}
-	klog.FromContext(ctx).Info("A damaged record is set aside, and made again from its claim", "claim", klog.KObj(claim))
+	klog.FromContext(ctx).Info("A damaged record is set aside, and made again from its claim",
+		"claim", klog.KObj(claim))
 	return &record, p.Store.Put(record)
 }
 
@@ -110,10 +115,11 @@ func (p *Preparer) unreadableRival(folder store.Folder, adapters map[string]bool
 	for _, uid := range uids {
 		if _, unreadable := p.Store.Get(uid); unreadable != nil {
 			spec, err := p.Specs.Dir.Read(string(uid))
-			if err != nil && slices.Contains(slices.Collect(maps.Values(adapters)), true) || slices.ContainsFunc(grant.AdaptersOf(spec...), func(name string) bool {
-				exclusive, wanted := adapters[name]
-				return wanted && (exclusive || folder == store.Exclusive)
-			}) {
+			if err != nil && slices.Contains(slices.Collect(maps.Values(adapters)), true) ||
+				slices.ContainsFunc(grant.AdaptersOf(spec...), func(name string) bool {
+					exclusive, wanted := adapters[name]
+					return wanted && (exclusive || folder == store.Exclusive)
+				}) {
 				return fmt.Errorf("cannot tell whether its adapters are free: %w; delete that claim's Pods", unreadable)
 			}
 		}

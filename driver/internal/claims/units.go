@@ -75,7 +75,9 @@ const timeToBeListed = time.Hour
 
 // Settle notes who holds the units of a record, or takes its grant away if nobody does. Held are those
 // that the kubelet lists. That list lacks init containers, and is empty for a while after a restart.
-func (p *Preparer) Settle(ctx context.Context, record store.Record, held []store.Units, lookUp PodLookup) (released bool, err error) {
+func (p *Preparer) Settle(
+	ctx context.Context, record store.Record, held []store.Units, lookUp PodLookup,
+) (released bool, err error) {
 	var holder store.Units
 	if i := slices.IndexFunc(held, record.Units.Overlaps); i >= 0 {
 		holder = held[i]

@@ -15,10 +15,14 @@ import (
 )
 
 // describe returns a claim's entries of status.devices, without times.
-func describe(record store.Record, facts Facts, inUse func(grant.Device) metav1.Condition) (devices []resourceapi.AllocatedDeviceStatus) {
+func describe(
+	record store.Record, facts Facts, inUse func(grant.Device) metav1.Condition,
+) (devices []resourceapi.AllocatedDeviceStatus) {
 	for _, request := range record.Requests {
 		for _, d := range request.Devices {
-			status := resourceapi.AllocatedDeviceStatus{Driver: v1alpha1.DriverName, Pool: d.Pool, Device: d.Name, ShareID: (*string)(d.ShareID)}
+			status := resourceapi.AllocatedDeviceStatus{
+				Driver: v1alpha1.DriverName, Pool: d.Pool, Device: d.Name, ShareID: (*string)(d.ShareID),
+			}
 			if indexOf(devices, status) < 0 {
 				status.Conditions = []metav1.Condition{facts.stateOf(d).health, inUse(d)}
 				addData(&status, d, facts.Tenancies[record.UID])
@@ -63,7 +67,9 @@ func addData(status *resourceapi.AllocatedDeviceStatus, d grant.Device, t store.
 	if len(data.Interfaces) > 0 {
 		first := data.Interfaces[0]
 		ips := first.IPs[:min(len(first.IPs), resourceapi.NetworkDeviceDataMaxIPs)]
-		status.NetworkData = &resourceapi.NetworkDeviceData{InterfaceName: first.Name, HardwareAddress: first.HardwareAddress, IPs: ips}
+		status.NetworkData = &resourceapi.NetworkDeviceData{
+			InterfaceName: first.Name, HardwareAddress: first.HardwareAddress, IPs: ips,
+		}
 	} else if len(data.Adapters) == 0 {
 		return
 	}
@@ -74,6 +80,7 @@ func addData(status *resourceapi.AllocatedDeviceStatus, d grant.Device, t store.
 
 func indexOf(devices []resourceapi.AllocatedDeviceStatus, wanted resourceapi.AllocatedDeviceStatus) int {
 	return slices.IndexFunc(devices, func(d resourceapi.AllocatedDeviceStatus) bool {
-		return d.Driver == wanted.Driver && d.Pool == wanted.Pool && d.Device == wanted.Device && ptr.Equal(d.ShareID, wanted.ShareID)
+		return d.Driver == wanted.Driver && d.Pool == wanted.Pool && d.Device == wanted.Device &&
+			ptr.Equal(d.ShareID, wanted.ShareID)
 	})
 }

@@ -16,7 +16,9 @@ import (
 )
 
 // inUse is False only if the kernel has said so of every Pod on this node.
-func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d grant.Device, facts Facts) metav1.Condition {
+func (r *Reporter) inUse(
+	ctx context.Context, namespace string, k *known, d grant.Device, facts Facts,
+) metav1.Condition {
 	verdict := func(status metav1.ConditionStatus, reason, message string) metav1.Condition {
 		return metav1.Condition{Type: v1alpha1.ConditionInUse, Status: status, Reason: reason, Message: message}
 	}
@@ -47,7 +49,8 @@ func (r *Reporter) inUse(ctx context.Context, namespace string, k *known, d gran
 		seen, blind = true, blind || !told
 	}
 	if !seen || blind {
-		return verdict(metav1.ConditionUnknown, "NotVisible", "the rdma cgroup does not tell: no Pod runs yet, or the node lacks that controller")
+		return verdict(metav1.ConditionUnknown, "NotVisible",
+			"the rdma cgroup does not tell: no Pod runs yet, or the node lacks that controller")
 	}
 	return verdict(metav1.ConditionFalse, "HoldsNothing", "no container holds verbs objects on it")
 }

@@ -93,7 +93,9 @@ func (r *Reporter) Report(ctx context.Context, facts Facts) (holders []Holder, e
 	return holders, err
 }
 
-func (r *Reporter) report(ctx context.Context, record store.Record, k *known, facts Facts) ([]resourceapi.AllocatedDeviceStatus, error) {
+func (r *Reporter) report(
+	ctx context.Context, record store.Record, k *known, facts Facts,
+) ([]resourceapi.AllocatedDeviceStatus, error) {
 	var claim *resourceapi.ResourceClaim
 	if !k.fresh {
 		var err error
@@ -101,7 +103,9 @@ func (r *Reporter) report(ctx context.Context, record store.Record, k *known, fa
 			return nil, err
 		}
 	}
-	devices := describe(record, facts, func(d grant.Device) metav1.Condition { return r.inUse(ctx, record.Namespace, k, d, facts) })
+	devices := describe(record, facts, func(d grant.Device) metav1.Condition {
+		return r.inUse(ctx, record.Namespace, k, d, facts)
+	})
 	if reflect.DeepEqual(devices, k.written) {
 		return devices, nil
 	}
@@ -129,10 +133,14 @@ func (r *Reporter) get(ctx context.Context, record store.Record, k *known) (*res
 	}
 	// A deallocation empties the status, and the next allocation can be the same.
 	k.fresh, k.pods, k.lastUser, k.written = true, nil, nil, nil
-	if apierrors.IsNotFound(err) || claim.UID != record.UID || claim.Status.Allocation == nil || grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
+	if apierrors.IsNotFound(err) || claim.UID != record.UID || claim.Status.Allocation == nil ||
+		grant.Fingerprint(claim.Status.Allocation.Devices) != record.Allocation {
 		return nil, nil
 	}
-	k.pods = slices.DeleteFunc(slices.Clone(claim.Status.ReservedFor), func(c resourceapi.ResourceClaimConsumerReference) bool { return c.Resource != "pods" })
-	k.owned = len(k.pods) == 1 && slices.ContainsFunc(claim.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == k.pods[0].UID })
+	k.pods = slices.DeleteFunc(slices.Clone(claim.Status.ReservedFor),
+		func(c resourceapi.ResourceClaimConsumerReference) bool { return c.Resource != "pods" })
+	k.owned = len(k.pods) == 1 && slices.ContainsFunc(claim.OwnerReferences, func(o metav1.OwnerReference) bool {
+		return o.UID == k.pods[0].UID
+	})
 	return claim, nil
 }

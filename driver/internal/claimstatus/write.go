@@ -27,7 +27,9 @@ type devicesPatch struct {
 }
 
 // write keeps other drivers' entries, and the times of conditions that have not changed.
-func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, ours []resourceapi.AllocatedDeviceStatus, node string) error {
+func (r *Reporter) write(
+	ctx context.Context, claim *resourceapi.ResourceClaim, ours []resourceapi.AllocatedDeviceStatus, node string,
+) error {
 	var news []metav1.Condition
 	merged := claim.DeepCopy().Status.Devices
 	for _, d := range ours {
@@ -39,7 +41,8 @@ func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, 
 		conditions := merged[i].Conditions
 		for _, c := range d.Conditions {
 			isRepeat := slices.ContainsFunc(news, func(n metav1.Condition) bool { return n.Message == c.Message })
-			if c.Type == v1alpha1.ConditionHealthy && !isRepeat && eventOf(meta.FindStatusCondition(conditions, c.Type)) != eventOf(&c) {
+			if c.Type == v1alpha1.ConditionHealthy && !isRepeat &&
+				eventOf(meta.FindStatusCondition(conditions, c.Type)) != eventOf(&c) {
 				news = append(news, c)
 			}
 			meta.SetStatusCondition(&conditions, c)
@@ -61,7 +64,9 @@ func (r *Reporter) write(ctx context.Context, claim *resourceapi.ResourceClaim, 
 // store needs two ways, since the server refuses any change to an allocation or to another driver's entry. A patch
 // keeps the fields that are newer than this program, but makes the server encode raw JSON anew, such as a config that
 // was sent with spaces. An update in protobuf keeps those bytes, but drops such fields.
-func (r *Reporter) store(ctx context.Context, claim *resourceapi.ResourceClaim, devices []resourceapi.AllocatedDeviceStatus) error {
+func (r *Reporter) store(
+	ctx context.Context, claim *resourceapi.ResourceClaim, devices []resourceapi.AllocatedDeviceStatus,
+) error {
 	claims := r.Client.ResourceV1().ResourceClaims(claim.Namespace)
 	var patch devicesPatch
 	patch.Metadata.ResourceVersion, patch.Status.Devices = claim.ResourceVersion, devices
@@ -101,9 +106,11 @@ func (r *Reporter) tellPods(ctx context.Context, claim *resourceapi.ResourceClai
 			continue
 		}
 		_, err := r.Client.CoreV1().Events(claim.Namespace).Create(ctx, &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{GenerateName: "fabric-"},
-			InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: claim.Namespace, Name: pod.Name, UID: pod.UID},
-			Type:           kind, Reason: reason, Message: "claim " + claim.Name + ": " + c.Message,
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "fabric-"},
+			InvolvedObject: corev1.ObjectReference{
+				APIVersion: "v1", Kind: "Pod", Namespace: claim.Namespace, Name: pod.Name, UID: pod.UID,
+			},
+			Type: kind, Reason: reason, Message: "claim " + claim.Name + ": " + c.Message,
 			Source:         corev1.EventSource{Component: v1alpha1.DriverName, Host: node},
 			FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
 		}, metav1.CreateOptions{})

@@ -37,7 +37,8 @@ func Decode(data []byte, kind string, into any, meta *metav1.TypeMeta) (bool, er
 	return true, nil
 }
 
-// checkKeys refuses a key that is given twice. Kubernetes' reader keeps the last, which would drop a list of exclusions.
+// checkKeys refuses a key that is given twice. Kubernetes' reader keeps the last, which would drop a list of
+// exclusions.
 func checkKeys(data []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {

@@ -68,7 +68,9 @@ type Group struct {
 
 // Default is the config of a driver that is given none.
 func Default() Driver {
-	return Driver{Ceiling: memlock.Unlimited, Withhold: []v1alpha1.DegradedCause{v1alpha1.CauseRate, v1alpha1.CausePCIe}}
+	return Driver{
+		Ceiling: memlock.Unlimited, Withhold: []v1alpha1.DegradedCause{v1alpha1.CauseRate, v1alpha1.CausePCIe},
+	}
 }
 
 // ParseDriver reads a DriverConfig. Selectors are tried on complete,
@@ -129,7 +131,9 @@ func (d *Driver) setHealth(given v1alpha1.Health) error {
 	}
 	known := v1alpha1.DegradedCauses()
 	for i, cause := range given.Withhold {
-		j := slices.IndexFunc(known, func(c v1alpha1.DegradedCause) bool { return strings.EqualFold(string(c), string(cause)) })
+		j := slices.IndexFunc(known, func(c v1alpha1.DegradedCause) bool {
+			return strings.EqualFold(string(c), string(cause))
+		})
 		if j < 0 {
 			return fmt.Errorf("withhold[%d]: %.60q is not one of %v", i, cause, known)
 		}
@@ -159,8 +163,10 @@ func (d *Driver) setCeiling(given v1alpha1.Ceiling) (err error) {
 }
 
 func checkMultusName(name string) error {
-	if name != "" && (len(name) > resourceapi.DeviceAttributeMaxValueLength || len(validation.IsQualifiedName(name)) > 0) {
-		return fmt.Errorf("multusResourceName: %.70q is not a name of up to 64 characters such as example.com/rail0", name)
+	if name != "" && (len(name) > resourceapi.DeviceAttributeMaxValueLength ||
+		len(validation.IsQualifiedName(name)) > 0) {
+		return fmt.Errorf("multusResourceName: %.70q is not a name of up to 64 characters such as example.com/rail0",
+			name)
 	}
 	return nil
 }
@@ -176,7 +182,8 @@ func parseRule(given v1alpha1.AdapterRule, complete Attributes) (rule Rule, err 
 	rule.ExpectedMbps = 1000 * int64(ptr.Deref(given.ExpectedRateGbps, 0))
 	switch gbps := ptr.Deref(given.ExpectedRateGbps, 1); {
 	case gbps < 1 || gbps > maxGbps:
-		return rule, fmt.Errorf("expectedRateGbps: %d is not between 1 and %d; leave it out to compare with like rails", gbps, maxGbps)
+		return rule, fmt.Errorf("expectedRateGbps: %d is not between 1 and %d; leave it out to compare with like rails",
+			gbps, maxGbps)
 	case given.Exclude && (given.Exclusive || given.MaxHolders != nil):
 		return rule, errors.New("exclude: an excluded adapter has no holders; remove exclusive and maxHolders")
 	case given.Exclusive && rule.MaxHolders > 1:
@@ -204,7 +211,8 @@ func checkGroupName(name string, earlier []Group) error {
 	class := deviceclass.ForGroup(name).Name
 	switch {
 	case len(name) > maxGroupName || len(validation.IsDNS1123Label(name)) > 0:
-		return fmt.Errorf("%.60q is not a name of 1 to %d lower-case letters, digits and inner dashes", name, maxGroupName)
+		return fmt.Errorf("%.60q is not a name of 1 to %d lower-case letters, digits and inner dashes",
+			name, maxGroupName)
 	case slices.ContainsFunc(earlier, func(g Group) bool { return g.Name == name }):
 		return fmt.Errorf("an earlier group is also named %q; rename one", name)
 	case slices.ContainsFunc(deviceclass.Builtin(), func(c *resourceapi.DeviceClass) bool { return c.Name == class }):

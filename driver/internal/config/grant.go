@@ -98,7 +98,8 @@ func ParseGrant(data []byte) (Grant, error) {
 		grant.Memlock = &limit
 	}
 	grant.ExportEnv, err = setOf("exportEnv", document.ExportEnv,
-		v1alpha1.LibraryNCCL, v1alpha1.LibraryUCX, v1alpha1.LibraryNVSHMEM, v1alpha1.LibraryMooncake, v1alpha1.LibraryLibfabric)
+		v1alpha1.LibraryNCCL, v1alpha1.LibraryUCX, v1alpha1.LibraryNVSHMEM, v1alpha1.LibraryMooncake,
+		v1alpha1.LibraryLibfabric)
 	if err != nil {
 		return Grant{}, err
 	}

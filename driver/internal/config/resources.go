@@ -29,7 +29,8 @@ func (d *Driver) Serves(name string) bool {
 
 func (d *Driver) setResources(given []v1alpha1.ExtendedResource, complete Attributes) error {
 	if len(given) > v1alpha1.MaxExtendedResources {
-		return fmt.Errorf("extendedResources: %d are more than the limit of %d", len(given), v1alpha1.MaxExtendedResources)
+		return fmt.Errorf("extendedResources: %d are more than the limit of %d", len(given),
+			v1alpha1.MaxExtendedResources)
 	}
 	for i, entry := range given {
 		if err := d.checkResourceName(entry.Name); err != nil {
@@ -48,7 +49,8 @@ func (d *Driver) setResources(given []v1alpha1.ExtendedResource, complete Attrib
 func (d *Driver) checkResourceName(name string) error {
 	earlier := slices.IndexFunc(d.Resources, func(r Resource) bool { return r.Name == name })
 	switch {
-	case !strings.Contains(name, "/") || strings.HasPrefix(name, "requests.") || len(validation.IsQualifiedName("requests."+name)) > 0:
+	case !strings.Contains(name, "/") || strings.HasPrefix(name, "requests.") ||
+		len(validation.IsQualifiedName("requests."+name)) > 0:
 		return fmt.Errorf("%.70q is not the name of an extended resource, such as rdma/ib", name)
 	case strings.Contains(name, "kubernetes.io/"):
 		return fmt.Errorf("%s is under kubernetes.io, which Kubernetes keeps for itself; choose another prefix", name)
@@ -59,20 +61,26 @@ func (d *Driver) checkResourceName(name string) error {
 }
 
 func (d *Driver) parseResource(given v1alpha1.ExtendedResource, complete Attributes) (r Resource, err error) {
-	r = Resource{Name: given.Name, Unit: v1alpha1.ResourceUnit(strings.ToLower(string(given.Unit))), Group: given.Group, Count: ptr.Deref(given.Count, DefaultGroupHolders)}
+	r = Resource{
+		Name: given.Name, Unit: v1alpha1.ResourceUnit(strings.ToLower(string(given.Unit))), Group: given.Group,
+		Count: ptr.Deref(given.Count, DefaultGroupHolders),
+	}
 	switch known := d.groupNames(); {
 	case r.Unit != v1alpha1.UnitGroup && r.Unit != v1alpha1.UnitAdapter:
 		return r, fmt.Errorf("unit: %.40q is not group or adapter", r.Unit)
 	case r.Unit == v1alpha1.UnitAdapter && given.Count != nil:
 		return r, errors.New("count: a node has as many units of adapter as it has adapters; remove it")
 	case r.Count < 1 || r.Count > v1alpha1.MaxUnits:
-		return r, fmt.Errorf("count: %d is not between 1 and %d; leave it out for the default", r.Count, v1alpha1.MaxUnits)
+		return r, fmt.Errorf("count: %d is not between 1 and %d; leave it out for the default", r.Count,
+			v1alpha1.MaxUnits)
 	case r.Group != "" && given.Selector != "":
 		return r, errors.New("selector: it takes the place of group; remove one of the two")
 	case r.Group != "" && !slices.Contains(known, r.Group):
 		return r, fmt.Errorf("group: there is no group %.40q; name one of %s", r.Group, strings.Join(known, ", "))
-	case r.Group == "" && given.Selector == "" && len(d.Groups) > 0 && !slices.ContainsFunc(d.Groups, func(g Group) bool { return g.Default }):
-		return r, fmt.Errorf("group: no group is the default, and so none is preferred; name one of %s", strings.Join(known, ", "))
+	case r.Group == "" && given.Selector == "" && len(d.Groups) > 0 &&
+		!slices.ContainsFunc(d.Groups, func(g Group) bool { return g.Default }):
+		return r, fmt.Errorf("group: no group is the default, and so none is preferred; name one of %s",
+			strings.Join(known, ", "))
 	}
 	if given.Selector != "" {
 		selector, err := compileSelector(given.Selector, complete)

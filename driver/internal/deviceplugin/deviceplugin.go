@@ -86,13 +86,16 @@ func (s *service) GetPreferredAllocation(
 	response := new(pluginapi.PreferredAllocationResponse)
 	for _, c := range request.GetContainerRequests() {
 		ids := resource.Prefer(c.GetAvailableDeviceIDs(), c.GetMustIncludeDeviceIDs(), int(c.GetAllocationSize()))
-		response.ContainerResponses = append(response.ContainerResponses, &pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: ids})
+		response.ContainerResponses = append(response.ContainerResponses,
+			&pluginapi.ContainerPreferredAllocationResponse{DeviceIDs: ids})
 	}
 	return response, nil
 }
 
 // Allocate's answer is stored by the kubelet, for as long as the Pod lives. So it names a CDI device, and no number.
-func (s *service) Allocate(ctx context.Context, request *pluginapi.AllocateRequest) (*pluginapi.AllocateResponse, error) {
+func (s *service) Allocate(
+	ctx context.Context, request *pluginapi.AllocateRequest,
+) (*pluginapi.AllocateResponse, error) {
 	response := new(pluginapi.AllocateResponse)
 	for _, c := range request.GetContainerRequests() {
 		device, err := s.Grant(ctx, store.UnitsOf(s.name, c.GetDevicesIds()))

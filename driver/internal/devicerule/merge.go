@@ -27,7 +27,8 @@ func Merge(byOwner map[string][]Rule) ([]Rule, error) {
 		case i == 0 || compareKeys(earlier.rule, this.rule) != 0:
 			merged = append(merged, this.rule)
 		case earlier.rule != this.rule:
-			return nil, fmt.Errorf("cgroup rule %q of %s conflicts with %q of %s; give both the same access, or name only one in the container",
+			return nil, fmt.Errorf("cgroup rule %q of %s conflicts with %q of %s; give both the same access, "+
+				"or name only one in the container",
 				earlier.rule, earlier.owner, this.rule, this.owner)
 		}
 	}

@@ -49,13 +49,16 @@ func (t Table) Resolve(rules, reserved []Rule) ([]Rule, error) {
 	for _, rule := range rules {
 		numbers := t.numbers(rule.Major)
 		if len(numbers) == 0 {
-			return nil, fmt.Errorf("cgroup rule %q: this node's /proc/devices has no major of that type and name; load its module, or correct the name", rule)
+			return nil, fmt.Errorf("cgroup rule %q: this node's /proc/devices has no major of that type and name; "+
+				"load its module, or correct the name", rule)
 		}
 		for _, number := range numbers {
 			r := Rule{Major{Type: rule.Type, Number: number}, rule.Minor, rule.Access}
 			opens := func(node Rule) bool { return node.Major == r.Major && (r.Minor == Any || r.Minor == node.Minor) }
 			if t.isRDMA(r.Major) || slices.ContainsFunc(reserved, opens) {
-				return nil, fmt.Errorf("cgroup rule %q would open RDMA devices that were not allocated; remove it, and claim them", rule)
+				return nil,
+					fmt.Errorf("cgroup rule %q would open RDMA devices that were not allocated; remove it, "+
+						"and claim them", rule)
 			}
 			resolved = append(resolved, r)
 		}
@@ -64,9 +67,10 @@ func (t Table) Resolve(rules, reserved []Rule) ([]Rule, error) {
 }
 
 func (t Table) isRDMA(m Major) bool {
-	return m.Type == "c" && (m.Number == rdmaMajor || m.Number == v1alpha1.FakeMajor || slices.ContainsFunc(t, func(known Major) bool {
-		return known.Type == "c" && known.Number == m.Number && strings.HasPrefix(known.Name, "infiniband")
-	}))
+	return m.Type == "c" && (m.Number == rdmaMajor || m.Number == v1alpha1.FakeMajor ||
+		slices.ContainsFunc(t, func(known Major) bool {
+			return known.Type == "c" && known.Number == m.Number && strings.HasPrefix(known.Name, "infiniband")
+		}))
 }
 
 // Permit fails unless each resolved rule's major is among the allowed. A wildcard there allows every major of its type.
@@ -75,7 +79,8 @@ func (t Table) Permit(resolved []Rule, allowed []Major) error {
 		if !slices.ContainsFunc(allowed, func(m Major) bool {
 			return m.Type == rule.Type && (m.Number == Any || slices.Contains(t.numbers(m), rule.Number))
 		}) {
-			return fmt.Errorf("cgroup rule %q: this node does not allow that major; add %q to the DriverConfig's ceiling.deviceMajors", rule, rule.Major)
+			return fmt.Errorf("cgroup rule %q: this node does not allow that major; "+
+				"add %q to the DriverConfig's ceiling.deviceMajors", rule, rule.Major)
 		}
 	}
 	return nil

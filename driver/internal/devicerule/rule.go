@@ -89,7 +89,9 @@ func ParseMajor(text string) (Major, error) {
 func Parse(text string) (Rule, error) {
 	match := ruleFormat.FindStringSubmatch(text)
 	if match == nil || !majorFormat.MatchString(match[1]) {
-		return Rule{}, fmt.Errorf(`%.80q does not read like "c 238:* rwm": c or b, a major's number or name, a minor or *, and some of rwm`, text)
+		return Rule{},
+			fmt.Errorf(
+				`%.80q does not read like "c 238:* rwm": c or b, a major's number or name, a minor or *, and some of rwm`, text)
 	}
 	major, err := ParseMajor(match[1])
 	r := Rule{Major: major, Minor: parseNumber(match[2])}

@@ -59,7 +59,9 @@ func Capture(inv inventory.Inventory) ([]byte, error) {
 	for _, gpu := range inv.GPUs[:min(len(inv.GPUs), maxGPUs)] {
 		p.GPUs = append(p.GPUs, Place{gpu.PCIAddress, gpu.PCIeRoot, gpu.NUMANode})
 	}
-	if slices.ContainsFunc(inv.Adapters, func(a inventory.Adapter) bool { return a.LinkType() == v1alpha1.LinkInfiniBand }) {
+	if slices.ContainsFunc(inv.Adapters, func(a inventory.Adapter) bool {
+		return a.LinkType() == v1alpha1.LinkInfiniBand
+	}) {
 		p.ExtendedResource = &ExtendedResource{Name: "rdma/ib", Count: config.DefaultGroupHolders}
 	}
 	data, err := encode(p)
@@ -68,7 +70,10 @@ func Capture(inv inventory.Inventory) ([]byte, error) {
 
 func describe(found inventory.Skipped, anonymous func(string) string) (Model, Device) {
 	a := found.Adapter
-	model := Model{Driver: a.Driver, Firmware: a.Firmware, NVSwitch: found.Reason == inventory.ReasonNVSwitch, NoVerbs: found.Problem == v1alpha1.ProblemNoVerbsNode}
+	model := Model{
+		Driver: a.Driver, Firmware: a.Firmware, NVSwitch: found.Reason == inventory.ReasonNVSwitch,
+		NoVerbs: found.Problem == v1alpha1.ProblemNoVerbsNode,
+	}
 	for _, port := range a.Ports {
 		model.Ports = append(model.Ports, Port{port.LinkType, float64(port.RateMbps) / 1000, !port.Active})
 	}

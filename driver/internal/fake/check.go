@@ -72,9 +72,11 @@ func (r ExtendedResource) check() error {
 	domain, _, qualified := strings.Cut(r.Name, "/")
 	switch {
 	// A quota names it with this prefix, and must be able to.
-	case !qualified || len(validation.IsQualifiedName("requests."+r.Name)) > 0 || len(validation.IsQualifiedName(r.Name)) > 0:
+	case !qualified || len(validation.IsQualifiedName("requests."+r.Name)) > 0 ||
+		len(validation.IsQualifiedName(r.Name)) > 0:
 		return fmt.Errorf("name: %.100q is not a qualified name; give it a domain, as in rdma/ib", r.Name)
-	case strings.HasSuffix(domain, "kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io") || strings.HasPrefix(domain, "requests."):
+	case strings.HasSuffix(domain, "kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io") ||
+		strings.HasPrefix(domain, "requests."):
 		return fmt.Errorf("name: %q is reserved for Kubernetes; use another domain, as in rdma/ib", r.Name)
 	case r.Count < 1:
 		return fmt.Errorf("count: %d is less than 1; to advertise nothing, remove extendedResource", r.Count)
@@ -108,7 +110,8 @@ func (m *Model) normalize(taken occupancy) error {
 		return errors.New("nvswitch: such ports are infiniband; change linkType, or remove it")
 	}
 	m.PCIID = strings.ToLower(m.PCIID)
-	err := cmp.Or(optional("pciID", m.PCIID, idFormat, "15b3:1021"), optional("driver", m.Driver, nameFormat, "mlx5_core"),
+	err := cmp.Or(optional("pciID", m.PCIID, idFormat, "15b3:1021"),
+		optional("driver", m.Driver, nameFormat, "mlx5_core"),
 		optional("firmware", m.Firmware, labelFormat, "28.41.1000"))
 	for i := 0; err == nil && i < len(m.Devices); i++ {
 		err = m.Devices[i].normalize(*m)
@@ -135,7 +138,8 @@ func (p *Port) normalize() error {
 }
 
 func (d *Device) normalize(m Model) error {
-	err := cmp.Or(d.Place.normalize(), optional("ibdev", d.IBDev, nameFormat, "mlx5_0"), optional("netdev", d.Netdev, nameFormat, "eth0"))
+	err := cmp.Or(d.Place.normalize(), optional("ibdev", d.IBDev, nameFormat, "mlx5_0"),
+		optional("netdev", d.Netdev, nameFormat, "eth0"))
 	switch {
 	case err != nil:
 		return err
@@ -143,7 +147,8 @@ func (d *Device) normalize(m Model) error {
 		return errors.New("ibdev: it is missing; give the kernel's name, such as mlx5_0")
 	case d.Subfunction != nil && *d.Subfunction < 0:
 		return fmt.Errorf("subfunction: %d is negative", *d.Subfunction)
-	case d.PCI == "" && (d.Place != Place{} || d.Subfunction != nil || m.NVSwitch || m.VirtualFunction || m.ports()[0].LinkType == v1alpha1.LinkEFA):
+	case d.PCI == "" && (d.Place != Place{} || d.Subfunction != nil || m.NVSwitch || m.VirtualFunction ||
+		m.ports()[0].LinkType == v1alpha1.LinkEFA):
 		return errors.New("pci: it is missing, and this is no software device; give an address such as 0000:18:00.0")
 	}
 	return nil
@@ -162,7 +167,8 @@ func (p *Place) normalize() error {
 	if p.NUMANode != nil && (*p.NUMANode < 0 || *p.NUMANode > 1023) {
 		return fmt.Errorf("numaNode: %d is not between 0 and 1023; leave it out if it is unknown", *p.NUMANode)
 	}
-	return cmp.Or(optional("pci", p.PCI, pciFormat, "0000:18:00.0"), optional("pcieRoot", p.PCIeRoot, rootFormat, "pci0000:15"))
+	return cmp.Or(optional("pci", p.PCI, pciFormat, "0000:18:00.0"),
+		optional("pcieRoot", p.PCIeRoot, rootFormat, "pci0000:15"))
 }
 
 // occupancy is what earlier devices of a profile have taken.

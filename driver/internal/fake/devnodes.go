@@ -40,7 +40,8 @@ func SyncNodes(dir string, inv inventory.Inventory) (err error) {
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		var stat unix.Stat_t
-		isOurs := unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Major(stat.Rdev) == v1alpha1.FakeMajor
+		isOurs := unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR &&
+			unix.Major(stat.Rdev) == v1alpha1.FakeMajor
 		if node, isWanted := wanted[entry.Name()]; isOurs && (!isWanted || int64(unix.Minor(stat.Rdev)) != node.Minor) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}

@@ -27,16 +27,23 @@ func FaultsOf(annotations map[string]string, p Profile) (Faults, error) {
 	}
 	var errs []error
 	read := func(annotation string, known []string) (entries []string) {
-		for entry := range strings.FieldsFuncSeq(annotations[annotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		for entry := range strings.FieldsFuncSeq(annotations[annotation], func(r rune) bool {
+			return r == ',' || unicode.IsSpace(r)
+		}) {
 			if slices.Contains(known, entry) {
 				entries = append(entries, entry)
 			} else if len(errs) < 8 {
-				errs = append(errs, fmt.Errorf("annotation %s: the profile has no %.70q; list ibdevs as `fabric-driver inventory` shows them", annotation, entry))
+				errs = append(errs,
+					fmt.Errorf("annotation %s: the profile has no %.70q; "+
+						"list ibdevs as `fabric-driver inventory` shows them", annotation, entry))
 			}
 		}
 		return entries
 	}
-	faults := Faults{Down: read(v1alpha1.AnnotationFakeDown, slices.Concat(devices, ports)), Removed: read(v1alpha1.AnnotationFakeRemoved, devices)}
+	faults := Faults{
+		Down:    read(v1alpha1.AnnotationFakeDown, slices.Concat(devices, ports)),
+		Removed: read(v1alpha1.AnnotationFakeRemoved, devices),
+	}
 	return faults, errors.Join(errs...)
 }
 

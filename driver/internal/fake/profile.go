@@ -155,5 +155,6 @@ func parseAs(name string, data []byte, readErr error) (Profile, error) {
 type unknownProfileError string
 
 func (name unknownProfileError) Error() string {
-	return fmt.Sprintf("there is no profile %.200q; bring your own, or use one of %s", string(name), strings.Join(Builtin(), ", "))
+	return fmt.Sprintf("there is no profile %.200q; bring your own, or use one of %s", string(name),
+		strings.Join(Builtin(), ", "))
 }

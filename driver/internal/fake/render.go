@@ -127,23 +127,29 @@ func (t tree) addAdapter(m Model, d Device, index, firstPort int, faults Faults)
 }
 
 func nodeType(linkType v1alpha1.LinkType) string {
-	return cmp.Or(map[v1alpha1.LinkType]string{v1alpha1.LinkIWARP: "4: RNIC", v1alpha1.LinkEFA: "7: unspecified"}[linkType], "1: CA")
+	return cmp.Or(map[v1alpha1.LinkType]string{
+		v1alpha1.LinkIWARP: "4: RNIC", v1alpha1.LinkEFA: "7: unspecified",
+	}[linkType], "1: CA")
 }
 
 func linkLayer(linkType v1alpha1.LinkType) string {
-	return cmp.Or(map[v1alpha1.LinkType]string{v1alpha1.LinkInfiniBand: "InfiniBand", v1alpha1.LinkEFA: "Unknown"}[linkType], "Ethernet")
+	return cmp.Or(map[v1alpha1.LinkType]string{
+		v1alpha1.LinkInfiniBand: "InfiniBand", v1alpha1.LinkEFA: "Unknown",
+	}[linkType], "Ethernet")
 }
 
 func (t tree) write(dir string) error {
 	for name, text := range t.files {
 		full := filepath.Join(dir, name)
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(full), 0o755), os.WriteFile(full, []byte(text+"\n"), 0o644)); err != nil {
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(full), 0o755),
+			os.WriteFile(full, []byte(text+"\n"), 0o644)); err != nil {
 			return err
 		}
 	}
 	for name, target := range t.links {
 		full := filepath.Join(dir, name)
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(full), 0o755), os.Symlink(strings.Repeat("../", strings.Count(name, "/"))+target, full)); err != nil {
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(full), 0o755),
+			os.Symlink(strings.Repeat("../", strings.Count(name, "/"))+target, full)); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,8 @@ type Tree struct {
 	lock *os.File
 }
 
-// NewTree renders a profile, and runs the real discovery on it. It also removes the trees that killed processes have left.
+// NewTree renders a profile, and runs the real discovery on it. It also removes the trees that killed processes have
+// left.
 func NewTree(p Profile, faults Faults) (*Tree, error) {
 	removeAbandonedTrees()
 	lock, err := makeLockedDir()

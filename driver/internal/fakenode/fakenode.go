@@ -73,14 +73,18 @@ type shape struct {
 
 // Start returns once the machine has the shape that its Node asks for.
 func (n *Node) Start(ctx context.Context) error {
-	nodes := coreinformers.NewFilteredNodeInformer(n.Client, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = "metadata.name=" + n.Name })
+	nodes := coreinformers.NewFilteredNodeInformer(n.Client, 0, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = "metadata.name=" + n.Name
+	})
 	classes := resourceinformers.NewDeviceClassInformer(n.Client, 0, nil)
 	n.nodes = nodes.GetStore()
 	n.classes = classes.GetStore()
 	n.changed = loop.NewNotifier()
 	notify := func(any) { n.changed.Notify() }
 	for _, informer := range []cache.SharedIndexInformer{nodes, classes} {
-		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }})
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) },
+		})
 		if err != nil {
 			return err
 		}
@@ -115,7 +119,8 @@ func (n *Node) Run(ctx context.Context, show func([]inventory.GPU)) {
 	}, 250*time.Millisecond)
 }
 
-// Close removes the fake machine once Run has returned. Until the driver has stopped, it finds no sysfs at all, and not half of one.
+// Close removes the fake machine once Run has returned. Until the driver has stopped, it finds no sysfs at all, and not
+// half of one.
 func (n *Node) Close() {
 	if n.tree != nil {
 		n.Use(os.DevNull, n.tree.Machine)
@@ -139,7 +144,8 @@ func (n *Node) wanted(node *corev1.Node) (shape, error) {
 		profile = &named
 		if err != nil {
 			// Neither the real hardware nor another profile is what was asked for.
-			return shape{profile: &fake.Profile{}}, fmt.Errorf("label %s: %w; until then the node has no device", v1alpha1.LabelFakeProfile, err)
+			return shape{profile: &fake.Profile{}}, fmt.Errorf("label %s: %w; until then the node has no device",
+				v1alpha1.LabelFakeProfile, err)
 		}
 	}
 	if profile == nil {
@@ -171,7 +177,8 @@ func (n *Node) reshape(ctx context.Context) error {
 		klog.FromContext(ctx).Info("Fake mode: this node shows its real hardware")
 	} else {
 		klog.FromContext(ctx).Info("Fake mode: these devices move no bytes",
-			"adapters", len(n.inventory().Adapters), "gpus", len(n.inventory().GPUs), "down", want.faults.Down, "removed", want.faults.Removed)
+			"adapters", len(n.inventory().Adapters), "gpus", len(n.inventory().GPUs), "down", want.faults.Down,
+			"removed", want.faults.Removed)
 	}
 	return nil
 }
@@ -220,7 +227,8 @@ func (n *Node) advertises(name string) bool {
 	if n.IsServed(name) {
 		return false
 	}
-	return n.Capacity == CapacityAlways || n.Capacity == CapacityAuto && !slices.ContainsFunc(n.classes.List(), func(class any) bool {
-		return ptr.Deref(class.(*resourceapi.DeviceClass).Spec.ExtendedResourceName, "") == name
-	})
+	return n.Capacity == CapacityAlways ||
+		n.Capacity == CapacityAuto && !slices.ContainsFunc(n.classes.List(), func(class any) bool {
+			return ptr.Deref(class.(*resourceapi.DeviceClass).Spec.ExtendedResourceName, "") == name
+		})
 }

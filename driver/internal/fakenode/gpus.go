@@ -22,26 +22,32 @@ func GPUResources(nodeName string, gpus []inventory.GPU) resourceslice.DriverRes
 	}
 	var slice resourceslice.Slice
 	for i, gpu := range gpus {
-		attributes := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{v1alpha1.AttributeFake: {BoolValue: new(true)}}
+		attributes := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
+			v1alpha1.AttributeFake: {BoolValue: new(true)},
+		}
 		if busID, err := deviceattribute.GetPCIBusIDAttribute(gpu.PCIAddress); err == nil {
 			attributes[busID.Name] = busID.Value
 		}
 		if gpu.PCIeRoot != "" {
-			attributes[deviceattribute.StandardDeviceAttributePCIeRoot] = resourceapi.DeviceAttribute{StringValue: &gpu.PCIeRoot}
+			attributes[v1alpha1.StandardPCIeRoot] = resourceapi.DeviceAttribute{StringValue: &gpu.PCIeRoot}
 		}
 		if gpu.NUMANode != nil {
-			attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: gpu.NUMANode}
+			attributes[v1alpha1.StandardNUMANode] = resourceapi.DeviceAttribute{IntValue: gpu.NUMANode}
 		}
 		slice.Devices = append(slice.Devices, resourceapi.Device{Name: fmt.Sprint("gpu-", i), Attributes: attributes})
 	}
-	return resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{nodeName: {Slices: []resourceslice.Slice{slice}}}}
+	return resourceslice.DriverResources{
+		Pools: map[string]resourceslice.Pool{nodeName: {Slices: []resourceslice.Slice{slice}}},
+	}
 }
 
 // GPUPlugin is a stand-in for a GPU driver. The kubelet starts no Pod without one, but it gives containers nothing.
 type GPUPlugin struct{}
 
 // PrepareResourceClaims accepts every claim.
-func (GPUPlugin) PrepareResourceClaims(_ context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+func (GPUPlugin) PrepareResourceClaims(
+	_ context.Context, claims []*resourceapi.ResourceClaim,
+) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	results := map[types.UID]kubeletplugin.PrepareResult{}
 	for _, claim := range claims {
 		results[claim.UID] = kubeletplugin.PrepareResult{}
@@ -50,7 +56,9 @@ func (GPUPlugin) PrepareResourceClaims(_ context.Context, claims []*resourceapi.
 }
 
 // UnprepareResourceClaims has nothing to undo.
-func (GPUPlugin) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+func (GPUPlugin) UnprepareResourceClaims(
+	_ context.Context, claims []kubeletplugin.NamespacedObject,
+) (map[types.UID]error, error) {
 	results := map[types.UID]error{}
 	for _, claim := range claims {
 		results[claim.UID] = nil

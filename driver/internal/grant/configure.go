@@ -18,7 +18,10 @@ func isOurs(c resourceapi.DeviceAllocationConfiguration) bool {
 }
 
 // configure merges by source, not by order: the ceiling bounds the class, and the class the claim.
-func configure(result resourceapi.DeviceRequestAllocationResult, configs []resourceapi.DeviceAllocationConfiguration, policy Policy) (Request, error) {
+func configure(
+	result resourceapi.DeviceRequestAllocationResult,
+	configs []resourceapi.DeviceAllocationConfiguration, policy Policy,
+) (Request, error) {
 	var class, claim config.Grant
 	for _, c := range resourceclaim.ConfigForResult(configs, result) {
 		if !isOurs(c) {
@@ -41,7 +44,8 @@ func configure(result resourceapi.DeviceRequestAllocationResult, configs []resou
 	bound := class.Limits.Within(policy.Limits)
 	limits := claim.Limits.Within(bound)
 	if claim.Limits.Handles > limits.Handles || claim.Limits.Objects > limits.Objects {
-		return Request{}, fmt.Errorf("the GrantConfig of the claim: limits: that is more than its DeviceClass or the driver's ceiling allows (%s); "+
+		return Request{}, fmt.Errorf("the GrantConfig of the claim: limits: "+
+			"that is more than its DeviceClass or the driver's ceiling allows (%s); "+
 			"ask for less, or leave it out", formatLimits(bound))
 	}
 
@@ -79,7 +83,10 @@ func classOnlyField(g config.Grant) string {
 }
 
 func overlay(under, over config.Grant) config.Grant {
-	under.Limits = config.Limits{Handles: cmp.Or(over.Limits.Handles, under.Limits.Handles), Objects: cmp.Or(over.Limits.Objects, under.Limits.Objects)}
+	under.Limits = config.Limits{
+		Handles: cmp.Or(over.Limits.Handles, under.Limits.Handles),
+		Objects: cmp.Or(over.Limits.Objects, under.Limits.Objects),
+	}
 	under.Network = cmp.Or(over.Network, under.Network)
 	under.Traffic = overlayTraffic(under.Traffic, over.Traffic)
 	if over.CgroupRules != nil {
@@ -111,8 +118,10 @@ func boundMemlock(class, claim *memlock.Limit, policy Policy) (limit memlock.Lim
 	bound, boundBy := policy.Ceiling, "the driver's ceiling"
 	if policy.NoHook {
 		if class != nil && *class != memlock.Inherit {
-			return 0, false, fmt.Errorf("the GrantConfig of its DeviceClass: memlock: %s needs the hook, which this driver runs without; "+
-				"set it to inherit, or give the driver a folder for the hook", class)
+			return 0, false,
+				fmt.Errorf("the GrantConfig of its DeviceClass: memlock: %s needs the hook, "+
+					"which this driver runs without; "+
+					"set it to inherit, or give the driver a folder for the hook", class)
 		}
 		bound, boundBy = memlock.Inherit, "a driver without the hook"
 	}
@@ -121,8 +130,10 @@ func boundMemlock(class, claim *memlock.Limit, policy Policy) (limit memlock.Lim
 	}
 	limit = ptr.Deref(claim, bound)
 	if limit > bound {
-		return 0, false, fmt.Errorf("the GrantConfig of the claim: memlock: %s is more than %s allows (%s); ask for less, or leave it out",
-			limit, boundBy, bound)
+		return 0, false,
+			fmt.Errorf("the GrantConfig of the claim: memlock: %s is more than %s allows (%s); ask for less, "+
+				"or leave it out",
+				limit, boundBy, bound)
 	}
 	// The runtime's own limit may be unlimited, so inheriting it must not get round a quantity.
 	if limit == memlock.Inherit && !policy.NoHook {

@@ -47,7 +47,9 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 	for _, name := range r.Adapters() {
 		adapter, present := inv.Find(name)
 		if !present || adapter.Fake != r.Devices[0].Fake {
-			return device, fmt.Errorf("adapter %s is not on the node; bring it back, or delete the Pod so that it gets another", name)
+			return device,
+				fmt.Errorf("adapter %s is not on the node; bring it back, or delete the Pod so that it gets another",
+					name)
 		}
 		if key := r.Traffic.PartitionKey; key != "" {
 			if _, err := partitionIndexes(inv, adapter, key); err != nil {
@@ -66,8 +68,10 @@ func (r Request) edits(inv inventory.Inventory) (cdi.Device, error) {
 		device.Nodes = append(device.Nodes, cdiNode(adapter.Verbs, 0o666))
 		for _, kind := range r.Management {
 			if len(adapter.Management[kind]) == 0 {
-				return device, fmt.Errorf("adapter %s has no %s node; load ib_umad, and use this class only for adapters that have one "+
-					"(umad: InfiniBand and RoCE; issm: InfiniBand)", name, kind)
+				return device,
+					fmt.Errorf("adapter %s has no %s node; load ib_umad, "+
+						"and use this class only for adapters that have one "+
+						"(umad: InfiniBand and RoCE; issm: InfiniBand)", name, kind)
 			}
 			for _, node := range adapter.Management[kind] {
 				device.Nodes = append(device.Nodes, cdiNode(node, 0o600))
@@ -99,7 +103,8 @@ func (g Grant) minActiveEnv(r Request, inv inventory.Inventory) (env []string) {
 			adapter, _ := inv.Find(name)
 			ibdevs = append(ibdevs, adapter.IBDev)
 		}
-		env = append(env, variable(v1alpha1.MinActiveEnvPrefix, d.Name, fmt.Sprintf("%d:%s", cmp.Or(d.MinActive, len(ibdevs)), strings.Join(ibdevs, ","))))
+		env = append(env, variable(v1alpha1.MinActiveEnvPrefix, d.Name,
+			fmt.Sprintf("%d:%s", cmp.Or(d.MinActive, len(ibdevs)), strings.Join(ibdevs, ","))))
 	}
 	return env
 }
@@ -121,7 +126,9 @@ func AdaptersOf(devices ...cdi.Device) (adapters []string) {
 func IsStale(device cdi.Device, inv inventory.Inventory) bool {
 	return slices.ContainsFunc(AdaptersOf(device), func(name string) bool {
 		a, _ := inv.Find(name)
-		return !slices.ContainsFunc(device.Nodes, func(node cdi.Node) bool { return node.Major == a.Verbs.Major && node.Minor == a.Verbs.Minor })
+		return !slices.ContainsFunc(device.Nodes, func(node cdi.Node) bool {
+			return node.Major == a.Verbs.Major && node.Minor == a.Verbs.Minor
+		})
 	})
 }
 

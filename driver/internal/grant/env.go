@@ -29,20 +29,25 @@ func (g Grant) exportedEnv(r Request, inv inventory.Inventory) (env []string, er
 // exportedTo spans the claim's requests. A container's variables do not merge, so with a list per
 // request, one that names several would use the last one's adapters only. A listed adapter whose
 // node a container lacks is invisible to every library.
-func (g Grant) exportedTo(library v1alpha1.Library, inv inventory.Inventory) (adapters []inventory.Adapter, traffic v1alpha1.Traffic, err error) {
+func (g Grant) exportedTo(
+	library v1alpha1.Library, inv inventory.Inventory,
+) (adapters []inventory.Adapter, traffic v1alpha1.Traffic, err error) {
 	var names []string
 	for _, r := range g.Requests {
 		if !slices.Contains(r.ExportEnv, library) {
 			continue
 		}
 		if disagree(traffic, r.Traffic) {
-			return nil, traffic, fmt.Errorf("the class of request %s has another trafficClass, serviceLevel or partitionKey than an earlier one, "+
-				"and the library takes one for all adapters; export it from one of the requests only", r.Name)
+			return nil, traffic, fmt.Errorf(
+				"the class of request %s has another trafficClass, serviceLevel or partitionKey than an earlier one, "+
+					"and the library takes one for all adapters; export it from one of the requests only", r.Name)
 		}
 		names = append(names, r.Adapters()...)
 		traffic = overlayTraffic(traffic, r.Traffic)
 	}
-	return slices.DeleteFunc(slices.Clone(inv.Adapters), func(a inventory.Adapter) bool { return a.Gone || !slices.Contains(names, a.Name) }), traffic, nil
+	return slices.DeleteFunc(slices.Clone(inv.Adapters), func(a inventory.Adapter) bool {
+		return a.Gone || !slices.Contains(names, a.Name)
+	}), traffic, nil
 }
 
 // deviceEnv pins a library to adapters. It sets nothing where the library would use none of

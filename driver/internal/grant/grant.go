@@ -93,9 +93,13 @@ func Plan(allocation resourceapi.DeviceAllocationResult, o offer.Offer, policy P
 	return g, nil
 }
 
-func (g *Grant) add(result resourceapi.DeviceRequestAllocationResult, configs []resourceapi.DeviceAllocationConfiguration, o offer.Offer, policy Policy) error {
+func (g *Grant) add(
+	result resourceapi.DeviceRequestAllocationResult, configs []resourceapi.DeviceAllocationConfiguration,
+	o offer.Offer, policy Policy,
+) error {
 	if result.Pool != policy.Pool {
-		return fmt.Errorf("device %s belongs to node %s, not to %s; let the scheduler place the Pod", result.Device, result.Pool, policy.Pool)
+		return fmt.Errorf("device %s belongs to node %s, not to %s; let the scheduler place the Pod", result.Device,
+			result.Pool, policy.Pool)
 	}
 	i := slices.IndexFunc(g.Requests, func(r Request) bool { return r.Name == result.Request })
 	if i < 0 {
@@ -167,7 +171,9 @@ func (g Grant) Holds() map[string]bool {
 // Exclusive tells whether the grant holds any adapter exclusively.
 func (g Grant) Exclusive() bool {
 	return slices.ContainsFunc(g.Requests, func(r Request) bool {
-		return !r.AdminAccess && slices.ContainsFunc(r.Devices, func(d Device) bool { return d.Exclusive && len(d.Adapters) > 0 })
+		return !r.AdminAccess && slices.ContainsFunc(r.Devices, func(d Device) bool {
+			return d.Exclusive && len(d.Adapters) > 0
+		})
 	})
 }
 

@@ -49,7 +49,8 @@ func (i Interface) whyNot(a inventory.Adapter, exclusive bool) string {
 	case !moves && a.LinkType() == v1alpha1.LinkInfiniBand:
 		return "is InfiniBand, whose netdev takes no such child; use move, or a class without a network"
 	case !moves && i.IPAM == nil:
-		return fmt.Sprintf("has the netdev %s, which no entry of network.rails matches on this node; add one, or network.ipam", a.Netdev)
+		return fmt.Sprintf("has the netdev %s, which no entry of network.rails matches on this node; add one, "+
+			"or network.ipam", a.Netdev)
 	}
 	return ""
 }

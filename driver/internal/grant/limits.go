@@ -23,8 +23,11 @@ func RDMAMax(requests []Request, inv inventory.Inventory) string {
 	}
 	var lines []string
 	for _, ibdev := range slices.Sorted(maps.Keys(byIBDev)) {
-		limits := []string{"hca_handle=" + formatLimit(byIBDev[ibdev].Handles), "hca_object=" + formatLimit(byIBDev[ibdev].Objects)}
-		// Where runc writes all lines in one piece, the kernel overlooks a line break after a number, and refuses one after max.
+		limits := []string{
+			"hca_handle=" + formatLimit(byIBDev[ibdev].Handles), "hca_object=" + formatLimit(byIBDev[ibdev].Objects),
+		}
+		// Where runc writes all lines in one piece, the kernel overlooks a line break after a number, and refuses one
+		// after max.
 		if byIBDev[ibdev].Objects == 0 {
 			slices.Reverse(limits)
 		}

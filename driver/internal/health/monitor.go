@@ -75,7 +75,9 @@ func (m *Monitor) Apply(inv inventory.Inventory, look Look) (marked inventory.In
 			case !isShown:
 				continue
 			// A counter that has stopped at its maximum does not say that the errors have.
-			case cause == v1alpha1.CauseErrors && slices.ContainsFunc(a.Saturated, func(name string) bool { return d.Detail == tooMany(name) }):
+			case cause == v1alpha1.CauseErrors && slices.ContainsFunc(a.Saturated, func(name string) bool {
+				return d.Detail == tooMany(name)
+			}):
 			default:
 				since, known := earlier[key]
 				if !known {

@@ -90,7 +90,9 @@ func likeRates(inv inventory.Inventory) map[string]int64 {
 	kindOf := func(a inventory.Adapter) string {
 		return fmt.Sprint(a.VendorID, a.DeviceID, a.Board, strings.Contains(a.IBDev+a.Netdev, "bond"))
 	}
-	all := slices.DeleteFunc(rails.Find(inv).Rails, func(a inventory.Adapter) bool { return a.Gone || a.IsSoftware() || a.RateMbps() == 0 })
+	all := slices.DeleteFunc(rails.Find(inv).Rails, func(a inventory.Adapter) bool {
+		return a.Gone || a.IsSoftware() || a.RateMbps() == 0
+	})
 	rates := map[string][]int64{}
 	for _, a := range all {
 		rates[kindOf(a)] = append(rates[kindOf(a)], fastestPort(a))
@@ -99,7 +101,9 @@ func likeRates(inv inventory.Inventory) map[string]int64 {
 	for _, a := range all {
 		own := slices.Sorted(slices.Values(rates[kindOf(a)]))
 		// The ports of a lone card often serve two networks.
-		if slices.ContainsFunc(all, func(b inventory.Adapter) bool { return kindOf(b) == kindOf(a) && b.Card() != a.Card() }) {
+		if slices.ContainsFunc(all, func(b inventory.Adapter) bool {
+			return kindOf(b) == kindOf(a) && b.Card() != a.Card()
+		}) {
 			like[a.Name] = own[len(own)/2]
 		}
 	}

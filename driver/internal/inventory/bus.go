@@ -37,7 +37,10 @@ func (s *Scanner) readBus() {
 				continue
 			}
 			number := func(name string) string { return strings.TrimPrefix(ibsysfs.Text(dir, name), "0x") }
-			f = function{entry.Name(), dir, number("class"), number("vendor"), number("device"), ibsysfs.LinkName(filepath.Join(dir, "physfn")) != "", ibsysfs.PCIeMbps(dir)}
+			f = function{
+				entry.Name(), dir, number("class"), number("vendor"), number("device"),
+				ibsysfs.LinkName(filepath.Join(dir, "physfn")) != "", ibsysfs.PCIeMbps(dir),
+			}
 		}
 		functions[f.address] = f
 	}
@@ -55,7 +58,8 @@ func (s *Scanner) functionsThat(test func(function) bool) (found []function) {
 
 // A server's VGA function is its management controller's, unless NVIDIA or AMD made it.
 func (f function) isGPU() bool {
-	return strings.HasPrefix(f.class, "03") && (f.vendor == nvidia || f.vendor == amd) || strings.HasPrefix(f.class, "0302") || strings.HasPrefix(f.class, "1200")
+	return strings.HasPrefix(f.class, "03") && (f.vendor == nvidia || f.vendor == amd) ||
+		strings.HasPrefix(f.class, "0302") || strings.HasPrefix(f.class, "1200")
 }
 
 func (f function) isDataDirect() bool { return f.vendor == mellanox && f.device == "2100" }
@@ -88,7 +92,8 @@ func (s *Scanner) gpus() (gpus []GPU) {
 // rdmaModule names the module that adds RDMA devices to the cards of a network driver.
 func rdmaModule(driver string) string {
 	return map[string]string{
-		"mlx5_core": "mlx5_ib", "mlx4_core": "mlx4_ib", "bnxt_en": "bnxt_re", "ice": "irdma", "ionic": "ionic_rdma", "cxgb4": "iw_cxgb4", "qede": "qedr",
+		"mlx5_core": "mlx5_ib", "mlx4_core": "mlx4_ib", "bnxt_en": "bnxt_re", "ice": "irdma", "ionic": "ionic_rdma",
+		"cxgb4": "iw_cxgb4", "qede": "qedr",
 	}[driver]
 }
 
@@ -108,7 +113,9 @@ func (s *Scanner) bare(inv Inventory) (bare []Skipped) {
 	for _, skipped := range inv.Skipped {
 		served[skipped.Adapter.PCIAddress], served[skipped.Adapter.Parent] = true, true
 	}
-	for _, f := range s.functionsThat(func(f function) bool { return f.isNetwork() && !served[f.address] && !served[cardOf(f.address)] }) {
+	for _, f := range s.functionsThat(func(f function) bool {
+		return f.isNetwork() && !served[f.address] && !served[cardOf(f.address)]
+	}) {
 		driver := ibsysfs.LinkName(filepath.Join(f.dir, "driver"))
 		linkType := linkTypes[[2]string{f.vendor, f.device}]
 		// Many plain Ethernet cards could do RDMA, and are not meant to.
@@ -119,7 +126,10 @@ func (s *Scanner) bare(inv Inventory) (bare []Skipped) {
 			continue
 		}
 		name := "pci-" + Label(f.address)
-		a := Adapter{Name: name, IBDev: name, Driver: driver, VendorID: f.vendor, DeviceID: f.device, PCIAddress: f.address, PCIPath: pathOf(f.dir), PCIeMbps: f.pcieMbps}
+		a := Adapter{
+			Name: name, IBDev: name, Driver: driver, VendorID: f.vendor, DeviceID: f.device, PCIAddress: f.address,
+			PCIPath: pathOf(f.dir), PCIeMbps: f.pcieMbps,
+		}
 		a.Ports = []Port{{Number: 1, LinkType: f.linkType(linkType)}}
 		a.PCIeRoot, a.NUMANode = s.place(f.address, f.dir)
 		s.followDataDirect(&a)

@@ -16,11 +16,13 @@ import (
 // failure takes nothing from a grant, because to read a port's state can mean to ask the firmware.
 func (s *Scanner) DevicesDigest() string {
 	folders := []string{"/class/infiniband", "/class/infiniband_verbs", "/class/infiniband_mad"}
-	return s.digest(folders, s.inactivePorts) + "/" + ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" + s.namespaceMode()
+	return s.digest(folders, s.inactivePorts) + "/" + ibsysfs.Text(s.root, "class/misc/rdma_cm/dev") + "/" +
+		s.namespaceMode()
 }
 
 // PortsDigest changes with a port's state, of which the kernel sends no event, and with the adapters and their verbs
-// nodes, in case an event is lost. The rest of DevicesDigest changes only with a module, and is left to events and scans.
+// nodes, in case an event is lost. The rest of DevicesDigest changes only with a module, and is left to events and
+// scans.
 func (s *Scanner) PortsDigest() string {
 	return s.digest([]string{"/class/infiniband", "/class/infiniband_verbs"}, s.inactivePorts, s.activePorts)
 }

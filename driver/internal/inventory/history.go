@@ -31,7 +31,9 @@ func (inv Inventory) WithHistory(history []Adapter) Inventory {
 		// But one that is moving to another namespace is nowhere for a moment.
 		case (!earlier.VirtualFunction || earlier.Rail || inv.Unshared) && !inv.supersedes(earlier):
 			// A history need not have paths. The root then tells whether it was beside a GPU.
-			if i := slices.IndexFunc(inv.GPUs, func(gpu GPU) bool { return gpu.PCIeRoot == earlier.PCIeRoot }); i >= 0 && earlier.PCIeRoot != "" {
+			if i := slices.IndexFunc(inv.GPUs, func(gpu GPU) bool {
+				return gpu.PCIeRoot == earlier.PCIeRoot
+			}); i >= 0 && earlier.PCIeRoot != "" {
 				earlier.PCIPath = cmp.Or(earlier.PCIPath, inv.GPUs[i].PCIPath)
 			}
 			earlier.Gone = true
@@ -80,7 +82,9 @@ func (inv Inventory) History() []Adapter {
 func mergePorts(now, earlier []Port) []Port {
 	now = slices.Clone(now)
 	for i, port := range now {
-		j := slices.IndexFunc(earlier, func(p Port) bool { return p.Number == port.Number && p.LinkType == port.LinkType })
+		j := slices.IndexFunc(earlier, func(p Port) bool {
+			return p.Number == port.Number && p.LinkType == port.LinkType
+		})
 		if j < 0 {
 			continue
 		}

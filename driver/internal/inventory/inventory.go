@@ -21,7 +21,8 @@ type Inventory struct {
 	ConnectionManager *Node
 	// Warning is what the scan could not tell about the InfiniBand adapters.
 	Warning string
-	// Unshared means that the RDMA subsystem is in exclusive namespace mode: an adapter works in one network namespace only.
+	// Unshared means that the RDMA subsystem is in exclusive namespace mode: an adapter works in one network namespace
+	// only.
 	Unshared bool
 	// elsewhere holds the nodes of devices that are in another namespace, by ibdev.
 	elsewhere map[string]Adapter
@@ -49,7 +50,8 @@ type Adapter struct {
 	NodeGUID, Firmware        string
 
 	PCIAddress, PCIeRoot string
-	// PCIPath leads from the host bridge to the function. With Data Direct, it leads to the card's DMA function instead.
+	// PCIPath leads from the host bridge to the function. With Data Direct, it leads to the card's DMA function
+	// instead.
 	PCIPath Path
 	// DirectRoot is the PCIe root of that DMA function, through which the card reaches its GPU.
 	DirectRoot      string
@@ -65,7 +67,8 @@ type Adapter struct {
 	Fake     bool
 
 	Ports []Port
-	// NoGIDTable marks a function that is only the switch for its virtual functions or subfunctions. It is never active.
+	// NoGIDTable marks a function that is only the switch for its virtual functions or subfunctions. It is never
+	// active.
 	NoGIDTable bool
 	// Problem is what keeps a port from carrying traffic although it has a link.
 	Problem v1alpha1.Problem
@@ -148,7 +151,8 @@ func (inv Inventory) Nodes() []Node {
 	}
 	for _, a := range inv.Adapters {
 		if !a.Gone {
-			nodes = slices.Concat(nodes, []Node{a.Verbs}, a.Management[v1alpha1.ManagementUMAD], a.Management[v1alpha1.ManagementISSM])
+			nodes = slices.Concat(nodes, []Node{a.Verbs}, a.Management[v1alpha1.ManagementUMAD],
+				a.Management[v1alpha1.ManagementISSM])
 		}
 	}
 	return nodes

@@ -54,7 +54,9 @@ func assignNames(candidates []Adapter) ([]Adapter, []Skipped) {
 			}
 		}
 		if a.Name == "" {
-			skipped = append(skipped, Skipped{Adapter: a, Reason: "it has no PCI address, GUID or netdev of its own to be known by after a reboot"})
+			skipped = append(skipped, Skipped{
+				Adapter: a, Reason: "it has no PCI address, GUID or netdev of its own to be known by after a reboot",
+			})
 		} else {
 			named = append(named, a)
 		}

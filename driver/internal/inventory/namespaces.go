@@ -27,7 +27,8 @@ func (s *Scanner) readNamespaces(inv *Inventory, nodes nodeIndex) {
 	// Only a move tells, and one that succeeds resets the host's own contexts. So these are the
 	// kinds known to refuse; others are withheld once they have.
 	for i, a := range inv.Adapters {
-		inv.Adapters[i].Pinned = a.LinkType() == v1alpha1.LinkEFA || a.IsSoftware() && (a.LinkType() == v1alpha1.LinkIWARP || kernelMajor() < 7)
+		inv.Adapters[i].Pinned = a.LinkType() == v1alpha1.LinkEFA ||
+			a.IsSoftware() && (a.LinkType() == v1alpha1.LinkIWARP || kernelMajor() < 7)
 	}
 }
 

@@ -55,7 +55,8 @@ func (s *Scanner) place(address, function string) (pcieRoot string, numaNode *in
 	// GPU drivers use the same helper, so the values match.
 	pcieRoot = s.pcieRoots[function]
 	if pcieRoot == "" {
-		if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(address, deviceattribute.WithFSFromRoot(s.root)); err == nil {
+		if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(address,
+			deviceattribute.WithFSFromRoot(s.root)); err == nil {
 			pcieRoot = *root.Value.StringValue
 			s.pcieRoots[function] = pcieRoot
 		}

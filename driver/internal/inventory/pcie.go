@@ -48,7 +48,9 @@ func describeHop(upper, lower string) string {
 	if !slot.Known() || above != now || isEmulated(upper) {
 		return ""
 	}
-	both := ibsysfs.PCIeLink{Lanes: min(own.Lanes, slot.Lanes), Gigatransfers: min(own.Gigatransfers, slot.Gigatransfers)}
+	both := ibsysfs.PCIeLink{
+		Lanes: min(own.Lanes, slot.Lanes), Gigatransfers: min(own.Gigatransfers, slot.Gigatransfers),
+	}
 	if now.Lanes >= both.Lanes && now.Gigatransfers >= both.Gigatransfers {
 		return ""
 	}

@@ -19,7 +19,8 @@ func readPorts(a *Adapter, device ibsysfs.Device, ports []ibsysfs.Port) {
 	for _, p := range ports {
 		port := Port{Number: p.Number, LinkType: p.LinkType, Active: p.Active() && !a.NoGIDTable}
 		isInfiniBand := p.LinkType == v1alpha1.LinkInfiniBand
-		port.Cabled = p.Linked() || isInfiniBand && (p.Physical == "Polling" || p.Physical == "PortConfigurationTraining")
+		port.Cabled = p.Linked() || isInfiniBand &&
+			(p.Physical == "Polling" || p.Physical == "PortConfigurationTraining")
 		if p.Linked() {
 			port.BestMbps = p.RateMbps
 		}
@@ -32,7 +33,8 @@ func readPorts(a *Adapter, device ibsysfs.Device, ports []ibsysfs.Port) {
 				a.Problem = v1alpha1.ProblemNoGID
 			} else if isInfiniBand {
 				port.Subnet.Prefix = netip.PrefixFrom(gid, 64).Masked().String()
-				port.Subnet.ManagerLID, _ = strconv.ParseInt(ibsysfs.Text(device.Path("ports", strconv.Itoa(p.Number), "sm_lid")), 0, 32)
+				port.Subnet.ManagerLID, _ = strconv.ParseInt(ibsysfs.Text(device.Path("ports", strconv.Itoa(p.Number),
+					"sm_lid")), 0, 32)
 			}
 		case p.Linked() && isInfiniBand:
 			a.Problem = v1alpha1.ProblemNoSubnetManager

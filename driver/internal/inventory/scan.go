@@ -73,7 +73,8 @@ func (s *Scanner) Scan() (Inventory, error) {
 	s.readNamespaces(&inv, nodes)
 	inv.GPUs, inv.Bare = s.gpus(), s.bare(inv)
 	if s.vpdDenied {
-		inv.Warning = "their vpd files cannot be read, so NVSwitch management ports would pass for adapters; run this as root"
+		inv.Warning = "their vpd files cannot be read, so NVSwitch management ports would pass for adapters; " +
+			"run this as root"
 	}
 	return inv, nil
 }
@@ -95,7 +96,9 @@ var listableName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+@-]{0,62}$`)
 func (s *Scanner) read(ibdev string, nodes nodeIndex) (Adapter, error) {
 	a := Adapter{IBDev: ibdev}
 	if !listableName.MatchString(ibdev) {
-		return a, errors.New("its name cannot be put in a device list; rename it with `rdma dev set`, using letters, digits and _.-")
+		return a,
+			errors.New("its name cannot be put in a device list; rename it with `rdma dev set`, using letters, " +
+				"digits and _.-")
 	}
 	device := ibsysfs.Open(s.root, ibdev)
 	ports, err := device.Ports()

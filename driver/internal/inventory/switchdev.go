@@ -34,7 +34,8 @@ func readNetdev(a *Adapter, device ibsysfs.Device, ports []ibsysfs.Port) (used [
 		ports = ports[:1]
 	}
 	// The RDMA core knows best: device/net shows one member of a bond, and nothing where the netdev is another device.
-	a.Netdev = cmp.Or(ibsysfs.Text(device.Path("parent")), ibsysfs.Text(device.Path("ports", strconv.Itoa(ports[0].Number), "gid_attrs", "ndevs", "0")))
+	a.Netdev = cmp.Or(ibsysfs.Text(device.Path("parent")),
+		ibsysfs.Text(device.Path("ports", strconv.Itoa(ports[0].Number), "gid_attrs", "ndevs", "0")))
 	if a.Netdev == "" && len(own) > 0 {
 		a.Netdev = own[0]
 	}

@@ -12,7 +12,8 @@ import (
 // WatchEvents calls changed when the kernel adds, removes or renames an RDMA node, until ctx ends.
 // Events only hasten a scan: none tells of a port, and they may be lost.
 func WatchEvents(ctx context.Context, changed func()) error {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_KOBJECT_UEVENT)
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK,
+		unix.NETLINK_KOBJECT_UEVENT)
 	if err != nil {
 		return err
 	}

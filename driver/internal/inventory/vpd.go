@@ -58,7 +58,8 @@ func (s *Scanner) cardID(f function) string {
 	return id
 }
 
-// vpdField looks in the read-only section. Sections have a tag and a length of two bytes; fields a keyword and one of one.
+// vpdField looks in the read-only section. Sections have a tag and a length of two bytes; fields a keyword and one of
+// one.
 func vpdField(data []byte, keyword string) string {
 	const isLarge, readOnly, header = 0x80, 0x90, 3
 	for len(data) >= header && data[0]&isLarge != 0 {

@@ -21,11 +21,21 @@ var portTotals = []struct {
 	name, help string
 	sources    []source
 }{
-	{"port_transmit_bytes_total", "Bytes that the port has sent.", []source{{"counters/port_xmit_data", 4}, {"hw_counters/tx_bytes", 1}}},
-	{"port_receive_bytes_total", "Bytes that the port has received.", []source{{"counters/port_rcv_data", 4}, {"hw_counters/rx_bytes", 1}}},
-	{"port_transmit_packets_total", "Packets that the port has sent.", []source{{"counters/port_xmit_packets", 1}, {"hw_counters/tx_pkts", 1}, {"hw_counters/sent_pkts", 1}}},
-	{"port_receive_packets_total", "Packets that the port has received.", []source{{"counters/port_rcv_packets", 1}, {"hw_counters/rx_pkts", 1}, {"hw_counters/rcvd_pkts", 1}}},
-	{"port_link_downs_total", "Times that the link has gone down.", []source{{"counters/link_downed", 1}, {"hw_counters/link_downed", 1}}},
+	{"port_transmit_bytes_total", "Bytes that the port has sent.", []source{
+		{"counters/port_xmit_data", 4}, {"hw_counters/tx_bytes", 1},
+	}},
+	{"port_receive_bytes_total", "Bytes that the port has received.", []source{
+		{"counters/port_rcv_data", 4}, {"hw_counters/rx_bytes", 1},
+	}},
+	{"port_transmit_packets_total", "Packets that the port has sent.", []source{
+		{"counters/port_xmit_packets", 1}, {"hw_counters/tx_pkts", 1}, {"hw_counters/sent_pkts", 1},
+	}},
+	{"port_receive_packets_total", "Packets that the port has received.", []source{
+		{"counters/port_rcv_packets", 1}, {"hw_counters/rx_pkts", 1}, {"hw_counters/rcvd_pkts", 1},
+	}},
+	{"port_link_downs_total", "Times that the link has gone down.", []source{
+		{"counters/link_downed", 1}, {"hw_counters/link_downed", 1},
+	}},
 }
 
 var portErrors = []string{
@@ -50,14 +60,16 @@ func (s sink) addCounters(reader *inventory.CounterReader, sysfsRoot string, a i
 		for _, total := range portTotals {
 			for _, from := range total.sources {
 				if count, found := read(from.file); found {
-					s.add(prometheus.CounterValue, total.name, total.help, count*from.scale, "adapter", a.Name, "ibdev", a.IBDev, "port", port)
+					s.add(prometheus.CounterValue, total.name, total.help, count*from.scale, "adapter", a.Name, "ibdev",
+						a.IBDev, "port", port)
 					break
 				}
 			}
 		}
 		for _, file := range portErrors {
 			if count, found := read(file); found {
-				s.add(prometheus.CounterValue, "port_errors_total", "Errors and drops, by the kernel's name of the counter.", count,
+				s.add(prometheus.CounterValue, "port_errors_total",
+					"Errors and drops, by the kernel's name of the counter.", count,
 					"adapter", a.Name, "ibdev", a.IBDev, "port", port, "counter", path.Base(file))
 			}
 		}

@@ -4,7 +4,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// holding is a Pod that has an adapter through a claim, or an extended resource, whose name then stands for the claim's.
+// holding is a Pod that has an adapter through a claim, or an extended resource, whose name then stands for the
+// claim's.
 type holding struct{ adapter, namespace, claim, pod string }
 
 func holdings(state State) map[holding]bool {
@@ -44,8 +45,9 @@ func (s sink) addHolderCounts(state State) {
 		pods[h.adapter]++
 	}
 	for adapter, count := range pods {
-		s.gauge("adapter_pods", "Pods that are granted an adapter, once for each claim or extended resource; absent if there are none.", count,
-			"adapter", adapter)
+		s.gauge("adapter_pods",
+			"Pods that are granted an adapter, once for each claim or extended resource; absent if there are none.",
+			count, "adapter", adapter)
 	}
 }
 
@@ -57,9 +59,11 @@ func (s sink) addResources(state State) {
 	for _, r := range state.Offer.Resources {
 		healthy := r.Healthy()
 		for name, count := range map[string]int{"healthy": healthy, "unhealthy": len(r.Units()) - healthy} {
-			s.gauge("extended_resource_units", "Units of an extended resource that the driver serves.", count, "resource", r.Name, "state", name)
+			s.gauge("extended_resource_units", "Units of an extended resource that the driver serves.", count,
+				"resource", r.Name, "state", name)
 		}
-		s.gauge("extended_resource_units_held", "Units of an extended resource that containers hold.", held[r.Name], "resource", r.Name)
+		s.gauge("extended_resource_units_held", "Units of an extended resource that containers hold.", held[r.Name],
+			"resource", r.Name)
 	}
 }
 

@@ -53,16 +53,21 @@ func New(sysfsRoot string, tenantNames bool, state func() State) *Metrics {
 	m := &Metrics{
 		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2}),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: prefix + "claim_operation_duration_seconds", Help: "Time to prepare or unprepare one claim, or to allocate a container's extended resource.", Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
+			Name:    prefix + "claim_operation_duration_seconds",
+			Help:    "Time to prepare or unprepare one claim, or to allocate a container's extended resource.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
 		}, []string{"operation"}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: prefix + "claim_operation_errors_total", Help: "Claims that could not be prepared or unprepared, and extended resources that could not be allocated.",
+			Name: prefix + "claim_operation_errors_total",
+			Help: "Claims that could not be prepared or unprepared, " +
+				"and extended resources that could not be allocated.",
 		}, []string{"operation"}),
 	}
 	m.failures.WithLabelValues(Prepare)
 	m.failures.WithLabelValues(Unprepare)
 	m.failures.WithLabelValues(Allocate)
-	registry.MustRegister(m.duration, m.failures, collector{sysfsRoot, tenantNames, state, new(inventory.CounterReader)},
+	registry.MustRegister(m.duration, m.failures,
+		collector{sysfsRoot, tenantNames, state, new(inventory.CounterReader)},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -94,7 +99,8 @@ func (s sink) add(kind prometheus.ValueType, name, help string, value float64, l
 		names = append(names, labels[i])
 		values = append(values, labels[i+1])
 	}
-	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc(prefix+name, help, names, nil), kind, value, values...); err == nil {
+	metric, err := prometheus.NewConstMetric(prometheus.NewDesc(prefix+name, help, names, nil), kind, value, values...)
+	if err == nil {
 		s <- metric
 	}
 }
@@ -112,19 +118,24 @@ func number(b bool) int {
 
 func (s sink) addHealth(a inventory.Adapter) {
 	for _, d := range a.Degraded {
-		s.gauge("adapter_degraded", "1 for each cause by which an adapter is degraded.", 1, "adapter", a.Name, "ibdev", a.IBDev, "cause", string(d.Cause))
+		s.gauge("adapter_degraded", "1 for each cause by which an adapter is degraded.", 1, "adapter", a.Name, "ibdev",
+			a.IBDev, "cause", string(d.Cause))
 	}
 	if a.Cordon != nil {
-		s.gauge("adapter_cordoned", "1 for each adapter that an administrator has cordoned.", 1, "adapter", a.Name, "ibdev", a.IBDev)
+		s.gauge("adapter_cordoned", "1 for each adapter that an administrator has cordoned.", 1, "adapter", a.Name,
+			"ibdev", a.IBDev)
 	}
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := sink(out)
 	state := c.state()
-	s.gauge("config_valid", "0 while the DriverConfig file is wrong, and an earlier one applies.", number(state.ConfigValid))
-	s.gauge("nri_connected", "1 while the NRI plugin is connected to the container runtime.", number(state.NRIConnected))
-	s.gauge("exclusive_namespace_mode", "1 where an adapter works in one network namespace only.", number(state.Inventory.Unshared))
+	s.gauge("config_valid", "0 while the DriverConfig file is wrong, and an earlier one applies.",
+		number(state.ConfigValid))
+	s.gauge("nri_connected", "1 while the NRI plugin is connected to the container runtime.",
+		number(state.NRIConnected))
+	s.gauge("exclusive_namespace_mode", "1 where an adapter works in one network namespace only.",
+		number(state.Inventory.Unshared))
 	s.gauge("unreadable_records", "Records of claims that are damaged, or of a newer format.", state.UnreadableRecords)
 
 	var adapters, groups [2]int
@@ -140,7 +151,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, a := range state.Inventory.Adapters {
 		if a.WasActive() && !slices.Contains(state.Offer.Excluded, a.Name) {
-			s.gauge("adapter_active", "0 for an adapter that was active in this boot, and is down or gone.", number(a.Active()), "adapter", a.Name, "ibdev", a.IBDev)
+			s.gauge("adapter_active", "0 for an adapter that was active in this boot, and is down or gone.",
+				number(a.Active()), "adapter", a.Name, "ibdev", a.IBDev)
 		}
 		if !slices.Contains(state.Offer.Excluded, a.Name) {
 			s.addHealth(a)
@@ -150,7 +162,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for _, p := range state.Offer.Problems {
-		s.gauge("adapter_problem", "1 for each adapter or card whose set-up keeps it from carrying traffic.", 1, "ibdev", p.IBDev, "problem", string(p.Problem), "rail", strconv.FormatBool(p.Rail))
+		s.gauge("adapter_problem", "1 for each adapter or card whose set-up keeps it from carrying traffic.", 1,
+			"ibdev", p.IBDev, "problem", string(p.Problem), "rail", strconv.FormatBool(p.Rail))
 	}
 	s.addResources(state)
 	s.addHolderCounts(state)

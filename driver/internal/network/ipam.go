@@ -27,12 +27,16 @@ import (
 const pluginTimeout = 30 * time.Second
 
 // ipam runs a link's plugin through call.
-func (h Host) ipam(ctx context.Context, sandbox Sandbox, link Link, call func(context.Context, *libcni.CNIConfig, *libcni.PluginConfig, *libcni.RuntimeConf) error) error {
+func (h Host) ipam(
+	ctx context.Context, sandbox Sandbox, link Link,
+	call func(context.Context, *libcni.CNIConfig, *libcni.PluginConfig, *libcni.RuntimeConf) error,
+) error {
 	plugin, err := config.IPAMPlugin(link.IPAM)
 	if err != nil {
 		return err
 	}
-	// One name, since host-local keeps leases by it, and rails or classes can share a subnet. Every plugin speaks this version.
+	// One name, since host-local keeps leases by it, and rails or classes can share a subnet. Every plugin speaks this
+	// version.
 	document, err := json.Marshal(struct {
 		Version string          `json:"cniVersion"`
 		Name    string          `json:"name"`
@@ -44,13 +48,14 @@ func (h Host) ipam(ctx context.Context, sandbox Sandbox, link Link, call func(co
 	if err == nil {
 		ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
 		defer cancel()
-		err = call(ctx, libcni.NewCNIConfigWithCacheDir(h.PluginDirs, h.CacheDir, &hostExec{host: h}), conf, &libcni.RuntimeConf{
-			ContainerID: sandbox.ID, NetNS: sandbox.NetNS, IfName: link.Name,
-			Args: [][2]string{
-				{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", sandbox.Namespace}, {"K8S_POD_NAME", sandbox.Name},
-				{"K8S_POD_UID", sandbox.PodUID}, {"K8S_POD_INFRA_CONTAINER_ID", sandbox.ID},
-			},
-		})
+		err = call(ctx, libcni.NewCNIConfigWithCacheDir(h.PluginDirs, h.CacheDir, &hostExec{host: h}), conf,
+			&libcni.RuntimeConf{
+				ContainerID: sandbox.ID, NetNS: sandbox.NetNS, IfName: link.Name,
+				Args: [][2]string{
+					{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", sandbox.Namespace}, {"K8S_POD_NAME", sandbox.Name},
+					{"K8S_POD_UID", sandbox.PodUID}, {"K8S_POD_INFRA_CONTAINER_ID", sandbox.ID},
+				},
+			})
 	}
 	if err != nil {
 		return fmt.Errorf("the IPAM plugin %s, for %s: %w", plugin, link.Parent, err)
@@ -59,18 +64,19 @@ func (h Host) ipam(ctx context.Context, sandbox Sandbox, link Link, call func(co
 }
 
 func (h Host) lease(ctx context.Context, sandbox Sandbox, link Link) (a addressing, err error) {
-	err = h.ipam(ctx, sandbox, link, func(ctx context.Context, cni *libcni.CNIConfig, conf *libcni.PluginConfig, rt *libcni.RuntimeConf) error {
-		given, err := cni.AddNetwork(ctx, conf, rt)
-		if err != nil {
-			return err
-		}
-		result, err := types100.NewResultFromResult(given)
-		if err != nil || len(result.IPs) == 0 {
-			return cmp.Or(err, errors.New("it gave no address"))
-		}
-		a = addressingOf(result)
-		return nil
-	})
+	err = h.ipam(ctx, sandbox, link,
+		func(ctx context.Context, cni *libcni.CNIConfig, conf *libcni.PluginConfig, rt *libcni.RuntimeConf) error {
+			given, err := cni.AddNetwork(ctx, conf, rt)
+			if err != nil {
+				return err
+			}
+			result, err := types100.NewResultFromResult(given)
+			if err != nil || len(result.IPs) == 0 {
+				return cmp.Or(err, errors.New("it gave no address"))
+			}
+			a = addressingOf(result)
+			return nil
+		})
 	return a, err
 }
 
@@ -94,9 +100,10 @@ func (h Host) Release(ctx context.Context, sandbox Sandbox, link Link) error {
 	if link.IPAM == nil {
 		return nil
 	}
-	err := h.ipam(ctx, sandbox, link, func(ctx context.Context, cni *libcni.CNIConfig, conf *libcni.PluginConfig, rt *libcni.RuntimeConf) error {
-		return cni.DelNetwork(ctx, conf, rt)
-	})
+	err := h.ipam(ctx, sandbox, link,
+		func(ctx context.Context, cni *libcni.CNIConfig, conf *libcni.PluginConfig, rt *libcni.RuntimeConf) error {
+			return cni.DelNetwork(ctx, conf, rt)
+		})
 	if len(link.IPs) == 0 {
 		return nil
 	}

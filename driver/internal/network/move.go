@@ -48,17 +48,22 @@ func (h Host) checkMovable(link netlink.Link) error {
 	links, linksErr := netlink.LinkList()
 	addresses, addressesErr := netlink.AddrList(link, netlink.FAMILY_ALL)
 	routes, routesErr := netlink.RouteList(nil, netlink.FAMILY_ALL)
-	everyRoute, tablesErr := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+	everyRoute, tablesErr := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC},
+		netlink.RT_FILTER_TABLE)
 	var why string
 	switch err := errors.Join(linksErr, addressesErr, routesErr, tablesErr); {
 	case err != nil:
 		return err
-	case slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return slices.Contains(h.Addresses, toAddr(a.IP)) }):
+	case slices.ContainsFunc(addresses, func(a netlink.Addr) bool {
+		return slices.Contains(h.Addresses, toAddr(a.IP))
+	}):
 		why = "has the node's own address"
 	case carriesDefaultRoute(attrs.Index, routes):
 		why = "carries the node's default route"
 	case slices.ContainsFunc(everyRoute, func(r netlink.Route) bool {
-		return slices.ContainsFunc(r.MultiPath, func(hop *netlink.NexthopInfo) bool { return hop.LinkIndex == attrs.Index })
+		return slices.ContainsFunc(r.MultiPath, func(hop *netlink.NexthopInfo) bool {
+			return hop.LinkIndex == attrs.Index
+		})
 	}):
 		why = "is in a multipath route, which the other netdevs would lose"
 	case attrs.MasterIndex != 0:
@@ -77,9 +82,13 @@ func (h Host) checkMovable(link netlink.Link) error {
 
 // carriesDefaultRoute looks at the route in use: on some clouds every rail has a default route of a higher metric.
 func carriesDefaultRoute(index int, routes []netlink.Route) bool {
-	defaults := slices.DeleteFunc(routes, func(r netlink.Route) bool { return r.Dst != nil && toPrefix(r.Dst).Bits() > 0 })
+	defaults := slices.DeleteFunc(routes, func(r netlink.Route) bool {
+		return r.Dst != nil && toPrefix(r.Dst).Bits() > 0
+	})
 	return slices.ContainsFunc(defaults, func(r netlink.Route) bool {
-		return r.LinkIndex == index && !slices.ContainsFunc(defaults, func(other netlink.Route) bool { return other.Family == r.Family && other.Priority < r.Priority })
+		return r.LinkIndex == index && !slices.ContainsFunc(defaults, func(other netlink.Route) bool {
+			return other.Family == r.Family && other.Priority < r.Priority
+		})
 	})
 }
 
@@ -87,26 +96,32 @@ func describe(link netlink.Link, sandbox Sandbox) (*original, error) {
 	attrs := link.Attrs()
 	o := &original{
 		Mark:  fmt.Sprintf("%s/%s/%s", v1alpha1.DriverName, sandbox.PodUID, attrs.Name),
-		Alias: attrs.Alias, MAC: attrs.HardwareAddr.String(), PermanentMAC: attrs.PermHWAddr.String(), MTU: attrs.MTU, Up: attrs.Flags&net.FlagUp != 0,
+		Alias: attrs.Alias, MAC: attrs.HardwareAddr.String(), PermanentMAC: attrs.PermHWAddr.String(), MTU: attrs.MTU,
+		Up: attrs.Flags&net.FlagUp != 0,
 	}
 	addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 	for _, a := range addresses {
 		// The kernel makes this one by itself.
 		if prefix := toPrefix(a.IPNet); !prefix.Addr().Is6() || !prefix.Addr().IsLinkLocalUnicast() {
 			flags := a.Flags & (unix.IFA_F_NOPREFIXROUTE | unix.IFA_F_NODAD)
-			o.Addresses = append(o.Addresses, address{prefix, toAddr(a.Broadcast), a.Label, flags, a.Scope, a.ValidLft, a.PreferedLft})
+			o.Addresses = append(o.Addresses, address{
+				prefix, toAddr(a.Broadcast), a.Label, flags, a.Scope, a.ValidLft, a.PreferedLft,
+			})
 		}
 	}
 	filter := &netlink.Route{LinkIndex: attrs.Index, Table: unix.RT_TABLE_UNSPEC}
-	routes, routesErr := netlink.RouteListFiltered(netlink.FAMILY_ALL, filter, netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
+	routes, routesErr := netlink.RouteListFiltered(netlink.FAMILY_ALL, filter,
+		netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
 	for _, r := range routes {
 		// Routes of the kernel's own come back with their address, unless that says otherwise.
 		manual := slices.ContainsFunc(o.Addresses, func(a address) bool {
 			return a.Flags&unix.IFA_F_NOPREFIXROUTE != 0 && r.Dst != nil && a.Prefix.Masked() == toPrefix(r.Dst)
 		})
-		if r.Type == unix.RTN_UNICAST && r.Dst != nil && (r.Protocol != unix.RTPROT_KERNEL || manual) && r.Protocol != unix.RTPROT_RA {
+		if r.Type == unix.RTN_UNICAST && r.Dst != nil && (r.Protocol != unix.RTPROT_KERNEL || manual) &&
+			r.Protocol != unix.RTPROT_RA {
 			o.Routes = append(o.Routes, route{
-				toPrefix(r.Dst), toAddr(r.Gw), toAddr(r.Src), r.Table, r.Priority, r.MTU, int(r.Protocol), r.Flags&int(netlink.FLAG_ONLINK) != 0,
+				toPrefix(r.Dst), toAddr(r.Gw), toAddr(r.Src), r.Table, r.Priority, r.MTU, int(r.Protocol),
+				r.Flags&int(netlink.FLAG_ONLINK) != 0,
 			})
 		}
 	}
@@ -170,13 +185,15 @@ const returnTime = 10 * time.Second
 func restore(ctx context.Context, link Link) error {
 	o := link.Original
 	var found netlink.Link
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, returnTime, true, func(context.Context) (done bool, err error) {
-		found, err = o.find()
-		return found != nil, err
-	})
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, returnTime, true,
+		func(context.Context) (done bool, err error) {
+			found, err = o.find()
+			return found != nil, err
+		})
 	switch {
 	case wait.Interrupted(err) && ctx.Err() == nil:
-		klog.FromContext(ctx).Info("A netdev that was lent to a Pod is gone, and is not restored", "netdev", link.Parent)
+		klog.FromContext(ctx).Info("A netdev that was lent to a Pod is gone, and is not restored",
+			"netdev", link.Parent)
 		return nil
 	case err != nil:
 		return err
@@ -201,7 +218,8 @@ func restore(ctx context.Context, link Link) error {
 	}
 	// The host may have changed meanwhile, and a Pod must still be able to end.
 	if err := o.readdress(found); err != nil {
-		klog.FromContext(ctx).Error(err, "A netdev is back without some of its addresses or routes", "netdev", link.Parent)
+		klog.FromContext(ctx).Error(err, "A netdev is back without some of its addresses or routes",
+			"netdev", link.Parent)
 	}
 	// Last, so that a crash leaves the work to be done again.
 	return netlink.LinkSetAlias(found, o.Alias)
@@ -210,7 +228,8 @@ func restore(ctx context.Context, link Link) error {
 func (o *original) readdress(link netlink.Link) (err error) {
 	for _, a := range o.Addresses {
 		err = errors.Join(err, netlink.AddrReplace(link, &netlink.Addr{
-			IPNet: toIPNet(a.Prefix), Broadcast: a.broadcast(), Label: a.Label, Flags: a.Flags, Scope: a.Scope, ValidLft: a.Valid, PreferedLft: a.Preferred,
+			IPNet: toIPNet(a.Prefix), Broadcast: a.broadcast(), Label: a.Label, Flags: a.Flags, Scope: a.Scope,
+			ValidLft: a.Valid, PreferedLft: a.Preferred,
 		}))
 	}
 	for _, r := range directFirst(o.Routes) {

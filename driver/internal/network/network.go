@@ -94,7 +94,9 @@ func (h Host) Plan(sandbox Sandbox, link Link) (Link, error) {
 			link.Name = fmt.Sprint("fabric", n)
 		}
 		rules, rulesErr := netlink.RuleList(netlink.FAMILY_ALL)
-		for link.Table = firstTable; slices.ContainsFunc(rules, func(r netlink.Rule) bool { return r.Table == link.Table }); {
+		for link.Table = firstTable; slices.ContainsFunc(rules, func(r netlink.Rule) bool {
+			return r.Table == link.Table
+		}); {
 			link.Table++
 		}
 		return errors.Join(err, rulesErr)

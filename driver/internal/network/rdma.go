@@ -28,8 +28,11 @@ func (h Host) CheckIPoIB(netdev string) error {
 			return err
 		}
 		addresses, err := netlink.AddrList(links[i], netlink.FAMILY_ALL)
-		if links[i].Attrs().MasterIndex != 0 || slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return a.IP.IsGlobalUnicast() }) {
-			return fmt.Errorf("moving its adapter would delete %s, which the host uses; exclude the adapter, or set the RDMA namespace mode to shared", netdev)
+		if links[i].Attrs().MasterIndex != 0 || slices.ContainsFunc(addresses, func(a netlink.Addr) bool {
+			return a.IP.IsGlobalUnicast()
+		}) {
+			return fmt.Errorf("moving its adapter would delete %s, which the host uses; exclude the adapter, "+
+				"or set the RDMA namespace mode to shared", netdev)
 		}
 		return err
 	})

@@ -72,7 +72,9 @@ func (r route) add(link netlink.Link) error {
 
 // directFirst orders routes so that each gateway is reachable by the time that it is named.
 func directFirst(routes []route) []route {
-	return slices.SortedStableFunc(slices.Values(routes), func(a, b route) int { return a.Via.BitLen() - b.Via.BitLen() })
+	return slices.SortedStableFunc(slices.Values(routes), func(a, b route) int {
+		return a.Via.BitLen() - b.Via.BitLen()
+	})
 }
 
 // apply gives the rail a table of its own, for whatever is sent from its addresses or bound to it.
@@ -128,7 +130,8 @@ func removeRules(table int) error {
 // address. Our own /proc/sys is read-only; the host's shows the namespace of whoever opens it.
 func (h Host) keepARPOnItsRail(name string) (err error) {
 	for setting, value := range map[string]string{"arp_ignore": "1", "arp_announce": "2", "rp_filter": "2"} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(h.root(), "proc/sys/net/ipv4/conf", name, setting), []byte(value), fs.ModePerm))
+		err = errors.Join(err, os.WriteFile(filepath.Join(h.root(), "proc/sys/net/ipv4/conf", name, setting),
+			[]byte(value), fs.ModePerm))
 	}
 	return err
 }

@@ -32,7 +32,9 @@ func notYet(why string) error {
 	return hook.GrantPending.Mark(errors.New(why + "; the container starts at the kubelet's next try"))
 }
 
-func (as *attempts) await(key attemptKey, patience time.Duration, work func() (tenancy.Delivery, error)) (tenancy.Delivery, error) {
+func (as *attempts) await(
+	key attemptKey, patience time.Duration, work func() (tenancy.Delivery, error),
+) (tenancy.Delivery, error) {
 	as.mu.Lock()
 	a := as.running[key]
 	if a == nil {

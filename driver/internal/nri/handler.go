@@ -64,7 +64,9 @@ func (h *handler) Configure(_ context.Context, _, runtime, version string) (api.
 }
 
 // Synchronize catches up with the Pods that ended while we were away.
-func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, containers []*api.Container) ([]*api.ContainerUpdate, error) {
+func (h *handler) Synchronize(
+	_ context.Context, pods []*api.PodSandbox, containers []*api.Container,
+) ([]*api.ContainerUpdate, error) {
 	ended := func(id string) bool {
 		return !slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetId() == id })
 	}
@@ -83,7 +85,9 @@ func (h *handler) Synchronize(_ context.Context, pods []*api.PodSandbox, contain
 }
 
 func sandboxOf(pod *api.PodSandbox) network.Sandbox {
-	sandbox := network.Sandbox{ID: pod.GetId(), PodUID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName()}
+	sandbox := network.Sandbox{
+		ID: pod.GetId(), PodUID: pod.GetUid(), Namespace: pod.GetNamespace(), Name: pod.GetName(),
+	}
 	if len(pod.GetLinux().GetNamespaces()) == 0 {
 		sandbox.NetNS = "/unknown" // It must not pass for hostNetwork.
 	}
@@ -99,7 +103,8 @@ func sandboxOf(pod *api.PodSandbox) network.Sandbox {
 func (h *handler) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
 	h.briefly(h.inBackground(func(ctx context.Context) {
 		if err := h.tenants.Enter(ctx, sandboxOf(pod)); err != nil {
-			klog.FromContext(ctx).V(1).Info("Cannot set the Pod up yet", "pod", klog.KRef(pod.GetNamespace(), pod.GetName()), "err", err)
+			klog.FromContext(ctx).V(1).Info("Cannot set the Pod up yet",
+				"pod", klog.KRef(pod.GetNamespace(), pod.GetName()), "err", err)
 		}
 	}))
 	return nil
@@ -118,12 +123,15 @@ func (h *handler) RemovePodSandbox(ctx context.Context, pod *api.PodSandbox) err
 func (h *handler) leave(sandboxID string) <-chan struct{} {
 	return h.inBackground(func(ctx context.Context) {
 		if err := h.tenants.Leave(ctx, sandboxID); err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot take back a Pod's network; Unprepare will try again", "sandbox", sandboxID)
+			klog.FromContext(ctx).Error(err, "Cannot take back a Pod's network; Unprepare will try again",
+				"sandbox", sandboxID)
 		}
 	})
 }
 
-func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+func (h *handler) CreateContainer(
+	_ context.Context, pod *api.PodSandbox, container *api.Container,
+) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	var lines [][]string
 	for _, given := range container.GetHooks().GetCreateRuntime() {
 		lines = append(lines, given.GetArgs())
@@ -131,7 +139,9 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 	hooks := hook.Parse(lines)
 	adjustment := new(api.ContainerAdjustment)
 	// Two plugins that set one limit fail the container.
-	isSet := slices.ContainsFunc(container.GetRlimits(), func(limit *api.POSIXRlimit) bool { return limit.GetType() == rlimitMemlock })
+	isSet := slices.ContainsFunc(container.GetRlimits(), func(limit *api.POSIXRlimit) bool {
+		return limit.GetType() == rlimitMemlock
+	})
 	if bytes, known := hooks.Memlock(); known && !isSet {
 		adjustment.AddRlimit(rlimitMemlock, bytes, bytes)
 	}
@@ -139,11 +149,12 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 	if len(grants) == 0 {
 		return adjustment, nil, nil
 	}
-	delivery, err := h.attempts.await(attemptKey{pod.GetId(), container.GetName()}, h.patience(), func() (tenancy.Delivery, error) {
-		ctx, cancel := context.WithTimeout(h.background, workTimeout)
-		defer cancel()
-		return h.tenants.Deliver(ctx, sandboxOf(pod), grants)
-	})
+	delivery, err := h.attempts.await(attemptKey{pod.GetId(), container.GetName()}, h.patience(),
+		func() (tenancy.Delivery, error) {
+			ctx, cancel := context.WithTimeout(h.background, workTimeout)
+			defer cancel()
+			return h.tenants.Deliver(ctx, sandboxOf(pod), grants)
+		})
 	if err == nil {
 		err = fits(delivery, container.GetLinux())
 	}
@@ -165,10 +176,13 @@ func (h *handler) CreateContainer(_ context.Context, pod *api.PodSandbox, contai
 
 func fits(delivery tenancy.Delivery, container *api.LinuxContainer) error {
 	if _, taken := container.GetResources().GetUnified()[rdmaMax]; taken && delivery.RDMAMax != "" {
-		return errors.New("another NRI plugin sets " + rdmaMax + ", so the grant's limits cannot hold; remove one of the two")
+		return errors.New("another NRI plugin sets " + rdmaMax +
+			", so the grant's limits cannot hold; remove one of the two")
 	}
 	for _, verbs := range delivery.Moved {
-		if !slices.ContainsFunc(container.GetDevices(), func(d *api.LinuxDevice) bool { return d.GetMajor() == verbs.Major && d.GetMinor() == verbs.Minor }) {
+		if !slices.ContainsFunc(container.GetDevices(), func(d *api.LinuxDevice) bool {
+			return d.GetMajor() == verbs.Major && d.GetMinor() == verbs.Minor
+		}) {
 			return notYet("an adapter got another node as it moved into the Pod")
 		}
 	}
@@ -188,6 +202,9 @@ func apply(delivery tenancy.Delivery, adjustment *api.ContainerAdjustment) {
 	}
 	for _, rule := range delivery.Rules {
 		adjustment.Linux.Resources.Devices = append(adjustment.Linux.Resources.Devices,
-			&api.LinuxDeviceCgroup{Allow: true, Type: rule.Type, Major: number(rule.Number), Minor: number(rule.Minor), Access: rule.Access})
+			&api.LinuxDeviceCgroup{
+				Allow: true, Type: rule.Type, Major: number(rule.Number), Minor: number(rule.Minor),
+				Access: rule.Access,
+			})
 	}
 }

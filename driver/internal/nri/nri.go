@@ -44,8 +44,10 @@ func (p *Plugin) Start(ctx context.Context) {
 				logger.Info("Connected to NRI", "runtime", r.Name, "version", r.Version)
 				settle()
 			})
-			if wasConnected := p.tenants.SetRuntime(tenancy.Runtime{Err: err}); (first || wasConnected) && ctx.Err() == nil {
-				logger.Info("Not connected to NRI; until then `kubectl exec` lacks the memlock limit, and grants that need NRI are refused", "cause", err.Error())
+			wasConnected := p.tenants.SetRuntime(tenancy.Runtime{Err: err})
+			if (first || wasConnected) && ctx.Err() == nil {
+				logger.Info("Not connected to NRI; until then `kubectl exec` lacks the memlock limit, "+
+					"and grants that need NRI are refused", "cause", err.Error())
 			}
 			settle()
 			select {

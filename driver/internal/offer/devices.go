@@ -41,7 +41,8 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 	for _, g := range slices.SortedStableFunc(slices.Values(o.Groups), byDemand) {
 		attributes := g.attributes()
 		if sharing == ConsumableCapacity {
-			groups = append(groups, shared(resourceapi.Device{Name: g.DeviceName(), Attributes: attributes}, g.MaxHolders))
+			groups = append(groups,
+				shared(resourceapi.Device{Name: g.DeviceName(), Attributes: attributes}, g.MaxHolders))
 		} else if g.Scope == v1alpha1.ScopeNode {
 			for n := range g.MaxHolders {
 				groups = append(groups, resourceapi.Device{Name: g.ticketName(n), Attributes: attributes})
@@ -56,16 +57,19 @@ func (o Offer) Slices(sharing Sharing) [][]resourceapi.Device {
 	return pack(groups, adapters)
 }
 
-// byDemand puts first what most claims ask for. The scheduler runs a class's CEL on one device after another until one fits.
+// byDemand puts first what most claims ask for. The scheduler runs a class's CEL on one device after another until one
+// fits.
 func byDemand(a, b Group) int {
 	rank := func(g Group) int {
-		return slices.Index([]bool{g.Scope == v1alpha1.ScopeNode && g.Preferred, g.Scope == v1alpha1.ScopeNode && g.Default, true}, true)
+		return slices.Index([]bool{
+			g.Scope == v1alpha1.ScopeNode && g.Preferred, g.Scope == v1alpha1.ScopeNode && g.Default, true,
+		}, true)
 	}
 	return rank(a) - rank(b)
 }
 
-// pack fills as few slices as it can, since the scheduler looks at every slice of the cluster for each node. Before 1.35 it
-// takes them in any order, so the groups are dealt out like cards: each slice starts with the most wanted.
+// pack fills as few slices as it can, since the scheduler looks at every slice of the cluster for each node. Before
+// 1.35 it takes them in any order, so the groups are dealt out like cards: each slice starts with the most wanted.
 func pack(groups, adapters []resourceapi.Device) [][]resourceapi.Device {
 	// The lower of the API's two limits, which applies as soon as a device is tainted.
 	const size = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
@@ -89,7 +93,9 @@ func (o Offer) mark(device *resourceapi.Device) {
 		device.Attributes[v1alpha1.AttributeSchedulingOnly] = resourceapi.DeviceAttribute{BoolValue: new(true)}
 	}
 	if o.Taints && !*device.Attributes[v1alpha1.AttributeActive].BoolValue {
-		device.Taints = []resourceapi.DeviceTaint{{Key: v1alpha1.TaintInactive, Effect: resourceapi.DeviceTaintEffectNoSchedule}}
+		device.Taints = []resourceapi.DeviceTaint{{
+			Key: v1alpha1.TaintInactive, Effect: resourceapi.DeviceTaintEffectNoSchedule,
+		}}
 		if slices.Contains(o.Evicting, device.Name) {
 			device.Taints[0].Effect = resourceapi.DeviceTaintEffectNoExecute
 		}

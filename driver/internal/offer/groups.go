@@ -61,8 +61,9 @@ func (g Group) Active() bool {
 func (g Group) present() ([]inventory.Adapter, error) {
 	present := filter(g.Members, func(a inventory.Adapter) bool { return !a.Gone })
 	if len(present) < g.MinActive {
-		return nil, fmt.Errorf("group %s needs %d adapters, and the node has %d; bring the others back, or delete the Pod",
-			g.Name, g.MinActive, len(present))
+		return nil,
+			fmt.Errorf("group %s needs %d adapters, and the node has %d; bring the others back, or delete the Pod",
+				g.Name, g.MinActive, len(present))
 	}
 	// Or the holders of a cordoned adapter would never run out.
 	if rest := filter(present, func(a inventory.Adapter) bool { return a.Cordon == nil }); len(rest) >= g.MinActive {
@@ -90,7 +91,8 @@ func (o *Offer) addGroups(groups []Group) {
 		asMeant := filter(g.Members, func(a inventory.Adapter) bool { return a.WasActive() && len(a.Degraded) == 0 })
 		rates := partition(asMeant, func(a inventory.Adapter) string { return FormatGbps(a.RateMbps()) })
 		if len(rates) > 1 {
-			o.remark(g.Name, "it mixes adapters of %s Gb/s, and collectives run at the slowest rail's pace; configure a group for each rate",
+			o.remark(g.Name, "it mixes adapters of %s Gb/s, and collectives run at the slowest rail's pace; "+
+				"configure a group for each rate",
 				strings.Join(slices.Sorted(maps.Keys(rates)), " and "))
 		}
 		o.Groups = append(o.Groups, g)
@@ -102,7 +104,9 @@ func (o *Offer) addGroups(groups []Group) {
 }
 
 // automaticGroups has a default group for each link type. That of the rails holds them alone, and is preferred.
-func (o *Offer) automaticGroups(adapters []Adapter, rails []inventory.Adapter, inv inventory.Inventory) (groups []Group) {
+func (o *Offer) automaticGroups(
+	adapters []Adapter, rails []inventory.Adapter, inv inventory.Inventory,
+) (groups []Group) {
 	add := func(name string, members []inventory.Adapter, isDefault, isPreferred bool) {
 		if len(members) > 0 {
 			groups = append(groups, Group{
@@ -115,7 +119,8 @@ func (o *Offer) automaticGroups(adapters []Adapter, rails []inventory.Adapter, i
 		areRails := len(rails) > 0 && rails[0].LinkType() == linkType
 		var others []inventory.Adapter
 		for _, a := range adapters {
-			if a.LinkType() == linkType && a.WasActive() && a.RailReason != v1alpha1.NoRailVirtualFunction && (!areRails || !a.RailReason.IsRail()) {
+			if a.LinkType() == linkType && a.WasActive() && a.RailReason != v1alpha1.NoRailVirtualFunction &&
+				(!areRails || !a.RailReason.IsRail()) {
 				others = append(others, a.Adapter)
 			}
 		}
@@ -125,10 +130,14 @@ func (o *Offer) automaticGroups(adapters []Adapter, rails []inventory.Adapter, i
 		}
 		// A rail that has no RDMA device is in no list of adapters, and is waited for all the same.
 		members := filter(rails, func(rail inventory.Adapter) bool {
-			return inv.Index(rail.Name) < 0 || slices.ContainsFunc(adapters, func(a Adapter) bool { return a.Name == rail.Name })
+			return inv.Index(rail.Name) < 0 || slices.ContainsFunc(adapters, func(a Adapter) bool {
+				return a.Name == rail.Name
+			})
 		})
 		if down := filter(members, func(a inventory.Adapter) bool { return !a.Active() }); len(down) > 0 {
-			o.remark(string(linkType), "inactive: it waits for %s; exclude an adapter that is not meant to be a rail in the DriverConfig", ibdevsOf(down))
+			o.remark(string(linkType),
+				"inactive: it waits for %s; exclude an adapter that is not meant to be a rail in the DriverConfig",
+				ibdevsOf(down))
 		}
 		add(string(linkType), members, true, true)
 		add(string(linkType)+v1alpha1.OtherGroupSuffix, others, false, false)
@@ -147,7 +156,10 @@ func (o *Offer) configuredGroups(configured []config.Group, adapters []Adapter) 
 }
 
 func (o *Offer) configuredGroup(c config.Group, adapters []Adapter, earlier []Group) (Group, bool) {
-	g := Group{Name: c.Name, Scope: v1alpha1.ScopeNode, Default: c.Default, MaxHolders: c.MaxHolders, MinActive: c.MinActive, Lenient: c.MinActive > 0, Multus: c.Multus}
+	g := Group{
+		Name: c.Name, Scope: v1alpha1.ScopeNode, Default: c.Default, MaxHolders: c.MaxHolders, MinActive: c.MinActive,
+		Lenient: c.MinActive > 0, Multus: c.Multus,
+	}
 	for _, a := range adapters {
 		matches, err := c.Selector.Matches(Adapter{Adapter: a.Adapter, RailReason: a.RailReason}.forSelectors())
 		if err != nil {
@@ -163,7 +175,8 @@ func (o *Offer) configuredGroup(c config.Group, adapters []Adapter, earlier []Gr
 		return g, false
 	}
 	if types := partition(g.Members, func(a inventory.Adapter) string { return string(a.LinkType()) }); len(types) > 1 {
-		o.remark(c.Name, "not offered: it mixes %s adapters, which cannot reach each other; test linkType in its selector",
+		o.remark(c.Name,
+			"not offered: it mixes %s adapters, which cannot reach each other; test linkType in its selector",
 			strings.Join(slices.Sorted(maps.Keys(types)), " and "))
 		return g, false
 	}
@@ -176,7 +189,8 @@ func (o *Offer) configuredGroup(c config.Group, adapters []Adapter, earlier []Gr
 	rival := slices.IndexFunc(earlier, func(e Group) bool { return e.Default && e.LinkType() == g.LinkType() })
 	if g.Default && rival >= 0 {
 		g.Default = false
-		o.remark(c.Name, "not the default: group %s comes first and is the default for %s", earlier[rival].Name, g.LinkType())
+		o.remark(c.Name, "not the default: group %s comes first and is the default for %s",
+			earlier[rival].Name, g.LinkType())
 	}
 	return g, true
 }
@@ -186,7 +200,8 @@ func markPreferred(groups []Group) {
 	var best *Group
 	for _, linkType := range linkTypes() {
 		for i, g := range groups {
-			if g.Default && g.LinkType() == linkType && linkType != v1alpha1.LinkEFA && (best == nil || g.RateMbps() > best.RateMbps()) {
+			if g.Default && g.LinkType() == linkType && linkType != v1alpha1.LinkEFA &&
+				(best == nil || g.RateMbps() > best.RateMbps()) {
 				best = &groups[i]
 			}
 		}

@@ -24,7 +24,8 @@ func (o *Offer) noteHealth(a inventory.Adapter) {
 		note("%s", a.Cordon)
 	}
 	if len(a.Saturated) > 0 {
-		note("its errors are unknown, since %s has stopped at its maximum; reset it with `perfquery -R`", strings.Join(a.Saturated, " and "))
+		note("its errors are unknown, since %s has stopped at its maximum; reset it with `perfquery -R`",
+			strings.Join(a.Saturated, " and "))
 	}
 }
 
@@ -33,7 +34,8 @@ func (g Group) Degraded() bool {
 	return slices.ContainsFunc(g.Members, func(a inventory.Adapter) bool { return len(a.Degraded) > 0 })
 }
 
-// forSelectors describes an adapter to the config as it should be, so that none leaves its group by being degraded or cordoned.
+// forSelectors describes an adapter to the config as it should be, so that none leaves its group by being degraded or
+// cordoned.
 func (a Adapter) forSelectors() config.Attributes {
 	a.Degraded = nil
 	a.Withheld = false
@@ -71,7 +73,8 @@ func (a Adapter) addHealth(attributes config.Attributes) {
 		causes = append(causes, string(d.Cause))
 	}
 	addText(attributes, v1alpha1.AttributeDegradedBy, strings.Join(causes, ","))
-	addText(attributes, v1alpha1.AttributeDegradedDetail, fmt.Sprintf("%.*s", resourceapi.DeviceAttributeMaxValueLength, a.Degraded[0].Detail))
+	addText(attributes, v1alpha1.AttributeDegradedDetail,
+		fmt.Sprintf("%.*s", resourceapi.DeviceAttributeMaxValueLength, a.Degraded[0].Detail))
 	addText(attributes, v1alpha1.AttributeDegradedSince, a.Degraded[0].Time())
 }
 

@@ -110,12 +110,16 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 		}
 	}
 	for _, found := range inv.Adapters {
-		if adapter, canBeShared := o.add(Adapter{Adapter: found, RailReason: own.Reasons[found.Name]}, verdict.Reasons[found.Name], cfg, holds); canBeShared {
+		adapter, canBeShared := o.add(Adapter{Adapter: found, RailReason: own.Reasons[found.Name]},
+			verdict.Reasons[found.Name], cfg, holds)
+		if canBeShared {
 			groupable = append(groupable, adapter)
 		}
 	}
 	if inv.Unshared && len(inv.Adapters) > 0 {
-		o.Notes = append(o.Notes, Note{"groups and sharing", "not offered: " + unshared + ", so each adapter has one holder"})
+		o.Notes = append(o.Notes, Note{
+			"groups and sharing", "not offered: " + unshared + ", so each adapter has one holder",
+		})
 	}
 	switch {
 	case len(cfg.Groups) > 0:
@@ -123,7 +127,9 @@ func Build(inv inventory.Inventory, cfg config.Driver, holds Holds) Offer {
 	case !inv.Unshared:
 		o.addGroups(o.automaticGroups(groupable, verdict.Rails, inv))
 	}
-	o.addResources(cfg.Resources, groupable, filter(verdict.Rails, func(rail inventory.Adapter) bool { return inv.Index(rail.Name) < 0 }))
+	o.addResources(cfg.Resources, groupable, filter(verdict.Rails, func(rail inventory.Adapter) bool {
+		return inv.Index(rail.Name) < 0
+	}))
 	o.Missing = filter(inv.Adapters, func(a inventory.Adapter) bool {
 		isMember := slices.ContainsFunc(o.Groups, func(g Group) bool { return g.has(a.Name) })
 		return a.Gone && !isMember && !slices.Contains(o.Excluded, a.Name) && (a.Rail || !a.VirtualFunction)
@@ -144,14 +150,17 @@ func Excluded(inv inventory.Inventory, cfg config.Driver) (names []string) {
 		}
 	}
 	for _, a := range all {
-		if _, excluded, _ := applyRules(Adapter{Adapter: a, RailReason: verdict.Reasons[a.Name]}, cfg.Rules, Holds{}); excluded {
+		_, excluded, _ := applyRules(Adapter{Adapter: a, RailReason: verdict.Reasons[a.Name]}, cfg.Rules, Holds{})
+		if excluded {
 			names = append(names, a.Name)
 		}
 	}
 	return names
 }
 
-func (o *Offer) add(found Adapter, railReason v1alpha1.RailReason, cfg config.Driver, holds Holds) (adapter Adapter, canBeShared bool) {
+func (o *Offer) add(
+	found Adapter, railReason v1alpha1.RailReason, cfg config.Driver, holds Holds,
+) (adapter Adapter, canBeShared bool) {
 	adapter, _, reason := applyRules(found, cfg.Rules, holds)
 	adapter.RailReason = railReason
 	if reason == "" && o.Unshared {
@@ -167,7 +176,8 @@ func (o *Offer) add(found Adapter, railReason v1alpha1.RailReason, cfg config.Dr
 		}
 		return adapter, false
 	case found.Gone:
-		o.withhold(found.Adapter, "it was there earlier in this boot and is gone; its groups count it as down until it returns or is excluded")
+		o.withhold(found.Adapter, "it was there earlier in this boot and is gone; "+
+			"its groups count it as down until it returns or is excluded")
 	default:
 		o.Adapters = append(o.Adapters, adapter)
 	}
@@ -188,7 +198,8 @@ func ExpectedRates(inv inventory.Inventory, cfg config.Driver) map[string]int64 
 	rates := map[string]int64{}
 	for _, a := range inv.Adapters {
 		adapter := Adapter{Adapter: a, RailReason: verdict.Reasons[a.Name], MaxHolders: 1}
-		if i, err := firstRule(adapter, cfg.Rules, func(r config.Rule) bool { return r.ExpectedMbps > 0 }); i >= 0 && err == nil {
+		i, err := firstRule(adapter, cfg.Rules, func(r config.Rule) bool { return r.ExpectedMbps > 0 })
+		if i >= 0 && err == nil {
 			rates[a.Name] = cfg.Rules[i].ExpectedMbps
 		}
 	}
@@ -251,7 +262,8 @@ func whyNotMovable(a inventory.Adapter, cfg config.Driver, holds Holds) string {
 	case a.Pinned:
 		return unshared + ", and the kernel cannot move this kind of adapter; set the mode to shared"
 	case cfg.WithoutNetwork:
-		return unshared + ", and this driver cannot move adapters; set the mode to shared, or the chart's network.enabled"
+		return unshared +
+			", and this driver cannot move adapters; set the mode to shared, or the chart's network.enabled"
 	}
 	return ""
 }
@@ -316,10 +328,13 @@ func (o Offer) MinActive(device string, held int) int {
 // ParseConfig reads a DriverConfig, and tries its selectors on the attributes that adapters have.
 func ParseConfig(data []byte) (config.Driver, error) {
 	complete := Adapter{RailReason: v1alpha1.RailBesideGPU, Adapter: inventory.Adapter{
-		IBDev: "mlx5_0", Netdev: "eth0", Driver: "mlx5_core", VendorID: "15b3", DeviceID: "1021", NodeGUID: "0000:0000:0000:0001",
+		IBDev: "mlx5_0", Netdev: "eth0", Driver: "mlx5_core", VendorID: "15b3", DeviceID: "1021",
+		NodeGUID: "0000:0000:0000:0001",
 		Degraded: []inventory.Degradation{{Cause: v1alpha1.CauseRate, Detail: "slow"}}, Withheld: true,
 		Firmware: "1.0.0", PCIAddress: "0000:00:00.0", PCIeRoot: "pci0000:00", NUMANode: new(int64(0)),
-		Ports: []inventory.Port{{Number: 1, LinkType: "roce", Active: true, WasActive: true, Subnet: inventory.Subnet{Prefix: "fe80::/64", ManagerLID: 1}}},
+		Ports: []inventory.Port{{Number: 1, LinkType: "roce", Active: true, WasActive: true, Subnet: inventory.Subnet{
+			Prefix: "fe80::/64", ManagerLID: 1,
+		}}},
 	}}
 	return config.ParseDriver(data, complete.attributes())
 }

@@ -24,7 +24,9 @@ func (r Resource) Prefer(available, required []string, count int) []string {
 	}
 	candidates := among(free)
 	if given := among(required); len(given) > 0 {
-		slices.SortStableFunc(candidates, func(a, b inventory.Adapter) int { return closeness(b, given[0]) - closeness(a, given[0]) })
+		slices.SortStableFunc(candidates, func(a, b inventory.Adapter) int {
+			return closeness(b, given[0]) - closeness(a, given[0])
+		})
 	} else {
 		candidates = together(candidates, count, 0)
 	}

@@ -31,12 +31,16 @@ type Unit struct {
 // addResources also takes the rails that have no RDMA device.
 func (o *Offer) addResources(configured []config.Resource, groupable []Adapter, bare []inventory.Adapter) {
 	for _, c := range configured {
-		r := Resource{Name: c.Name, Unit: c.Unit, Count: c.Count, Management: c.Management, Group: o.groupOf(c, groupable, bare)}
+		r := Resource{
+			Name: c.Name, Unit: c.Unit, Count: c.Count, Management: c.Management, Group: o.groupOf(c, groupable, bare),
+		}
 		if len(r.Group.Members) == 0 && len(o.Adapters) > 0 {
-			o.remarkOn(c, "it has no units, since no adapter that can be shared is in its group or matches its selector")
+			o.remarkOn(c,
+				"it has no units, since no adapter that can be shared is in its group or matches its selector")
 		}
 		if lacking := filter(r.Group.Members, r.lacksNodes); len(lacking) > 0 {
-			o.remarkOn(c, "unhealthy: %s has no management node of that kind; load ib_umad, or remove management", ibdevsOf(lacking))
+			o.remarkOn(c, "unhealthy: %s has no management node of that kind; load ib_umad, or remove management",
+				ibdevsOf(lacking))
 		}
 		for i, a := range o.Adapters {
 			if r.Group.has(a.Name) {
@@ -68,7 +72,9 @@ func (o *Offer) groupOf(c config.Resource, groupable []Adapter, bare []inventory
 		}
 	}
 	// A bare card lacks most of what a selector tests. One that takes all the other rails was meant for it too.
-	leavesRail := slices.ContainsFunc(groupable, func(a Adapter) bool { return a.RailReason.IsRail() && !g.has(a.Name) })
+	leavesRail := slices.ContainsFunc(groupable, func(a Adapter) bool {
+		return a.RailReason.IsRail() && !g.has(a.Name)
+	})
 	takesRail := slices.ContainsFunc(groupable, func(a Adapter) bool { return a.RailReason.IsRail() && g.has(a.Name) })
 	if takesRail && !leavesRail {
 		g.Members = append(g.Members, bare...)
@@ -82,7 +88,9 @@ func (o *Offer) remarkOn(c config.Resource, format string, args ...any) {
 }
 
 func (r Resource) lacksNodes(a inventory.Adapter) bool {
-	return !a.Gone && slices.ContainsFunc(r.Management, func(kind v1alpha1.ManagementNode) bool { return len(a.Management[kind]) == 0 })
+	return !a.Gone && slices.ContainsFunc(r.Management, func(kind v1alpha1.ManagementNode) bool {
+		return len(a.Management[kind]) == 0
+	})
 }
 
 // Resource returns the one of a name, which has no units if it is not served.
@@ -143,7 +151,8 @@ func (r Resource) Resolve(ids []string) (adapters []inventory.Adapter, minActive
 	for _, id := range ids {
 		i := slices.IndexFunc(r.Group.Members, func(a inventory.Adapter) bool { return !a.Gone && unitID(a) == id })
 		if i < 0 {
-			return nil, 0, fmt.Errorf("the node no longer offers adapter %.70q as %s (the driver's log says why)", id, r.Name)
+			return nil, 0, fmt.Errorf("the node no longer offers adapter %.70q as %s (the driver's log says why)", id,
+				r.Name)
 		}
 		adapters = append(adapters, r.Group.Members[i])
 	}
@@ -169,7 +178,8 @@ func CheckResources(inv inventory.Inventory, cfg config.Driver) error {
 		}
 		resource := slices.IndexFunc(cfg.Resources, func(r config.Resource) bool { return r.Name == a.Resources[0] })
 		return fmt.Errorf("adapters[%d] makes %s exclusive, and extendedResources[%d] would hand it out as %s; "+
-			"give the resource a selector or a group that leaves it out", rule, a.IBDev, resource, strings.Join(a.Resources, " and "))
+			"give the resource a selector or a group that leaves it out", rule, a.IBDev, resource,
+			strings.Join(a.Resources, " and "))
 	}
 	return nil
 }

@@ -36,16 +36,16 @@ func (o Offer) Table() string {
 		if a.Exclusive {
 			holders = "exclusive"
 		}
-		row(a.Name, a.IBDev, a.Netdev, string(a.LinkType()), state(a.Available(), len(a.Degraded) > 0), FormatGbps(a.RateMbps()),
-			numaNodeOf(a.Adapter), a.PCIeRoot, a.Verbs.Name, holders)
+		row(a.Name, a.IBDev, a.Netdev, string(a.LinkType()), state(a.Available(), len(a.Degraded) > 0),
+			FormatGbps(a.RateMbps()), numaNodeOf(a.Adapter), a.PCIeRoot, a.Verbs.Name, holders)
 	}
 	if len(o.Groups) > 0 {
 		fmt.Fprintln(w)
 		row("GROUP", "SCOPE", "LINK", "STATE", "GBPS", "ROLE", "HOLDERS", "MEMBERS")
 	}
 	for _, g := range o.Groups {
-		row(g.DeviceName(), string(g.Scope), string(g.LinkType()), state(g.Active(), g.Degraded()), FormatGbps(g.RateMbps()),
-			g.role(), strconv.Itoa(g.MaxHolders), ibdevsOf(g.Members))
+		row(g.DeviceName(), string(g.Scope), string(g.LinkType()), state(g.Active(), g.Degraded()),
+			FormatGbps(g.RateMbps()), g.role(), strconv.Itoa(g.MaxHolders), ibdevsOf(g.Members))
 	}
 	if len(o.Resources) > 0 {
 		fmt.Fprintln(w)
@@ -60,7 +60,8 @@ func (o Offer) Table() string {
 	}
 	for _, adapters := range o.byRailReason() {
 		reason := adapters.reason
-		row(map[bool]string{true: "yes", false: "no"}[reason.IsRail()], string(reason), ibdevsOf(adapters.all)+": "+reason.Explain())
+		row(map[bool]string{true: "yes", false: "no"}[reason.IsRail()], string(reason),
+			ibdevsOf(adapters.all)+": "+reason.Explain())
 	}
 	if len(o.Notes) > 0 {
 		fmt.Fprintln(w)

@@ -34,7 +34,10 @@ type Publisher struct {
 
 // New returns a publisher that does nothing before the first Set. It gives observe the controller's errors.
 func New(client kubernetes.Interface, driver, node string, observe func(error)) *Publisher {
-	return &Publisher{client: client, driver: driver, node: node, observe: observe, suspect: loop.NewNotifier(), problem: errors.New("the devices are not published yet")}
+	return &Publisher{
+		client: client, driver: driver, node: node, observe: observe, suspect: loop.NewNotifier(),
+		problem: errors.New("the devices are not published yet"),
+	}
 }
 
 // Set says what is wanted. It does not wait.
@@ -126,7 +129,9 @@ func (p *Publisher) followNode(ctx context.Context) error {
 // deleteOrphans does not leave them to the garbage collector: the controller takes half a minute to replace a slice.
 func (p *Publisher) deleteOrphans(ctx context.Context, owner types.UID) error {
 	api := p.client.ResourceV1().ResourceSlices()
-	list, err := api.List(ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + p.driver + ",spec.nodeName=" + p.node})
+	list, err := api.List(ctx, metav1.ListOptions{
+		FieldSelector: "spec.driver=" + p.driver + ",spec.nodeName=" + p.node,
+	})
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,10 @@ type queue struct {
 }
 
 func newQueue(sliceChanged func()) *queue {
-	p := &pace{TypedRateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, 30*time.Second)}
+	p := &pace{
+		TypedRateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond,
+			30*time.Second),
+	}
 	return &queue{workqueue.NewTypedRateLimitingQueue(p), p, sliceChanged}
 }
 
@@ -42,7 +45,8 @@ const awayInterval = 300 * time.Millisecond
 
 func (p *pace) observe(err error) {
 	answer, hasAnswered := errors.AsType[*apierrors.StatusError](err)
-	p.isAway.Store(!hasAnswered || answer.Status().Code == http.StatusBadGateway || answer.Status().Code == http.StatusServiceUnavailable)
+	p.isAway.Store(!hasAnswered || answer.Status().Code == http.StatusBadGateway ||
+		answer.Status().Code == http.StatusServiceUnavailable)
 }
 
 func (p *pace) When(pool string) time.Duration {

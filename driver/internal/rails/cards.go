@@ -37,11 +37,15 @@ func (n *network) unlikeCard(c card) v1alpha1.RailReason {
 func (n *network) inUse(cards []card, machine []port, gpus int) []card {
 	like := len(filter(cards, func(c card) bool { return c[0].kind == n.kind }))
 	// An Ethernet port that is down looks the same with and without a cable, so numbers must tell.
-	byDesign := like >= 2 && like <= gpus || like >= 3 && n.linkType != v1alpha1.LinkInfiniBand || like >= 2 && n.hasTheLargestCards(machine)
+	byDesign := like >= 2 && like <= gpus || like >= 3 && n.linkType != v1alpha1.LinkInfiniBand ||
+		like >= 2 && n.hasTheLargestCards(machine)
 	return filter(cards, func(c card) bool {
-		servesElsewhere := slices.ContainsFunc(machine, func(p port) bool { return p.WasLinked() && p.Card() != "" && p.Card() == c[0].Card() })
+		servesElsewhere := slices.ContainsFunc(machine, func(p port) bool {
+			return p.WasLinked() && p.Card() != "" && p.Card() == c[0].Card()
+		})
 		isMeant := slices.ContainsFunc(c, func(p port) bool {
-			return p.WasLinked() || p.isBare || p.IsSoftware() || p.VirtualFunction || (p.WasCabled() || p.NoGIDTable) && !servesElsewhere
+			return p.WasLinked() || p.isBare || p.IsSoftware() || p.VirtualFunction ||
+				(p.WasCabled() || p.NoGIDTable) && !servesElsewhere
 		})
 		isMeant = isMeant || byDesign && (!servesElsewhere || like == gpus)
 		if !isMeant {
@@ -80,13 +84,17 @@ func (n *network) takeLike(cards []card, gpus int) {
 	}
 	taken := slices.Concat(like, halved)
 	// A link can also train at one lane of four. Only the numbers tell that from a slower network.
-	slower := filter(cards, func(c card) bool { return c[0].kind == n.kind && n.unlikeCard(c) == v1alpha1.NoRailSlower })
+	slower := filter(cards, func(c card) bool {
+		return c[0].kind == n.kind && n.unlikeCard(c) == v1alpha1.NoRailSlower
+	})
 	if !isEven(len(taken)) && len(like) > len(slower) && isEven(len(like)+len(slower)) {
 		taken = slices.Concat(like, slower)
 	}
 	if len(taken) == 1 {
 		taken = append(taken, filter(cards, func(c card) bool {
-			return n.unlikeCard(c) == v1alpha1.NoRailOtherKind && slices.ContainsFunc(c, func(p port) bool { return p.WasLinked() && p.BestMbps() == n.mbps })
+			return n.unlikeCard(c) == v1alpha1.NoRailOtherKind && slices.ContainsFunc(c, func(p port) bool {
+				return p.WasLinked() && p.BestMbps() == n.mbps
+			})
 		})...)
 	}
 	for _, c := range cards {
@@ -101,7 +109,8 @@ func (n *network) takePorts(cards []card) {
 	for _, c := range cards {
 		proven := filter(c, n.isProven)
 		// A virtual function was made on purpose.
-		wanted = max(wanted, len(filter(c, func(p port) bool { return p.Rail })), len(filter(c, func(p port) bool { return p.VirtualFunction })))
+		wanted = max(wanted, len(filter(c, func(p port) bool { return p.Rail })),
+			len(filter(c, func(p port) bool { return p.VirtualFunction })))
 		linked = append(linked, len(proven))
 		for _, p := range proven {
 			used[p.position()] = true
@@ -120,7 +129,9 @@ func (n *network) takePorts(cards []card) {
 		wanted = max(wanted, len(filter(cards[0], n.isProven))+len(filter(cards[0], isHalved)))
 	}
 	rank := func(p port) int {
-		return slices.Index([]bool{p.Rail, n.isProven(p), p.VirtualFunction, used[p.position()], p.WasLinked(), p.WasCabled(), true}, true)
+		return slices.Index([]bool{
+			p.Rail, n.isProven(p), p.VirtualFunction, used[p.position()], p.WasLinked(), p.WasCabled(), true,
+		}, true)
 	}
 	for _, c := range cards {
 		for i, p := range slices.SortedStableFunc(slices.Values(c), func(a, b port) int { return rank(a) - rank(b) }) {

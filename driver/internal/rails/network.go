@@ -41,14 +41,17 @@ func networks(candidates []port, gpus []inventory.GPU) (all []*network) {
 			all = append(all, n)
 		}
 		// A card that is set to InfiniBand has no other use, so its driver may just not be loaded yet.
-		far := filter(ports, func(p port) bool { return (!p.isBare || linkType == v1alpha1.LinkInfiniBand) && !has(near, p) })
+		far := filter(ports, func(p port) bool {
+			return (!p.isBare || linkType == v1alpha1.LinkInfiniBand) && !has(near, p)
+		})
 		for _, kind := range kindsOf(far) {
 			n := newNetwork(linkType, kind, far)
 			n.takeLike(n.inUse(cardsOf(far), candidates, len(gpus)), len(gpus))
 			all = append(all, n)
 		}
 	}
-	// Cards without any RDMA device are the rails only while nothing else is beside the GPUs: RDMA may be off on purpose.
+	// Cards without any RDMA device are the rails only while nothing else is beside the GPUs: RDMA may be off on
+	// purpose.
 	hasDevice := func(n *network) bool { return slices.ContainsFunc(n.members, func(p port) bool { return !p.isBare }) }
 	isOutdone := slices.ContainsFunc(all, func(n *network) bool { return n.nearness != apart && hasDevice(n) })
 	return filter(all, func(n *network) bool { return len(n.members) > 0 && (hasDevice(n) || !isOutdone) })
@@ -61,7 +64,9 @@ func newNetwork(linkType v1alpha1.LinkType, kind string, ports []port) *network 
 	for _, p := range ports {
 		bandwidth[p.BestMbps()] += p.BestMbps()
 	}
-	n.mbps = slices.MaxFunc(slices.Collect(maps.Keys(bandwidth)), func(a, b int64) int { return cmp.Or(cmp.Compare(bandwidth[a], bandwidth[b]), cmp.Compare(a, b)) })
+	n.mbps = slices.MaxFunc(slices.Collect(maps.Keys(bandwidth)), func(a, b int64) int {
+		return cmp.Or(cmp.Compare(bandwidth[a], bandwidth[b]), cmp.Compare(a, b))
+	})
 	known := filter(ports, func(p port) bool { return p.Subnet() != inventory.Subnet{} && p.BestMbps() == n.mbps })
 	n.subnet = majority(known, func(p port) inventory.Subnet { return p.Subnet() })
 	return n
@@ -154,7 +159,8 @@ func bestOf(all []*network) *network {
 		return nil
 	}
 	return slices.MaxFunc(all, func(a, b *network) int {
-		return cmp.Or(cmp.Compare(weight(a), weight(b)), slices.Index(linkTypes(), b.linkType)-slices.Index(linkTypes(), a.linkType),
+		return cmp.Or(cmp.Compare(weight(a), weight(b)),
+			slices.Index(linkTypes(), b.linkType)-slices.Index(linkTypes(), a.linkType),
 			cmp.Compare(a.nearness, b.nearness), certainty(a)-certainty(b), len(a.members)-len(b.members))
 	})
 }

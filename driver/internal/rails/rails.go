@@ -14,7 +14,8 @@ import (
 
 // Verdict is what the rule makes of a machine.
 type Verdict struct {
-	// Rails are of one link type, which is not EFA, and are sorted by name. One that has no RDMA device to offer is Gone.
+	// Rails are of one link type, which is not EFA, and are sorted by name. One that has no RDMA device to offer is
+	// Gone.
 	Rails []inventory.Adapter
 	// Reasons has an entry for each adapter and each rail, by name.
 	Reasons map[string]v1alpha1.RailReason
@@ -78,13 +79,15 @@ func (v *Verdict) keep(adapters []inventory.Adapter) {
 	}
 }
 
-// Settle marks the rails as having served once all are active but the excluded, since a claim can have them from then on.
-// Those that stand in for excluded ones are not marked: the config may change back.
+// Settle marks the rails as having served once all are active but the excluded, since a claim can have them from then
+// on. Those that stand in for excluded ones are not marked: the config may change back.
 func Settle(inv inventory.Inventory, excluded []string) inventory.Inventory {
 	v := Find(inv)
 	serving := v.Rails
 	if len(excluded) > 0 {
-		serving = filter(v.Without(inv, excluded).Rails, func(a inventory.Adapter) bool { return v.Reasons[a.Name].IsRail() })
+		serving = filter(v.Without(inv, excluded).Rails, func(a inventory.Adapter) bool {
+			return v.Reasons[a.Name].IsRail()
+		})
 	}
 	if slices.ContainsFunc(serving, func(a inventory.Adapter) bool { return !a.Active() }) {
 		return inv
@@ -106,7 +109,8 @@ type port struct {
 	kind string
 }
 
-// candidates puts the first virtual function or subfunction in the place of a function that cannot carry traffic itself.
+// candidates puts the first virtual function or subfunction in the place of a function that cannot carry traffic
+// itself.
 func (v *Verdict) candidates(inv inventory.Inventory) (ports []port) {
 	physical, standIn := map[string]inventory.Adapter{}, map[string]string{}
 	for _, a := range inv.Adapters {
@@ -115,7 +119,8 @@ func (v *Verdict) candidates(inv inventory.Inventory) (ports []port) {
 		}
 	}
 	for _, a := range inv.Adapters {
-		if parent, hasDevice := physical[a.Parent]; a.Parent != "" && (!hasDevice || parent.NoGIDTable) && (standIn[a.Parent] == "" || a.Rail) {
+		if parent, hasDevice := physical[a.Parent]; a.Parent != "" && (!hasDevice || parent.NoGIDTable) &&
+			(standIn[a.Parent] == "" || a.Rail) {
 			standIn[a.Parent] = a.Name
 		}
 	}

@@ -57,7 +57,9 @@ func besideGPUs(ports []port, gpus []inventory.GPU) ([]port, nearness) {
 		}
 		return false
 	})
-	if len(count(near, func(p port) string { return p.anchor(level) })) < 2 && (level == sameRoot || 2*len(depths) == len(gpus)) {
+	if len(count(near, func(p port) string {
+		return p.anchor(level)
+	})) < 2 && (level == sameRoot || 2*len(depths) == len(gpus)) {
 		return nil, apart
 	}
 	return near, level
@@ -97,7 +99,8 @@ func (n *network) takeBeside(cards []card, gpus int) {
 	slot := majority(like, func(c card) string { return c[0].slot(n.nearness) })
 	// A rail that is down must rank above another network's card that is up, so the link counts last.
 	rank := func(c card) []int {
-		return penalties(c[0].kind != n.kind, board != "" && c[0].Board != board, !isLike(c), slot != "" && c[0].slot(n.nearness) != slot, !slices.ContainsFunc(c, n.isProven))
+		return penalties(c[0].kind != n.kind, board != "" && c[0].Board != board, !isLike(c),
+			slot != "" && c[0].slot(n.nearness) != slot, !slices.ContainsFunc(c, n.isProven))
 	}
 
 	var taken []card

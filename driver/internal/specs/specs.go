@@ -77,7 +77,8 @@ func (w *Writer) Sync(ctx context.Context, uid types.UID) error {
 	// No spec is better than one whose numbers may be another adapter's.
 	record, err := w.Store.Get(uid)
 	if err != nil {
-		if spec, _ := w.Dir.Read(string(uid)); slices.ContainsFunc(spec, func(d cdi.Device) bool { return grant.IsStale(d, inv) }) {
+		spec, _ := w.Dir.Read(string(uid))
+		if slices.ContainsFunc(spec, func(d cdi.Device) bool { return grant.IsStale(d, inv) }) {
 			err = errors.Join(err, w.Dir.Remove(string(uid)))
 		}
 		return err

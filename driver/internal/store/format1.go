@@ -96,7 +96,8 @@ func (r recordV1) open() Record {
 
 func storeRequest(r grant.Request) requestV1 {
 	return requestV1{
-		Name: r.Name, AdminAccess: r.AdminAccess, Memlock: r.Memlock, MemlockAtMost: r.MemlockAtMost, ExportEnv: r.ExportEnv, Management: r.Management,
+		Name: r.Name, AdminAccess: r.AdminAccess, Memlock: r.Memlock, MemlockAtMost: r.MemlockAtMost,
+		ExportEnv: r.ExportEnv, Management: r.Management,
 		Limits: limitsV1(r.Limits), CgroupRules: r.CgroupRules, MovesAdapters: r.MovesAdapters, OnePod: r.OnePod,
 		Traffic:    trafficV1(r.Traffic),
 		Devices:    convert(r.Devices, func(d grant.Device) deviceV1 { return deviceV1(d) }),
@@ -106,7 +107,8 @@ func storeRequest(r grant.Request) requestV1 {
 
 func (r requestV1) open() grant.Request {
 	return grant.Request{
-		Name: r.Name, AdminAccess: r.AdminAccess, Memlock: r.Memlock, MemlockAtMost: r.MemlockAtMost, ExportEnv: r.ExportEnv, Management: r.Management,
+		Name: r.Name, AdminAccess: r.AdminAccess, Memlock: r.Memlock, MemlockAtMost: r.MemlockAtMost,
+		ExportEnv: r.ExportEnv, Management: r.Management,
 		Limits: config.Limits(r.Limits), CgroupRules: r.CgroupRules, MovesAdapters: r.MovesAdapters, OnePod: r.OnePod,
 		Traffic:    v1alpha1.Traffic(r.Traffic),
 		Devices:    convert(r.Devices, func(d deviceV1) grant.Device { return grant.Device(d) }),
@@ -167,26 +169,37 @@ type portV1 struct {
 
 func storeAdapter(a inventory.Adapter) adapterV1 {
 	return adapterV1{
-		Name: a.Name, IBDev: a.IBDev, Netdev: a.Netdev, Driver: a.Driver, VendorID: a.VendorID, DeviceID: a.DeviceID, Board: a.Board, NodeGUID: a.NodeGUID,
-		Firmware: a.Firmware, PCIAddress: a.PCIAddress, PCIeRoot: a.PCIeRoot, PCIPath: a.PCIPath, DirectRoot: a.DirectRoot, NUMANode: a.NUMANode,
-		VirtualFunction: a.VirtualFunction, Parent: a.Parent, PCIeMbps: a.PCIeMbps, Software: a.Software, NoGIDTable: a.NoGIDTable, Fake: a.Fake, Rail: a.Rail,
+		Name: a.Name, IBDev: a.IBDev, Netdev: a.Netdev, Driver: a.Driver, VendorID: a.VendorID, DeviceID: a.DeviceID,
+		Board: a.Board, NodeGUID: a.NodeGUID,
+		Firmware: a.Firmware, PCIAddress: a.PCIAddress, PCIeRoot: a.PCIeRoot, PCIPath: a.PCIPath,
+		DirectRoot: a.DirectRoot, NUMANode: a.NUMANode,
+		VirtualFunction: a.VirtualFunction, Parent: a.Parent, PCIeMbps: a.PCIeMbps, Software: a.Software,
+		NoGIDTable: a.NoGIDTable, Fake: a.Fake, Rail: a.Rail,
 		Degraded: convert(a.Degraded, func(d inventory.Degradation) degradationV1 { return degradationV1(d) }),
 		Ports: convert(a.Ports, func(p inventory.Port) portV1 {
-			return portV1{p.Number, p.LinkType, p.WasActive, p.RateMbps, p.Cabled, p.BestMbps, p.AcceptedMbps, p.Subnet.Prefix, p.Subnet.ManagerLID}
+			return portV1{
+				p.Number, p.LinkType, p.WasActive, p.RateMbps, p.Cabled, p.BestMbps, p.AcceptedMbps, p.Subnet.Prefix,
+				p.Subnet.ManagerLID,
+			}
 		}),
 	}
 }
 
 func (a adapterV1) open() inventory.Adapter {
 	return inventory.Adapter{
-		Name: a.Name, IBDev: a.IBDev, Netdev: a.Netdev, Driver: a.Driver, VendorID: a.VendorID, DeviceID: a.DeviceID, Board: a.Board, NodeGUID: a.NodeGUID,
-		Firmware: a.Firmware, PCIAddress: a.PCIAddress, PCIeRoot: a.PCIeRoot, PCIPath: a.PCIPath, DirectRoot: a.DirectRoot, NUMANode: a.NUMANode,
-		VirtualFunction: a.VirtualFunction, Parent: a.Parent, PCIeMbps: a.PCIeMbps, Software: a.Software, NoGIDTable: a.NoGIDTable, Fake: a.Fake, Rail: a.Rail,
+		Name: a.Name, IBDev: a.IBDev, Netdev: a.Netdev, Driver: a.Driver, VendorID: a.VendorID, DeviceID: a.DeviceID,
+		Board: a.Board, NodeGUID: a.NodeGUID,
+		Firmware: a.Firmware, PCIAddress: a.PCIAddress, PCIeRoot: a.PCIeRoot, PCIPath: a.PCIPath,
+		DirectRoot: a.DirectRoot, NUMANode: a.NUMANode,
+		VirtualFunction: a.VirtualFunction, Parent: a.Parent, PCIeMbps: a.PCIeMbps, Software: a.Software,
+		NoGIDTable: a.NoGIDTable, Fake: a.Fake, Rail: a.Rail,
 		Degraded: convert(a.Degraded, func(d degradationV1) inventory.Degradation { return inventory.Degradation(d) }),
 		Ports: convert(a.Ports, func(p portV1) inventory.Port {
 			return inventory.Port{
-				Number: p.Number, LinkType: p.LinkType, WasActive: p.WasActive, RateMbps: p.RateMbps, Cabled: p.Cabled, BestMbps: p.BestMbps,
-				AcceptedMbps: p.AcceptedMbps, Subnet: inventory.Subnet{Prefix: p.SubnetPrefix, ManagerLID: p.SubnetManagerLID},
+				Number: p.Number, LinkType: p.LinkType, WasActive: p.WasActive, RateMbps: p.RateMbps, Cabled: p.Cabled,
+				BestMbps:     p.BestMbps,
+				AcceptedMbps: p.AcceptedMbps,
+				Subnet:       inventory.Subnet{Prefix: p.SubnetPrefix, ManagerLID: p.SubnetManagerLID},
 			}
 		}),
 	}

@@ -37,7 +37,8 @@ func (s Store) LockClaim(ctx context.Context, uid types.UID) (unlock func(), err
 // LockAdapters takes a lock for each adapter: alone where the map says true, else together
 // with other sharers. The caller may hold a claim's lock, but must not take one afterwards.
 func (s Store) LockAdapters(ctx context.Context, exclusive map[string]bool) (unlock func(), err error) {
-	// The kernel goes through all of a file's locks for each new one, so a claim that only shares takes one for all adapters.
+	// The kernel goes through all of a file's locks for each new one, so a claim that only shares takes one for all
+	// adapters.
 	if !slices.Contains(slices.Collect(maps.Values(exclusive)), true) {
 		return s.lock(ctx, "the adapters", unix.Flock_t{Type: unix.F_RDLCK, Start: rangeLength, Len: rangeLength})
 	}

@@ -134,7 +134,8 @@ func checkFormat(path string, data []byte) error {
 		Format int `json:"format"`
 	}
 	if json.Unmarshal(data, &header) == nil && header.Format > format {
-		return fmt.Errorf("record %s has format %d, and this driver reads up to %d; run the newer driver again", path, header.Format, format)
+		return fmt.Errorf("record %s has format %d, and this driver reads up to %d; run the newer driver again", path,
+			header.Format, format)
 	}
 	return nil
 }
@@ -187,5 +188,6 @@ func (s Store) Delete(uid types.UID) error {
 	if err := checkUID(uid); err != nil {
 		return err
 	}
-	return errors.Join(atomicfile.Remove(s.file(damaged, uid)), atomicfile.Remove(s.file(Shared, uid)), atomicfile.Remove(s.file(Exclusive, uid)))
+	return errors.Join(atomicfile.Remove(s.file(damaged, uid)), atomicfile.Remove(s.file(Shared, uid)),
+		atomicfile.Remove(s.file(Exclusive, uid)))
 }

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Units are what the kubelet has given one container of an extended resource. Their record stands beside those of claims.
+// Units are what the kubelet has given one container of an extended resource. Their record stands beside those of
+// claims.
 type Units struct {
 	Resource string
 	// IDs are sorted.
@@ -40,7 +41,9 @@ func (u Units) UID() types.UID {
 
 // Overlaps tells whether the two have a unit in common.
 func (u Units) Overlaps(other Units) bool {
-	return u.Resource == other.Resource && slices.ContainsFunc(u.IDs, func(id string) bool { return slices.Contains(other.IDs, id) })
+	return u.Resource == other.Resource && slices.ContainsFunc(u.IDs, func(id string) bool {
+		return slices.Contains(other.IDs, id)
+	})
 }
 
 // IsOfUnits tells the UID of units from that of a claim.

@@ -84,7 +84,8 @@ func (m *Manager) lookUp(g hook.Grant) (store.Record, grant.Request, error) {
 		return store.Record{}, grant.Request{}, err
 	}
 	if record != nil {
-		if i := slices.IndexFunc(record.Requests, func(r grant.Request) bool { return r.CDIName() == g.Request }); i >= 0 {
+		i := slices.IndexFunc(record.Requests, func(r grant.Request) bool { return r.CDIName() == g.Request })
+		if i >= 0 {
 			return *record, record.Requests[i], nil
 		}
 	}
@@ -102,7 +103,9 @@ func resolveRules(r grant.Request, inv inventory.Inventory) ([]devicerule.Rule, 
 	}
 	var reserved []devicerule.Rule
 	for _, node := range inv.Nodes() {
-		reserved = append(reserved, devicerule.Rule{Major: devicerule.Major{Type: "c", Number: node.Major}, Minor: node.Minor})
+		reserved = append(reserved, devicerule.Rule{
+			Major: devicerule.Major{Type: "c", Number: node.Major}, Minor: node.Minor,
+		})
 	}
 	table := devicerule.ParseTable(string(text))
 	rules, err := table.Resolve(r.CgroupRules, reserved)
@@ -124,7 +127,8 @@ func (m *Manager) Check(r grant.Request, snapshot *watch.Snapshot) error {
 		err = errors.Join(conflict, table.Permit(rules, snapshot.Config.DeviceMajors), m.RuntimeProblem(len(rules) > 0))
 	}
 	if err == nil && r.Limits != (config.Limits{}) && !m.HasRDMACgroup {
-		err = errors.New("its limits need cgroup v2 with the rdma controller, which this node lacks; use a class without them")
+		err = errors.New("its limits need cgroup v2 with the rdma controller, which this node lacks; " +
+			"use a class without them")
 	}
 	return errors.Join(err, m.checkNetwork(r, inv))
 }
@@ -136,7 +140,8 @@ func (m *Manager) checkNetwork(r grant.Request, inv inventory.Inventory) (err er
 	for _, name := range r.Adapters() {
 		if a, _ := inv.Find(name); r.MovesAdapters && a.LinkType() == v1alpha1.LinkInfiniBand {
 			if len(r.Interfaces) > 0 {
-				return fmt.Errorf("adapter %s moves into the Pod, which deletes its IPoIB netdev; use a class without a network", a.IBDev)
+				return fmt.Errorf("adapter %s moves into the Pod, which deletes its IPoIB netdev; "+
+					"use a class without a network", a.IBDev)
 			}
 			err = errors.Join(err, m.Network.CheckIPoIB(a.Netdev))
 		}

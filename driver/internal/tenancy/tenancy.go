@@ -1,5 +1,5 @@
-// Package tenancy delivers what CDI cannot: cgroup rules, limits, and a Pod's interfaces. It knows which Pod has a claim
-// that is for one Pod at a time.
+// Package tenancy delivers what CDI cannot: cgroup rules, limits, and a Pod's interfaces. It knows which Pod has a
+// claim that is for one Pod at a time.
 package tenancy
 
 import (
@@ -61,7 +61,8 @@ func (m *Manager) withTenancy(ctx context.Context, claim types.UID, work func(*s
 	defer unlock()
 	t, err := m.Store.Tenancy(claim)
 	if errors.Is(err, store.ErrDamaged) {
-		klog.FromContext(ctx).Error(err, "What was done to a Pod's network is lost; check the host's interfaces and leases", "uid", claim)
+		klog.FromContext(ctx).
+			Error(err, "What was done to a Pod's network is lost; check the host's interfaces and leases", "uid", claim)
 	} else if err != nil {
 		return err
 	}
@@ -151,7 +152,8 @@ func (m *Manager) occupy(ctx context.Context, record store.Record, sandbox netwo
 		case t.Sandbox.ID == sandbox.ID && t.Complete:
 			return nil
 		case t.Sandbox.PodUID != sandbox.PodUID && t.BootID == m.BootID && !m.HasEnded(*t):
-			return fmt.Errorf("it is for one Pod at a time, and Pod %s has it; give each Pod its own claim, with a ResourceClaimTemplate", t.Sandbox.Name)
+			return fmt.Errorf("it is for one Pod at a time, and Pod %s has it; give each Pod its own claim, "+
+				"with a ResourceClaimTemplate", t.Sandbox.Name)
 		default:
 			if err := m.vacate(ctx, record.UID, t); err != nil {
 				return err
@@ -189,7 +191,10 @@ func (m *Manager) occupy(ctx context.Context, record store.Record, sandbox netwo
 
 func linkFor(wanted grant.Interface, inv inventory.Inventory) network.Link {
 	adapter, _ := inv.Find(wanted.Adapter)
-	return network.Link{Interface: v1alpha1.Interface{Adapter: wanted.Adapter}, Mode: wanted.Mode, Parent: adapter.Netdev, IPAM: wanted.IPAM}
+	return network.Link{
+		Interface: v1alpha1.Interface{Adapter: wanted.Adapter}, Mode: wanted.Mode, Parent: adapter.Netdev,
+		IPAM: wanted.IPAM,
+	}
 }
 
 var errNoNetwork = errors.New("this driver cannot enter network namespaces; set the chart's network.enabled")

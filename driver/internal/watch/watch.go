@@ -49,7 +49,8 @@ type Options struct {
 	Store  store.Store
 	// Cordons returns nil while they are not known.
 	Cordons func() map[string]v1alpha1.Cordon
-	// CounterInterval is the shortest time between two readings of the ports' counters, each of which asks the firmware.
+	// CounterInterval is the shortest time between two readings of the ports' counters, each of which asks the
+	// firmware.
 	CounterInterval time.Duration
 }
 
@@ -83,7 +84,10 @@ type look struct {
 
 // New returns a watcher that has not looked yet.
 func New(options Options) *Watcher {
-	return &Watcher{options: options, woken: loop.NewNotifier(), scanner: inventory.NewScanner(options.SysfsRoot), history: options.Store.History(options.BootID)}
+	return &Watcher{
+		options: options, woken: loop.NewNotifier(), scanner: inventory.NewScanner(options.SysfsRoot),
+		history: options.Store.History(options.BootID),
+	}
 }
 
 // Current returns the newest snapshot without looking. It is nil before the first look.
@@ -169,7 +173,9 @@ func (w *Watcher) scan(ctx context.Context) (*Snapshot, error) {
 	inv, cleared := w.monitor.Apply(inv, seen)
 	w.remember(ctx, inv.History())
 
-	next := &Snapshot{Config: cfg, Inventory: inv, Offer: offer.Build(inv, *cfg, holds), KnowsCordons: seen.Cordons != nil}
+	next := &Snapshot{
+		Config: cfg, Inventory: inv, Offer: offer.Build(inv, *cfg, holds), KnowsCordons: seen.Cordons != nil,
+	}
 	next.Shown = health.View{Node: w.options.Node, Inventory: inv, Offer: next.Offer}
 	inv, now.due = w.damper.Apply(inv, now.started)
 	if !now.due.IsZero() {
@@ -203,7 +209,8 @@ func (w *Watcher) remember(ctx context.Context, history []inventory.Adapter) {
 	}
 	w.history = history
 	if err := w.options.Store.PutHistory(ctx, w.options.BootID+w.machine, history); err != nil {
-		klog.FromContext(ctx).Error(err, "Cannot save which ports have had a link; a restart will forget those that are down")
+		klog.FromContext(ctx).
+			Error(err, "Cannot save which ports have had a link; a restart will forget those that are down")
 	}
 }
 

@@ -68,9 +68,13 @@ func (c *Cluster) startAddon(t *testing.T, a addon) {
 	source, err := cache.Source(t.Context(), "addons", "sigs.k8s.io/"+a.name)
 	require.NoError(t, err)
 	log.SetLogger(logr.Discard())
-	_, err = envtest.InstallCRDs(c.config, envtest.CRDInstallOptions{Paths: []string{filepath.Join(source, a.crds)}, MaxTime: patience()})
+	_, err = envtest.InstallCRDs(c.config, envtest.CRDInstallOptions{
+		Paths: []string{filepath.Join(source, a.crds)}, MaxTime: patience(),
+	})
 	require.NoError(t, err)
-	hooks := envtest.WebhookInstallOptions{Paths: []string{filepath.Join(source, a.webhooks)}, LocalServingHost: "127.0.0.1"}
+	hooks := envtest.WebhookInstallOptions{
+		Paths: []string{filepath.Join(source, a.webhooks)}, LocalServingHost: "127.0.0.1",
+	}
 	require.NoError(t, hooks.PrepWithoutInstalling())
 	t.Cleanup(func() { _ = hooks.Cleanup() })
 
@@ -92,12 +96,15 @@ webhook: {host: 127.0.0.1, port: %d, certDir: %q}
 	_, err = api.ValidatingWebhookConfigurations().Create(t.Context(), validating, metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		assert.NoError(t, api.MutatingWebhookConfigurations().Delete(context.Background(), a.name, metav1.DeleteOptions{}))
-		assert.NoError(t, api.ValidatingWebhookConfigurations().Delete(context.Background(), a.name, metav1.DeleteOptions{}))
+		assert.NoError(t, api.MutatingWebhookConfigurations().Delete(context.Background(), a.name,
+			metav1.DeleteOptions{}))
+		assert.NoError(t, api.ValidatingWebhookConfigurations().Delete(context.Background(), a.name,
+			metav1.DeleteOptions{}))
 	})
 	Await(t, "the webhooks of "+a.name, func(context.Context) error {
 		_, err := c.Kubectl(`{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: a},
-  spec: {leaderWorkerTemplate: {workerTemplate: {spec: {containers: [{name: a, image: a}]}}}}}`, "create", "--dry-run=server", "--filename=-")
+  spec: {leaderWorkerTemplate: {workerTemplate: {spec: {containers: [{name: a, image: a}]}}}}}`, "create",
+			"--dry-run=server", "--filename=-")
 		return err
 	})
 }

@@ -50,7 +50,10 @@ type Cluster struct {
 // In the lab the release stays for the next test. Elsewhere it is removed.
 func Connect(t *testing.T) *Cluster {
 	t.Helper()
-	target := Target{Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN"), Libraries: os.Getenv("FABRIC_E2E_LIBRARIES")}
+	target := Target{
+		Image: os.Getenv("FABRIC_E2E_IMAGE"), StandIn: os.Getenv("FABRIC_E2E_STANDIN"),
+		Libraries: os.Getenv("FABRIC_E2E_LIBRARIES"),
+	}
 	if target.Image == "" {
 		t.Skip("FABRIC_E2E_IMAGE is not set; `make e2e` runs this suite in the lab")
 	}
@@ -85,7 +88,9 @@ func Attach(t *testing.T, target Target) *Cluster {
 	require.NoError(t, err)
 	c.Version = tools.Kubernetes(version.GitVersion)
 
-	c.createNamespace(t, metav1.ObjectMeta{Name: DriverNamespace, Labels: map[string]string{podSecurityLabel: string(Privileged)}})
+	c.createNamespace(t, metav1.ObjectMeta{
+		Name: DriverNamespace, Labels: map[string]string{podSecurityLabel: string(Privileged)},
+	})
 	return c
 }
 
@@ -115,7 +120,8 @@ func (c *Cluster) command(ctx context.Context, program string, args ...string) *
 // LabNodes counts the nodes that belong to the lab, whose hardware tests may break.
 func (c *Cluster) LabNodes(t *testing.T) int {
 	t.Helper()
-	nodes, err := c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: v1alpha1.DriverName + "/lab=true"})
+	nodes, err := c.Client.CoreV1().Nodes().List(t.Context(),
+		metav1.ListOptions{LabelSelector: v1alpha1.DriverName + "/lab=true"})
 	require.NoError(t, err)
 	return len(nodes.Items)
 }

@@ -24,11 +24,13 @@ func describe(pod *corev1.Pod) string {
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := c.State.Waiting; waiting != nil {
-			facts = append(facts, strings.TrimSpace(fmt.Sprintf("%s waits: %s %s", c.Name, waiting.Reason, waiting.Message)))
+			facts = append(facts,
+				strings.TrimSpace(fmt.Sprintf("%s waits: %s %s", c.Name, waiting.Reason, waiting.Message)))
 		}
 		for _, end := range []*corev1.ContainerStateTerminated{c.State.Terminated, c.LastTerminationState.Terminated} {
 			if end != nil {
-				facts = append(facts, strings.TrimSpace(fmt.Sprintf("%s ended with %d: %.300s", c.Name, end.ExitCode, end.Message)))
+				facts = append(facts,
+					strings.TrimSpace(fmt.Sprintf("%s ended with %d: %.300s", c.Name, end.ExitCode, end.Message)))
 			}
 		}
 	}
@@ -45,7 +47,8 @@ func thereAre(pods []corev1.Pod) (err error) {
 
 // events returns the messages of an object's events.
 func (ns *Namespace) events(ctx context.Context, object string) (messages []string, err error) {
-	events, err := ns.Client.CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + object})
+	events, err := ns.Client.CoreV1().Events(ns.Name).
+		List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=" + object})
 	if err != nil {
 		return nil, err
 	}

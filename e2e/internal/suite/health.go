@@ -24,7 +24,8 @@ func (c *Cluster) AwaitFabricHealthy(t *testing.T, name, want string) (message s
 		node, err := c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		for _, condition := range node.Status.Conditions {
 			message = condition.Message
-			if condition.Type == v1alpha1.NodeConditionFabricHealthy && string(condition.Status)+" "+condition.Reason == want {
+			if condition.Type == v1alpha1.NodeConditionFabricHealthy &&
+				string(condition.Status)+" "+condition.Reason == want {
 				return nil
 			}
 		}
@@ -49,7 +50,8 @@ func (c *Cluster) AwaitAllocatable(t *testing.T, name string, resource corev1.Re
 func (ns *Namespace) AwaitEndpoints(service string, nodes ...string) {
 	ns.t.Helper()
 	Await(ns.t, fmt.Sprintf("the endpoints of %s to be on %v", service, nodes), func(ctx context.Context) error {
-		list, err := ns.Client.DiscoveryV1().EndpointSlices(ns.Name).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
+		list, err := ns.Client.DiscoveryV1().EndpointSlices(ns.Name).
+			List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
 		var found []string
 		for _, slice := range list.Items {
 			for _, endpoint := range slice.Endpoints {

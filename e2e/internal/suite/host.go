@@ -36,7 +36,8 @@ func (c *Cluster) Share(t *testing.T, node string, files ...string) {
 	for _, file := range files {
 		content, err := os.ReadFile(file)
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(os.Getenv("KUBECONFIG")), node, filepath.Base(file)), content, 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(os.Getenv("KUBECONFIG")), node, filepath.Base(file)),
+			content, 0o644))
 	}
 }
 
@@ -54,14 +55,17 @@ func (c *Cluster) OnHost(t *testing.T, node, script string) string {
 	shell.SecurityContext = &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))}
 	pod := Pod(name, node, shell)
 	pod.Spec.HostPID = true
-	if _, err := c.Client.CoreV1().Pods(DriverNamespace).Create(ctx, pod, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+	if _, err := c.Client.CoreV1().Pods(DriverNamespace).
+		Create(ctx, pod, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		require.NoError(t, err)
 	}
 	(&Namespace{Cluster: c, Name: DriverNamespace, t: t}).Running(name)
 
-	request := c.Client.CoreV1().RESTClient().Post().Namespace(DriverNamespace).Resource("pods").Name(name).SubResource("exec").
+	request := c.Client.CoreV1().RESTClient().Post().Namespace(DriverNamespace).Resource("pods").Name(name).
+		SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
-			Command: []string{"nsenter", "--target=1", "--mount", "--net", "sh", "-ec", script}, Stdout: true, Stderr: true,
+			Command: []string{"nsenter", "--target=1", "--mount", "--net", "sh", "-ec", script},
+			Stdout:  true, Stderr: true,
 		}, scheme.ParameterCodec)
 	executor, err := remotecommand.NewSPDYExecutor(c.config, "POST", request.URL())
 	require.NoError(t, err)

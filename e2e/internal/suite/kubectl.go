@@ -60,6 +60,7 @@ func (ns *Namespace) DeleteLater(objects ...string) {
 // Delete is DeleteLater, now.
 func (ns *Namespace) Delete(objects ...string) {
 	ns.t.Helper()
-	_, err := ns.Kubectl("", append([]string{"delete", "--namespace", ns.Name, "--ignore-not-found", "--wait=false"}, objects...)...)
+	_, err := ns.Kubectl("",
+		append([]string{"delete", "--namespace", ns.Name, "--ignore-not-found", "--wait=false"}, objects...)...)
 	require.NoError(ns.t, err)
 }

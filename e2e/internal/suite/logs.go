@@ -30,7 +30,8 @@ func (c *Cluster) saveState(t *testing.T, namespaces ...string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	dir := filepath.Join(cmp.Or(os.Getenv("FABRIC_E2E_LOGS"), filepath.Join(c.Checkout, "e2e-logs")), strings.ReplaceAll(t.Name(), "/", "-"))
+	dir := filepath.Join(cmp.Or(os.Getenv("FABRIC_E2E_LOGS"), filepath.Join(c.Checkout, "e2e-logs")),
+		strings.ReplaceAll(t.Name(), "/", "-"))
 	t.Log("saving logs in", dir)
 	write := func(name string, data []byte, err error) {
 		if err = cmp.Or(err, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), data, 0o644)); err != nil {
@@ -58,7 +59,8 @@ func (c *Cluster) saveState(t *testing.T, namespaces ...string) {
 		}
 		for _, pod := range pods.Items {
 			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-				log, err := c.Client.CoreV1().Pods(namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container.Name}).DoRaw(ctx)
+				log, err := c.Client.CoreV1().Pods(namespace).
+					GetLogs(pod.Name, &corev1.PodLogOptions{Container: container.Name}).DoRaw(ctx)
 				write(pod.Name+"-"+container.Name+".log", log, err)
 			}
 		}

@@ -16,7 +16,8 @@ import (
 func ClaimOf(class string, configs ...v1alpha1.GrantConfig) resourceapi.DeviceClaim {
 	claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", class)}}
 	for _, config := range configs {
-		claim.Config = append(claim.Config, resourceapi.DeviceClaimConfiguration{DeviceConfiguration: deviceclass.Configuration(config)})
+		claim.Config = append(claim.Config,
+			resourceapi.DeviceClaimConfiguration{DeviceConfiguration: deviceclass.Configuration(config)})
 	}
 	return claim
 }
@@ -47,7 +48,9 @@ func ForADevicePlugin(name, node, script string) *corev1.Pod {
 
 // Asking makes a Pod's first container ask for an extended resource.
 func Asking(pod *corev1.Pod, name corev1.ResourceName, count int64) *corev1.Pod {
-	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{name: *resource.NewQuantity(count, resource.DecimalSI)}
+	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{
+		name: *resource.NewQuantity(count, resource.DecimalSI),
+	}
 	return pod
 }
 
@@ -93,5 +96,6 @@ func BoundTo(backend string) string { return "kvCache: {backendRef: {name: " + b
 
 // Role returns a role of a Model, with more fields such as "replicas: 3".
 func Role(kind, access, node string, more ...string) string {
-	return fmt.Sprintf("{name: %s, type: %s, fabric: {access: %s}, %s}", strings.ToLower(kind), kind, access, strings.Join(append(more, On(node)), ", "))
+	return fmt.Sprintf("{name: %s, type: %s, fabric: {access: %s}, %s}", strings.ToLower(kind), kind, access,
+		strings.Join(append(more, On(node)), ", "))
 }

@@ -20,8 +20,8 @@ var (
 	variable = regexp.MustCompile(`…| +|[0-9]+(\.[0-9]+)*`)
 )
 
-// Follow runs the shell blocks of a page of the manual, in the checkout. Changes are pairs of a text in them and what takes
-// its place. A block with output below it is run until it prints each of those lines, whatever its exit status.
+// Follow runs the shell blocks of a page of the manual, in the checkout. Changes are pairs of a text in them and what
+// takes its place. A block with output below it is run until it prints each of those lines, whatever its exit status.
 func (c *Cluster) Follow(t *testing.T, page string, changes ...string) {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(c.Checkout, "docs", page))

@@ -43,7 +43,9 @@ type Namespace struct {
 // Namespace makes a namespace that enforces a level.
 func (c *Cluster) Namespace(t *testing.T, level Level) *Namespace {
 	t.Helper()
-	name := c.createNamespace(t, metav1.ObjectMeta{GenerateName: namespacePrefix, Labels: map[string]string{podSecurityLabel: string(level)}})
+	name := c.createNamespace(t, metav1.ObjectMeta{
+		GenerateName: namespacePrefix, Labels: map[string]string{podSecurityLabel: string(level)},
+	})
 	ns := &Namespace{Cluster: c, Name: name, t: t}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -52,7 +54,8 @@ func (c *Cluster) Namespace(t *testing.T, level Level) *Namespace {
 		// The namespace's controller would begin only after five seconds.
 		ctx := context.Background()
 		assert.NoError(t, c.Client.CoreV1().Namespaces().Delete(ctx, name, metav1.DeleteOptions{}))
-		assert.NoError(t, c.Client.CoreV1().Pods(name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		assert.NoError(t, c.Client.CoreV1().Pods(name).
+			DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
 	return ns
 }
@@ -77,7 +80,8 @@ func (c *Cluster) AwaitQuiet(t *testing.T, node string) {
 			return err
 		}
 		return thereAre(slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-			ours := strings.HasPrefix(pod.Namespace, namespacePrefix) || pod.Namespace == DriverNamespace && pod.Labels[v1alpha1.LabelBackend] != ""
+			ours := strings.HasPrefix(pod.Namespace, namespacePrefix) ||
+				pod.Namespace == DriverNamespace && pod.Labels[v1alpha1.LabelBackend] != ""
 			return !ours || node != "" && pod.Spec.NodeName != node
 		}))
 	})
@@ -115,7 +119,8 @@ func template(name string, devices resourceapi.DeviceClaim) *resourceapi.Resourc
 
 // TryTemplate creates a ResourceClaimTemplate.
 func (ns *Namespace) TryTemplate(name string, devices resourceapi.DeviceClaim) error {
-	_, err := ns.Client.ResourceV1().ResourceClaimTemplates(ns.Name).Create(ns.t.Context(), template(name, devices), metav1.CreateOptions{})
+	_, err := ns.Client.ResourceV1().ResourceClaimTemplates(ns.Name).
+		Create(ns.t.Context(), template(name, devices), metav1.CreateOptions{})
 	return err
 }
 
@@ -123,7 +128,8 @@ func (ns *Namespace) TryTemplate(name string, devices resourceapi.DeviceClaim) e
 func (ns *Namespace) AwaitRefusal(devices resourceapi.DeviceClaim, text string) {
 	ns.t.Helper()
 	Await(ns.t, fmt.Sprintf("a refusal that says %q", text), func(ctx context.Context) error {
-		_, err := ns.Client.ResourceV1().ResourceClaimTemplates(ns.Name).Create(ctx, template("refused", devices), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := ns.Client.ResourceV1().ResourceClaimTemplates(ns.Name).
+			Create(ctx, template("refused", devices), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err != nil && strings.Contains(err.Error(), text) {
 			return nil
 		}
@@ -170,7 +176,9 @@ func (ns *Namespace) Within(name string) *Namespace {
 func (ns *Namespace) NamedClaim(name string, devices resourceapi.DeviceClaim) {
 	ns.t.Helper()
 	_, err := ns.Client.ResourceV1().ResourceClaims(ns.Name).Create(ns.t.Context(),
-		&resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: resourceapi.ResourceClaimSpec{Devices: devices}}, metav1.CreateOptions{})
+		&resourceapi.ResourceClaim{
+			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: resourceapi.ResourceClaimSpec{Devices: devices},
+		}, metav1.CreateOptions{})
 	require.NoError(ns.t, err)
 }
 

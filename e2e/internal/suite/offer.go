@@ -20,7 +20,8 @@ import (
 
 // Slices returns the driver's ResourceSlices.
 func (c *Cluster) Slices(ctx context.Context) ([]resourceapi.ResourceSlice, error) {
-	list, err := c.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + v1alpha1.DriverName})
+	list, err := c.Client.ResourceV1().ResourceSlices().List(ctx,
+		metav1.ListOptions{FieldSelector: "spec.driver=" + v1alpha1.DriverName})
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,8 @@ func (c *Cluster) Slices(ctx context.Context) ([]resourceapi.ResourceSlice, erro
 
 // Devices returns what all drivers publish for a node, by name.
 func (c *Cluster) Devices(ctx context.Context, node string) (map[string]resourceapi.Device, error) {
-	list, err := c.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	list, err := c.Client.ResourceV1().ResourceSlices().List(ctx,
+		metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +63,12 @@ func (c *Cluster) Nodes(ctx context.Context) ([]Node, error) {
 		node := byName[slice.Spec.Pool.Name]
 		node.Name = slice.Spec.Pool.Name
 		for _, device := range slice.Spec.Devices {
-			text := func(name resourceapi.QualifiedName) string { return ptr.Deref(device.Attributes[name].StringValue, "") }
-			is := func(name resourceapi.QualifiedName) bool { return ptr.Deref(device.Attributes[name].BoolValue, false) }
+			text := func(name resourceapi.QualifiedName) string {
+				return ptr.Deref(device.Attributes[name].StringValue, "")
+			}
+			is := func(name resourceapi.QualifiedName) bool {
+				return ptr.Deref(device.Attributes[name].BoolValue, false)
+			}
 			switch {
 			case !is(v1alpha1.AttributeActive) || text(v1alpha1.AttributeLinkType) == string(v1alpha1.LinkEFA):
 			case text(v1alpha1.AttributeType) == string(v1alpha1.TypeAdapter):
@@ -81,17 +87,23 @@ func (c *Cluster) Nodes(ctx context.Context) ([]Node, error) {
 // AwaitOffer waits until a node offers so many active adapters, and a preferred group of so many members.
 func (c *Cluster) AwaitOffer(t *testing.T, name string, adapters, members int) {
 	t.Helper()
-	Await(t, fmt.Sprintf("%s to offer %d adapters and a group of %d", name, adapters, members), func(ctx context.Context) error {
-		nodes, err := c.Nodes(ctx)
-		if slices.ContainsFunc(nodes, func(n Node) bool { return n.Name == name && len(n.Adapters) == adapters && n.Members == members }) {
-			return nil
-		}
-		return errors.Join(err, fmt.Errorf("the offer is %+v", nodes))
-	})
+	Await(t, fmt.Sprintf("%s to offer %d adapters and a group of %d", name, adapters, members),
+		func(ctx context.Context) error {
+			nodes, err := c.Nodes(ctx)
+			if slices.ContainsFunc(nodes, func(n Node) bool {
+				return n.Name == name && len(n.Adapters) == adapters && n.Members == members
+			}) {
+				return nil
+			}
+			return errors.Join(err, fmt.Errorf("the offer is %+v", nodes))
+		})
 }
 
-// BesideGPUs returns the fake GPUs of a Pod's claim, and its node's adapters of a link type that share an attribute with one of them.
-func (ns *Namespace) BesideGPUs(pod string, attribute resourceapi.QualifiedName, link v1alpha1.LinkType) (gpus, ibdevs []string) {
+// BesideGPUs returns the fake GPUs of a Pod's claim, and its node's adapters of a link type that share an attribute
+// with one of them.
+func (ns *Namespace) BesideGPUs(
+	pod string, attribute resourceapi.QualifiedName, link v1alpha1.LinkType,
+) (gpus, ibdevs []string) {
 	ns.t.Helper()
 	devices, err := ns.Devices(ns.t.Context(), ns.Get(pod).Spec.NodeName)
 	require.NoError(ns.t, err)

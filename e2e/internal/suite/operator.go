@@ -27,7 +27,8 @@ func (ns *Namespace) AwaitBackend(name, condition, reason string) (backend v1alp
 	ns.t.Helper()
 	Await(ns.t, "backend "+name+" to be "+reason, func(ctx context.Context) error {
 		backend = v1alpha1.KVCacheBackend{}
-		return cmp.Or(ns.object(ctx, "kvcachebackends/"+name, &backend), hasReason(backend.Status.Conditions, backend.Generation, condition, reason))
+		return cmp.Or(ns.object(ctx, "kvcachebackends/"+name, &backend),
+			hasReason(backend.Status.Conditions, backend.Generation, condition, reason))
 	})
 	return backend
 }
@@ -36,7 +37,8 @@ func (ns *Namespace) AwaitBackend(name, condition, reason string) (backend v1alp
 func (ns *Namespace) AwaitUnserved(name, condition, reason, node string) {
 	ns.t.Helper()
 	Await(ns.t, "backend "+name+" to name "+node, func(context.Context) error {
-		if unserved := ns.AwaitBackend(name, condition, reason).Status.UnservedNodes; len(unserved) != 1 || unserved[0].Node != node {
+		unserved := ns.AwaitBackend(name, condition, reason).Status.UnservedNodes
+		if len(unserved) != 1 || unserved[0].Node != node {
 			return fmt.Errorf("it names %+v", unserved)
 		}
 		return nil
@@ -49,13 +51,15 @@ func (ns *Namespace) AwaitModel(name, condition, reason string) metav1.Condition
 	var md v1alpha1.ModelDeployment
 	Await(ns.t, "deployment "+name+" to be "+reason, func(ctx context.Context) error {
 		md = v1alpha1.ModelDeployment{}
-		return cmp.Or(ns.object(ctx, "namespaces/"+ns.Name+"/modeldeployments/"+name, &md), hasReason(md.Status.Conditions, md.Generation, condition, reason))
+		return cmp.Or(ns.object(ctx, "namespaces/"+ns.Name+"/modeldeployments/"+name, &md),
+			hasReason(md.Status.Conditions, md.Generation, condition, reason))
 	})
 	return *meta.FindStatusCondition(md.Status.Conditions, condition)
 }
 
 func hasReason(conditions []metav1.Condition, generation int64, kind, reason string) error {
-	if c := meta.FindStatusCondition(conditions, kind); c == nil || c.Reason != reason || c.ObservedGeneration != generation {
+	c := meta.FindStatusCondition(conditions, kind)
+	if c == nil || c.Reason != reason || c.ObservedGeneration != generation {
 		return fmt.Errorf("it has %+v", conditions)
 	}
 	return nil
@@ -80,7 +84,8 @@ func (c *Cluster) Send(t *testing.T, method, namespace, target, path, body strin
 	t.Helper()
 	// A Service has its endpoints a moment after its Pods are ready.
 	Await(t, target+" to answer", func(ctx context.Context) (err error) {
-		request := c.Client.CoreV1().RESTClient().Verb(method).AbsPath("/api/v1/namespaces", namespace, target, "proxy", path)
+		request := c.Client.CoreV1().RESTClient().Verb(method).
+			AbsPath("/api/v1/namespaces", namespace, target, "proxy", path)
 		if answer, err = request.Body([]byte(body)).DoRaw(ctx); err != nil {
 			return fmt.Errorf("%w: %s", err, answer)
 		}

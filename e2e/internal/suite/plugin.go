@@ -15,7 +15,8 @@ import (
 
 // PluginCommand is `kubectl fabric` in the namespace. It needs kubectl-fabric from BuildPrograms.
 func (ns *Namespace) PluginCommand(args ...string) *exec.Cmd {
-	return ns.command(ns.t.Context(), ns.kubectl, append(append([]string{"fabric"}, args...), "--namespace", ns.Name)...)
+	return ns.command(ns.t.Context(), ns.kubectl,
+		append(append([]string{"fabric"}, args...), "--namespace", ns.Name)...)
 }
 
 // Plugin runs `kubectl fabric`, and returns its output and exit status. Its notes go to the test's log.

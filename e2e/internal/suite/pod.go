@@ -36,7 +36,9 @@ func Container(name, script string, claims ...string) corev1.Container {
 	}
 	for _, claim := range claims {
 		template, request, _ := strings.Cut(claim, "/")
-		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: template, Request: request})
+		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{
+			Name: template, Request: request,
+		})
 	}
 	return container
 }
@@ -53,8 +55,12 @@ func Pod(name, node string, containers ...corev1.Container) *corev1.Pod {
 	}}
 	for _, container := range containers {
 		for _, claim := range container.Resources.Claims {
-			if !slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name }) {
-				pod.Spec.ResourceClaims = append(pod.Spec.ResourceClaims, corev1.PodResourceClaim{Name: claim.Name, ResourceClaimTemplateName: &claim.Name})
+			if !slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool {
+				return c.Name == claim.Name
+			}) {
+				pod.Spec.ResourceClaims = append(pod.Spec.ResourceClaims, corev1.PodResourceClaim{
+					Name: claim.Name, ResourceClaimTemplateName: &claim.Name,
+				})
 			}
 		}
 	}
@@ -69,7 +75,9 @@ func WithHostDevices(pod *corev1.Pod, path string) *corev1.Pod {
 
 // WithHostFolder is WithHostDevices for another folder of the host.
 func WithHostFolder(pod *corev1.Pod, folder, path string) *corev1.Pod {
-	pod.Spec.Volumes = []corev1.Volume{{Name: "devices", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder}}}}
+	pod.Spec.Volumes = []corev1.Volume{{
+		Name: "devices", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder}},
+	}}
 	for i := range pod.Spec.Containers {
 		pod.Spec.Containers[i].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0))}
 		pod.Spec.Containers[i].VolumeMounts = []corev1.VolumeMount{{Name: "devices", MountPath: path}}
@@ -138,7 +146,8 @@ func (ns *Namespace) Output(name string) string {
 func (ns *Namespace) AwaitLog(pod, container, text string) (log string) {
 	ns.t.Helper()
 	ns.awaitOfPod(pod, fmt.Sprintf("%s/%s to say %q", pod, container, text), func(ctx context.Context) error {
-		raw, err := ns.Client.CoreV1().Pods(ns.Name).GetLogs(pod, &corev1.PodLogOptions{Container: container}).DoRaw(ctx)
+		raw, err := ns.Client.CoreV1().Pods(ns.Name).GetLogs(pod, &corev1.PodLogOptions{Container: container}).
+			DoRaw(ctx)
 		log = string(raw)
 		if err == nil && !strings.Contains(log, text) {
 			err = fmt.Errorf("it said %q", log)
@@ -169,8 +178,10 @@ func (ns *Namespace) Report(name string) (report v1alpha1.ProbeReport) {
 	pod := ns.AwaitPod(name, "end", ended)
 	state := pod.Status.ContainerStatuses[0].State.Terminated
 	require.NoError(ns.t, json.Unmarshal([]byte(state.Message), &report), "%+v", state)
-	require.Equal(ns.t, report.Usable || report.Reason.Inconclusive(), state.ExitCode == 0, "the exit status must agree with %s", state.Message)
-	require.JSONEq(ns.t, state.Message, ns.AwaitLog(name, pod.Spec.Containers[0].Name, ""), "the log and the termination message")
+	require.Equal(ns.t, report.Usable || report.Reason.Inconclusive(), state.ExitCode == 0,
+		"the exit status must agree with %s", state.Message)
+	require.JSONEq(ns.t, state.Message, ns.AwaitLog(name, pod.Spec.Containers[0].Name, ""),
+		"the log and the termination message")
 	return report
 }
 
@@ -204,10 +215,12 @@ func (ns *Namespace) ExecIn(pod, container, script string) string {
 			return c.Name == cmp.Or(container, pod.Spec.Containers[0].Name) && c.State.Running != nil
 		})
 	})
-	return strings.TrimSpace(ns.MustKubectl(ns.t, "exec", "--namespace", ns.Name, "--quiet", pod, "--container="+container, "--", "bash", "-c", script))
+	return strings.TrimSpace(ns.MustKubectl(ns.t, "exec", "--namespace", ns.Name, "--quiet", pod,
+		"--container="+container, "--", "bash", "-c", script))
 }
 
-// AwaitExec runs a script again until its output matches a pattern, for programs that give up after a time of their own.
+// AwaitExec runs a script again until its output matches a pattern, for programs that give up after a time of their
+// own.
 func (ns *Namespace) AwaitExec(pod, script, pattern string) (said string) {
 	ns.t.Helper()
 	ns.awaitOfPod(pod, fmt.Sprintf("%q to say %q", script, pattern), func(context.Context) error {
@@ -221,7 +234,9 @@ func (ns *Namespace) AwaitExec(pod, script, pattern string) (said string) {
 }
 
 // AwaitClaim waits until the status of the first device of a Pod's claim satisfies a condition, and returns it.
-func (ns *Namespace) AwaitClaim(pod, what string, satisfied func(resourceapi.AllocatedDeviceStatus) bool) (status resourceapi.AllocatedDeviceStatus) {
+func (ns *Namespace) AwaitClaim(
+	pod, what string, satisfied func(resourceapi.AllocatedDeviceStatus) bool,
+) (status resourceapi.AllocatedDeviceStatus) {
 	ns.t.Helper()
 	Await(ns.t, "the claim of "+pod+" to "+what, func(context.Context) error {
 		devices := ns.Claim(pod).Status.Devices

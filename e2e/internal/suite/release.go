@@ -67,7 +67,8 @@ func (c *Cluster) AwaitDriver(t *testing.T) {
 		}
 		pods, err := c.DriverPods(ctx)
 		s, want := set.Status, set.Status.DesiredNumberScheduled
-		if s.ObservedGeneration != set.Generation || want == 0 || s.UpdatedNumberScheduled != want || s.NumberReady != want || len(pods) != int(want) {
+		if s.ObservedGeneration != set.Generation || want == 0 || s.UpdatedNumberScheduled != want ||
+			s.NumberReady != want || len(pods) != int(want) {
 			return errors.Join(err, fmt.Errorf("the DaemonSet has %+v", s), thereAre(pods))
 		}
 		return nil
@@ -83,7 +84,8 @@ func (c *Cluster) Uninstall(t *testing.T) {
 
 // DriverPods returns the driver's Pods, terminating ones included.
 func (c *Cluster) DriverPods(ctx context.Context) ([]corev1.Pod, error) {
-	list, err := c.Client.CoreV1().Pods(DriverNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=driver"})
+	list, err := c.Client.CoreV1().Pods(DriverNamespace).
+		List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=driver"})
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,9 @@ func Launch(ctx context.Context, cache *tools.Cache, dir, gates string) (server 
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: 3 * time.Minute,
 		ControlPlaneStopTimeout:  time.Minute,
-		ControlPlane:             envtest.ControlPlane{Etcd: &envtest.Etcd{Path: etcd}, APIServer: &envtest.APIServer{Path: apiServer}},
+		ControlPlane: envtest.ControlPlane{
+			Etcd: &envtest.Etcd{Path: etcd}, APIServer: &envtest.APIServer{Path: apiServer},
+		},
 	}
 	flags := environment.ControlPlane.APIServer.Configure()
 	// Without an address of its own to advertise, it looks for a default route.
@@ -74,8 +76,8 @@ func Launch(ctx context.Context, cache *tools.Cache, dir, gates string) (server 
 		return server, nil, err
 	}
 	server = Server{
-		Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: filepath.Join(dir, "kubeconfig"), Tools: cache,
-		EtcdURL: environment.ControlPlane.Etcd.URL.String(),
+		Config: config, Client: kubernetes.NewForConfigOrDie(config),
+		Kubeconfig: filepath.Join(dir, "kubeconfig"), Tools: cache, EtcdURL: environment.ControlPlane.Etcd.URL.String(),
 	}
 	if err := os.WriteFile(server.Kubeconfig, environment.KubeConfig, 0o600); err != nil {
 		return server, nil, errors.Join(err, environment.Stop())

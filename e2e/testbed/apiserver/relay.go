@@ -41,7 +41,8 @@ func (s Server) Relay(kubeconfig string, observe func(*http.Request)) (*Relay, e
 		proxy.ServeHTTP(w, request)
 	}))
 	return r, clientcmd.WriteToFile(clientapi.Config{
-		Clusters: map[string]*clientapi.Cluster{"relay": {Server: r.URL}}, Contexts: map[string]*clientapi.Context{"relay": {Cluster: "relay"}}, CurrentContext: "relay",
+		Clusters: map[string]*clientapi.Cluster{"relay": {Server: r.URL}},
+		Contexts: map[string]*clientapi.Context{"relay": {Cluster: "relay"}}, CurrentContext: "relay",
 	}, kubeconfig)
 }
 

@@ -35,7 +35,8 @@ func run(t *testing.T, server apiserver.Server, program string, args ...string) 
 
 	// The test's own context ends before its cleanups, which still need the controllers.
 	ctx, stop := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, path, append(args, "--kubeconfig", server.Kubeconfig, "--leader-elect=false", "--secure-port=0")...)
+	cmd := exec.CommandContext(ctx, path,
+		append(args, "--kubeconfig", server.Kubeconfig, "--leader-elect=false", "--secure-port=0")...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	t.Cleanup(stop)

@@ -81,7 +81,8 @@ func (c *claims) prepare(ctx context.Context, pod *corev1.Pod) (map[string][]str
 			return nil, err
 		}
 		for _, device := range devices {
-			if requests := device.GetRequestNames(); use.request == "" || len(requests) == 0 || slices.Contains(requests, use.request) {
+			requests := device.GetRequestNames()
+			if use.request == "" || len(requests) == 0 || slices.Contains(requests, use.request) {
 				ids[use.container] = append(ids[use.container], device.GetCdiDeviceIds()...)
 			}
 		}
@@ -89,7 +90,9 @@ func (c *claims) prepare(ctx context.Context, pod *corev1.Pod) (map[string][]str
 	return ids, nil
 }
 
-func (c *claims) prepareClaim(ctx context.Context, claim *resourceapi.ResourceClaim, pod types.UID) ([]*drapb.Device, error) {
+func (c *claims) prepareClaim(
+	ctx context.Context, claim *resourceapi.ResourceClaim, pod types.UID,
+) ([]*drapb.Device, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.prepared[claim.UID]
@@ -111,7 +114,8 @@ func (c *claims) prepareClaim(ctx context.Context, claim *resourceapi.ResourceCl
 	var devices []*drapb.Device
 	for _, driver := range p.drivers {
 		err := c.plugins.call(driver, func(plugin drapb.DRAPluginClient) error {
-			response, err := plugin.NodePrepareResources(ctx, &drapb.NodePrepareResourcesRequest{Claims: []*drapb.Claim{p.reference}})
+			response, err := plugin.NodePrepareResources(ctx,
+				&drapb.NodePrepareResourcesRequest{Claims: []*drapb.Claim{p.reference}})
 			result := response.GetClaims()[p.reference.GetUid()]
 			devices = append(devices, result.GetDevices()...)
 			return failure(err, result != nil, result.GetError())
@@ -134,7 +138,8 @@ func (c *claims) unprepare(ctx context.Context, pod types.UID) error {
 		}
 		for _, driver := range p.drivers {
 			err := c.plugins.call(driver, func(plugin drapb.DRAPluginClient) error {
-				response, err := plugin.NodeUnprepareResources(ctx, &drapb.NodeUnprepareResourcesRequest{Claims: []*drapb.Claim{p.reference}})
+				response, err := plugin.NodeUnprepareResources(ctx,
+					&drapb.NodeUnprepareResourcesRequest{Claims: []*drapb.Claim{p.reference}})
 				result := response.GetClaims()[p.reference.GetUid()]
 				return failure(err, result != nil, result.GetError())
 			})

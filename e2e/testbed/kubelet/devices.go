@@ -149,13 +149,16 @@ func (m *DeviceManager) Admit(namespace, pod, resource string, count int) (devic
 	}
 	plugin := pluginapi.NewDevicePluginClient(conn)
 	preferred, err := plugin.GetPreferredAllocation(m.t.Context(), &pluginapi.PreferredAllocationRequest{
-		ContainerRequests: []*pluginapi.ContainerPreferredAllocationRequest{{AvailableDeviceIDs: free, AllocationSize: int32(count)}},
+		ContainerRequests: []*pluginapi.ContainerPreferredAllocationRequest{{
+			AvailableDeviceIDs: free, AllocationSize: int32(count),
+		}},
 	})
 	if err != nil {
 		return nil, err
 	}
 	ids := preferred.GetContainerResponses()[0].GetDeviceIDs()
-	allocated, err := plugin.Allocate(m.t.Context(), &pluginapi.AllocateRequest{ContainerRequests: []*pluginapi.ContainerAllocateRequest{{DevicesIds: ids}}})
+	allocated, err := plugin.Allocate(m.t.Context(),
+		&pluginapi.AllocateRequest{ContainerRequests: []*pluginapi.ContainerAllocateRequest{{DevicesIds: ids}}})
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +180,9 @@ func (m *DeviceManager) Hold(namespace, pod, resource string, ids ...string) {
 }
 
 // List is the PodResources API's call. It has an entry for each unit.
-func (m *DeviceManager) List(context.Context, *podresourcesapi.ListPodResourcesRequest) (*podresourcesapi.ListPodResourcesResponse, error) {
+func (m *DeviceManager) List(
+	context.Context, *podresourcesapi.ListPodResourcesRequest,
+) (*podresourcesapi.ListPodResourcesResponse, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	response := new(podresourcesapi.ListPodResourcesResponse)
@@ -185,11 +190,15 @@ func (m *DeviceManager) List(context.Context, *podresourcesapi.ListPodResourcesR
 		container := &podresourcesapi.ContainerResources{Name: "main"}
 		for resource, ids := range resources {
 			for _, id := range ids {
-				container.Devices = append(container.Devices, &podresourcesapi.ContainerDevices{ResourceName: resource, DeviceIds: []string{id}})
+				container.Devices = append(container.Devices, &podresourcesapi.ContainerDevices{
+					ResourceName: resource, DeviceIds: []string{id},
+				})
 			}
 		}
 		response.PodResources = append(response.PodResources,
-			&podresourcesapi.PodResources{Namespace: pod[0], Name: pod[1], Containers: []*podresourcesapi.ContainerResources{container}})
+			&podresourcesapi.PodResources{
+				Namespace: pod[0], Name: pod[1], Containers: []*podresourcesapi.ContainerResources{container},
+			})
 	}
 	return response, nil
 }
@@ -202,7 +211,9 @@ func (m *DeviceManager) GetAllocatableResources(
 	defer m.mu.Unlock()
 	response := new(podresourcesapi.AllocatableResourcesResponse)
 	for resource := range maps.Keys(m.units) {
-		response.Devices = append(response.Devices, &podresourcesapi.ContainerDevices{ResourceName: resource, DeviceIds: m.healthy(resource)})
+		response.Devices = append(response.Devices, &podresourcesapi.ContainerDevices{
+			ResourceName: resource, DeviceIds: m.healthy(resource),
+		})
 	}
 	return response, nil
 }

@@ -74,7 +74,8 @@ func Start(t *testing.T, server apiserver.Server, machine Machine) *Kubelet {
 		running.Wait()
 		k.unregister()
 	})
-	pods := coreinformers.NewFilteredPodInformer(server.Client, metav1.NamespaceAll, 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = k.ownPods() })
+	pods := coreinformers.NewFilteredPodInformer(server.Client, metav1.NamespaceAll, 0, nil,
+		func(o *metav1.ListOptions) { o.FieldSelector = k.ownPods() })
 	_, err = pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(pod any) { k.observe(ctx, &running, pod.(*corev1.Pod)) },
 		UpdateFunc: func(_, pod any) { k.observe(ctx, &running, pod.(*corev1.Pod)) },
@@ -97,7 +98,8 @@ func (k *Kubelet) ownPods() string { return "spec.nodeName=" + k.Name }
 
 func (k *Kubelet) register() {
 	room := corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("1Ti"), corev1.ResourcePods: resource.MustParse("110"),
+		corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("1Ti"),
+		corev1.ResourcePods: resource.MustParse("110"),
 	}
 	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelHostname: k.Name}
 	maps.Copy(labels, k.Labels)
@@ -107,7 +109,8 @@ func (k *Kubelet) register() {
 		ObjectMeta: metav1.ObjectMeta{Name: k.Name, Labels: labels},
 		Spec:       corev1.NodeSpec{Taints: k.Taints},
 		Status: corev1.NodeStatus{
-			Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Capacity: room, Allocatable: room,
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	}, metav1.CreateOptions{})
 	require.NoError(k.t, err)

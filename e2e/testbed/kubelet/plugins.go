@@ -75,7 +75,8 @@ func register(ctx context.Context, socket string) (plugin, error) {
 	if err != nil {
 		return plugin{}, err
 	}
-	if info.GetType() != registerapi.DRAPlugin || !slices.Contains(info.GetSupportedVersions(), drapb.DRAPluginService) {
+	if info.GetType() != registerapi.DRAPlugin ||
+		!slices.Contains(info.GetSupportedVersions(), drapb.DRAPluginService) {
 		return plugin{}, fmt.Errorf("%s does not serve %s", socket, drapb.DRAPluginService)
 	}
 	_, err = registrar.NotifyRegistrationStatus(ctx, &registerapi.RegistrationStatus{PluginRegistered: true})

@@ -72,7 +72,8 @@ func (w *worker) runProgram(ctx context.Context) error {
 		}
 		return nil
 	}
-	if err := w.report(ctx, ended(cmd.ProcessState.ExitCode(), message), false); err != nil || w.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+	if err := w.report(ctx, ended(cmd.ProcessState.ExitCode(), message), false); err != nil ||
+		w.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 		return err
 	}
 	return fmt.Errorf("%s: %s", cmd.ProcessState, message)

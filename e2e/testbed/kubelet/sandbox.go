@@ -60,14 +60,19 @@ func (w *worker) newSandbox(ctx context.Context) (sandbox, error) {
 
 // writeKubeconfig gives the process its Pod's own token, so that RBAC and the chart's policies apply to it.
 func (w *worker) writeKubeconfig(ctx context.Context, path string) error {
-	token, err := w.server.Client.CoreV1().ServiceAccounts(w.pod.Namespace).CreateToken(ctx, w.pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{Kind: "Pod", Name: w.pod.Name, UID: w.pod.UID}},
-	}, metav1.CreateOptions{})
+	token, err := w.server.Client.CoreV1().ServiceAccounts(w.pod.Namespace).
+		CreateToken(ctx, w.pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{
+			Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{
+				Kind: "Pod", Name: w.pod.Name, UID: w.pod.UID,
+			}},
+		}, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"pod": {Server: w.server.Config.Host, CertificateAuthorityData: w.server.Config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{"pod": {
+			Server: w.server.Config.Host, CertificateAuthorityData: w.server.Config.CAData,
+		}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"pod": {Token: token.Status.Token}},
 		Contexts:       map[string]*clientcmdapi.Context{"pod": {Cluster: "pod", AuthInfo: "pod"}},
 		CurrentContext: "pod",
@@ -92,7 +97,8 @@ func (w *worker) mount(podDir string, container corev1.Container) (map[string]st
 		case volume.DownwardAPI != nil:
 			for _, item := range volume.DownwardAPI.Items {
 				file := filepath.Join(folder, item.Path)
-				err = errors.Join(err, os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(w.field(item.FieldRef)), 0o644))
+				err = errors.Join(err, os.MkdirAll(filepath.Dir(file), 0o755),
+					os.WriteFile(file, []byte(w.field(item.FieldRef)), 0o644))
 			}
 		default:
 			err = errors.New("the stand-in for the kubelet has no such kind")

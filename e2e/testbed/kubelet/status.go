@@ -18,7 +18,9 @@ func running() corev1.ContainerState {
 }
 
 func ended(status int, message string) corev1.ContainerState {
-	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: int32(status), Message: message, FinishedAt: metav1.Now()}}
+	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		ExitCode: int32(status), Message: message, FinishedAt: metav1.Now(),
+	}}
 }
 
 func (w *worker) report(ctx context.Context, state corev1.ContainerState, ready bool) error {
@@ -39,7 +41,8 @@ func (w *worker) status(state corev1.ContainerState, ready bool) corev1.PodStatu
 		}
 	}
 	for kind, holds := range map[corev1.PodConditionType]bool{
-		corev1.PodReadyToStartContainers: true, corev1.PodInitialized: true, corev1.ContainersReady: ready, corev1.PodReady: ready,
+		corev1.PodReadyToStartContainers: true, corev1.PodInitialized: true, corev1.ContainersReady: ready,
+		corev1.PodReady: ready,
 	} {
 		condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
 		if holds {
@@ -48,10 +51,14 @@ func (w *worker) status(state corev1.ContainerState, ready bool) corev1.PodStatu
 		status.Conditions = append(status.Conditions, condition)
 	}
 	for _, c := range w.pod.Spec.InitContainers {
-		status.InitContainerStatuses = append(status.InitContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: ended(0, ""), Ready: true})
+		status.InitContainerStatuses = append(status.InitContainerStatuses, corev1.ContainerStatus{
+			Name: c.Name, Image: c.Image, State: ended(0, ""), Ready: true,
+		})
 	}
 	for _, c := range w.pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: state, Ready: ready})
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
+			Name: c.Name, Image: c.Image, State: state, Ready: ready,
+		})
 	}
 	return status
 }
@@ -61,7 +68,8 @@ func (w *worker) write(ctx context.Context, status corev1.PodStatus) error {
 		Status corev1.PodStatus `json:"status"`
 	}{status})
 	if err == nil {
-		_, err = w.server.Client.CoreV1().Pods(w.pod.Namespace).Patch(ctx, w.pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		_, err = w.server.Client.CoreV1().Pods(w.pod.Namespace).
+			Patch(ctx, w.pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 	}
 	return err
 }
@@ -69,9 +77,11 @@ func (w *worker) write(ctx context.Context, status corev1.PodStatus) error {
 func (w *worker) warn(ctx context.Context, reason string, cause error) error {
 	pod := w.pod
 	_, err := w.server.Client.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: pod.Name + "."},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-		Type:           corev1.EventTypeWarning, Reason: reason, Message: cause.Error(),
+		ObjectMeta: metav1.ObjectMeta{GenerateName: pod.Name + "."},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
+		},
+		Type: corev1.EventTypeWarning, Reason: reason, Message: cause.Error(),
 		FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
 	}, metav1.CreateOptions{})
 	return err
@@ -85,7 +95,9 @@ func (k *Kubelet) remove(ctx context.Context, pod *corev1.Pod) error {
 	_, err := pods.Patch(ctx, pod.Name, types.MergePatchType, ended, metav1.PatchOptions{}, "status")
 	if err == nil {
 		err = pods.Delete(ctx, pod.Name,
-			metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+			metav1.DeleteOptions{
+				GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+			})
 	}
 	// The last two mean that another Pod has its name now.
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err) {

@@ -72,7 +72,8 @@ func (w *worker) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("prepare dynamic resources: %w", err)
 	}
-	devices, err := runtimecdi.NewCache(runtimecdi.WithSpecDirs(w.onHost("/var/run/cdi")), runtimecdi.WithAutoRefresh(false))
+	devices, err := runtimecdi.NewCache(runtimecdi.WithSpecDirs(w.onHost("/var/run/cdi")),
+		runtimecdi.WithAutoRefresh(false))
 	if err != nil {
 		return err
 	}

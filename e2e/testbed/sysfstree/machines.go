@@ -28,7 +28,8 @@ func (m Machine) Build(t testing.TB) Tree {
 // OnSwitch is the path of a function in a slot of the nth PCIe switch, which has a root of its own.
 func OnSwitch(n, slot, function int) string {
 	bus := 0x10 + n*0x10
-	return fmt.Sprintf("pci0000:%02x/0000:%02[1]x:01.0/0000:%02x:00.0/0000:%02x:%02x.0/0000:%02x:00.%d", bus, bus+1, bus+2, slot, bus+3+slot, function)
+	return fmt.Sprintf("pci0000:%02x/0000:%02[1]x:01.0/0000:%02x:00.0/0000:%02x:%02x.0/0000:%02x:00.%d", bus, bus+1,
+		bus+2, slot, bus+3+slot, function)
 }
 
 // OnCPU is the path of a function on the nth card that has a root to itself.
@@ -38,7 +39,9 @@ func OnCPU(n, function int) string {
 
 // IB returns a port that is active.
 func IB(gbps, managerLID int) []Port {
-	return []Port{{Physical: "5: LinkUp", Rate: fmt.Sprint(gbps, " Gb/sec"), ManagerLID: fmt.Sprintf("%#x", managerLID)}}
+	return []Port{{
+		Physical: "5: LinkUp", Rate: fmt.Sprint(gbps, " Gb/sec"), ManagerLID: fmt.Sprintf("%#x", managerLID),
+	}}
 }
 
 // Ethernet is IB for RoCE.
@@ -115,7 +118,9 @@ func Machines() map[string]*Machine {
 
 	m = withGPUs(func(m *Machine, n int) {
 		id := fmt.Sprint("card", 3-n)
-		m.Functions = append(m.Functions, Function{PCI: OnSwitch(n, 1, 0), ID: "15b3:2100", Class: "080100", VPD: vpdWith(id + "MLNXS1D0F0")})
+		m.Functions = append(m.Functions, Function{
+			PCI: OnSwitch(n, 1, 0), ID: "15b3:2100", Class: "080100", VPD: vpdWith(id + "MLNXS1D0F0"),
+		})
 		m.add("rail", OnCPU(n, 0), IB(800, 1), kind("1023"), func(a *Adapter) {
 			a.Files = map[string]string{"device/vpd": vpdWith(fmt.Sprint("card", n, "MLNXS0D0F0"))}
 		})
@@ -126,7 +131,8 @@ func Machines() map[string]*Machine {
 }
 
 func vpdWith(id string) string {
-	return "\x82\x02\x00CX\x90" + string([]byte{byte(len(id) + 8), 0}) + "PN\x02abVU" + string([]byte{byte(len(id))}) + id + "\x78"
+	return "\x82\x02\x00CX\x90" + string([]byte{byte(len(id) + 8), 0}) + "PN\x02abVU" +
+		string([]byte{byte(len(id))}) + id + "\x78"
 }
 
 // machinesWithoutATree have no GPU, or none that shares a PCIe root with an adapter.
@@ -148,7 +154,9 @@ func machinesWithoutATree() map[string]*Machine {
 	m = new(Machine)
 	for n := range 2 {
 		m.add("switch", OnCPU(0, n), Ethernet(200), isSwitch)
-		m.add("rail", OnCPU(0, n)+"/mlx5_core.sf.2", Ethernet(200), func(a *Adapter) { a.Files = map[string]string{"device/sfnum": "0"} })
+		m.add("rail", OnCPU(0, n)+"/mlx5_core.sf.2", Ethernet(200), func(a *Adapter) {
+			a.Files = map[string]string{"device/sfnum": "0"}
+		})
 	}
 	all["subfunctions"] = m
 

@@ -157,7 +157,10 @@ func (tree Tree) AddFunction(f Function) {
 }
 
 func (tree Tree) addFunction(a Adapter, function string) {
-	tree.AddFunction(Function{PCI: a.PCI, NUMANode: a.NUMANode, ID: "15b3:" + cmp.Or(a.DeviceID, "1021"), Class: "020700", Driver: cmp.Or(a.Driver, "mlx5_core")})
+	tree.AddFunction(Function{
+		PCI: a.PCI, NUMANode: a.NUMANode, ID: "15b3:" + cmp.Or(a.DeviceID, "1021"), Class: "020700",
+		Driver: cmp.Or(a.Driver, "mlx5_core"),
+	})
 	if a.Netdev != "" {
 		tree.Write(function+"/net/"+a.Netdev+"/mtu", "9000")
 	}
@@ -179,7 +182,9 @@ func (tree Tree) Unplug(a Adapter) {
 	tree.t.Helper()
 	parent := path.Join("devices", cmp.Or(a.PCI, "virtual"))
 	for _, base := range []string{"class", parent} {
-		for _, name := range []string{"infiniband/%[1]s", "infiniband_verbs/uverbs%[2]d", "infiniband_mad/umad%[2]d", "infiniband_mad/issm%[2]d"} {
+		for _, name := range []string{
+			"infiniband/%[1]s", "infiniband_verbs/uverbs%[2]d", "infiniband_mad/umad%[2]d", "infiniband_mad/issm%[2]d",
+		} {
 			tree.Remove(path.Join(base, fmt.Sprintf(name, a.IBDev, a.Verbs)))
 		}
 	}

@@ -69,14 +69,16 @@ func (f Finding) Class() string { return f.Claim.Devices.Requests[0].Exactly.Dev
 
 var (
 	// Device plugins let administrators choose the names, so these are the customary words.
-	rdmaResource = regexp.MustCompile(`(?i)rdma|infiniband|mlnx|mlx|mellanox|(^|[^a-z])roce|roce($|[^s])|(^|[^a-z])(efa|ib|hca)($|[^a-z])`)
+	rdmaResource = regexp.MustCompile(
+		`(?i)rdma|infiniband|mlnx|mlx|mellanox|(^|[^a-z])roce|roce($|[^s])|(^|[^a-z])(efa|ib|hca)($|[^a-z])`)
 	efaWord      = regexp.MustCompile(`(?i)(^|[^a-z])efa($|[^a-z])`)
 	rdmaVariable = regexp.MustCompile(`^(NCCL_|UCX_|FI_|NVSHMEM_|MC_|MOONCAKE_|OMPI_)`)
 )
 
 // IsRDMAResource guesses from an extended resource's name.
 func IsRDMAResource(name corev1.ResourceName) bool {
-	return strings.Contains(string(name), "/") && !strings.Contains(string(name), "kubernetes.io/") && rdmaResource.MatchString(string(name))
+	return strings.Contains(string(name), "/") && !strings.Contains(string(name), "kubernetes.io/") &&
+		rdmaResource.MatchString(string(name))
 }
 
 // Reaches lists a Pod's ways. Resources are extended resources that count whatever their names.
@@ -88,7 +90,8 @@ func Reaches(pod *corev1.Pod, resources ...string) []Reach {
 				continue
 			}
 			for _, mount := range c.VolumeMounts {
-				if p := path.Join(volume.HostPath.Path, mount.SubPath); mount.Name == volume.Name && (p == "/dev" || strings.HasPrefix(p+"/", "/dev/infiniband/")) {
+				p := path.Join(volume.HostPath.Path, mount.SubPath)
+				if mount.Name == volume.Name && (p == "/dev" || strings.HasPrefix(p+"/", "/dev/infiniband/")) {
 					reaches = append(reaches, Reach{c.Name, HostPath, p})
 				}
 			}
@@ -101,7 +104,8 @@ func Reaches(pod *corev1.Pod, resources ...string) []Reach {
 			reaches = append(reaches, Reach{Container: c.Name, Way: IPCLock})
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-			if amount := c.Resources.Limits[name]; !amount.IsZero() && (IsRDMAResource(name) || slices.Contains(resources, string(name))) {
+			amount := c.Resources.Limits[name]
+			if !amount.IsZero() && (IsRDMAResource(name) || slices.Contains(resources, string(name))) {
 				reaches = append(reaches, Reach{c.Name, ExtendedResource, string(name)})
 			}
 		}
@@ -118,8 +122,12 @@ func locksMemory(c corev1.Capability) bool {
 // extended resource for them and no claim.
 func DeniedMount(pod *corev1.Pod, reaches []Reach) (Reach, bool) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		mount := slices.IndexFunc(reaches, func(r Reach) bool { return r.Container == c.Name && r.Way == HostPath && r.NamesRDMA() })
-		opens := slices.ContainsFunc(reaches, func(r Reach) bool { return r.Container == c.Name && (r.Way == Privileged || r.Way == ExtendedResource) })
+		mount := slices.IndexFunc(reaches, func(r Reach) bool {
+			return r.Container == c.Name && r.Way == HostPath && r.NamesRDMA()
+		})
+		opens := slices.ContainsFunc(reaches, func(r Reach) bool {
+			return r.Container == c.Name && (r.Way == Privileged || r.Way == ExtendedResource)
+		})
 		if mount >= 0 && !opens && len(c.Resources.Claims) == 0 {
 			return reaches[mount], true
 		}
@@ -137,7 +145,8 @@ func servedTo(pod *corev1.Pod, handedOut []cluster.Published) (names []string) {
 }
 
 // Of returns nil for a Pod that has ended, or reaches for nothing. The node may be nil.
-// HandedOut are the adapters that the driver serves as extended resources, on the Pod's node or while it has none on any.
+// HandedOut are the adapters that the driver serves as extended resources, on the Pod's node or while it has none on
+// any.
 func Of(pod *corev1.Pod, node *corev1.Node, handedOut []cluster.Published, resources []string) *Finding {
 	ours := servedTo(pod, handedOut)
 	all := Reaches(pod, slices.Concat(resources, ours)...)
@@ -145,12 +154,17 @@ func Of(pod *corev1.Pod, node *corev1.Node, handedOut []cluster.Published, resou
 	// A resource that the driver or a class serves is a grant.
 	reaches := slices.DeleteFunc(slices.Clone(all), func(r Reach) bool {
 		return slices.Contains(ours, r.What) ||
-			slices.ContainsFunc(mapped, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == r.What })
+			slices.ContainsFunc(mapped, func(m corev1.ContainerExtendedResourceRequest) bool {
+				return m.ResourceName == r.What
+			})
 	})
 	if len(reaches) == 0 || podstate.HasEnded(pod) {
 		return nil
 	}
-	f := &Finding{Namespace: pod.Namespace, Pod: pod.Name, Reaches: reaches, Certain: slices.ContainsFunc(reaches, Reach.NamesRDMA)}
+	f := &Finding{
+		Namespace: pod.Namespace, Pod: pod.Name, Reaches: reaches,
+		Certain: slices.ContainsFunc(reaches, Reach.NamesRDMA),
+	}
 	_, f.Denied = DeniedMount(pod, all)
 	f.HasClaim = len(pod.Spec.ResourceClaims) > 0 || len(reaches) < len(all)
 	if owner := metav1.GetControllerOf(pod); owner != nil {
@@ -162,7 +176,8 @@ func Of(pod *corev1.Pod, node *corev1.Node, handedOut []cluster.Published, resou
 	for _, c := range pod.Spec.Containers {
 		for _, variable := range c.Env {
 			f.Certain = f.Certain || rdmaVariable.MatchString(variable.Name)
-			onEFA = onEFA || strings.HasPrefix(variable.Name, "FI_EFA_") || variable.Name == "FI_PROVIDER" && variable.Value == "efa"
+			onEFA = onEFA || strings.HasPrefix(variable.Name, "FI_EFA_") ||
+				variable.Name == "FI_PROVIDER" && variable.Value == "efa"
 		}
 	}
 	class := deviceclass.NodeRDMA

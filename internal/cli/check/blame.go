@@ -49,7 +49,8 @@ func blame(results []Result) {
 			passed.Insert(end{r.From, "", true}, end{r.To, "", false})
 		}
 		if r.isOpen() {
-			failedWith[sender], failedWith[receiver] = append(failedWith[sender], receiver), append(failedWith[receiver], sender)
+			failedWith[sender], failedWith[receiver] = append(failedWith[sender], receiver),
+				append(failedWith[receiver], sender)
 		}
 	}
 	atFault := func(e end) bool {
@@ -105,14 +106,18 @@ func Conclusions(results []Result) (lines []string) {
 		lines = append(lines, fmt.Sprintf("At fault: %s.", strings.Join(sets.List(faulty), ", ")))
 	}
 	if len(between) > 0 {
-		lines = append(lines, fmt.Sprintf("Both ends pass with other nodes, so look at the path: %s.", cluster.Some(sets.List(between))))
+		lines = append(lines, fmt.Sprintf("Both ends pass with other nodes, so look at the path: %s.",
+			cluster.Some(sets.List(between))))
 	}
 	if len(open) > 0 {
-		lines = append(lines, fmt.Sprintf("Which end is at fault cannot be told without a third node on which the rail passes: %s.",
-			cluster.Some(sets.List(open))))
+		lines = append(lines,
+			fmt.Sprintf("Which end is at fault cannot be told without a third node on which the rail passes: %s.",
+				cluster.Some(sets.List(open))))
 	}
 	if len(untested) > 0 {
-		lines = append(lines, fmt.Sprintf("The check's own Pod did not work on %s, which says nothing about the fabric.", cluster.Some(sets.List(untested))))
+		lines = append(lines,
+			fmt.Sprintf("The check's own Pod did not work on %s, which says nothing about the fabric.",
+				cluster.Some(sets.List(untested))))
 	}
 	return lines
 }

@@ -117,7 +117,8 @@ func (r Result) whySlow(limits Limits, capacity, median float64) string {
 		return r.Uneven
 	// One stream of single packets does not fill an EFA link.
 	case r.LinkType != v1alpha1.LinkEFA && 100*r.Gbps < limits.Percent*capacity:
-		return fmt.Sprintf("%.0f%% of the %.0f Gb/s that its path can carry; look at the PCIe link's width, the MTU, and the ports' error counters",
+		return fmt.Sprintf("%.0f%% of the %.0f Gb/s that its path can carry; look at the PCIe link's width, "+
+			"the MTU, and the ports' error counters",
 			100*r.Gbps/capacity, capacity)
 	case 100*r.Gbps < limits.Percent*median:
 		return fmt.Sprintf("%.0f%% of what like rails reach", 100*r.Gbps/median)

@@ -20,9 +20,13 @@ import (
 // DefaultClass is the nodes' group; where there is none, as in exclusive namespace mode, one adapter.
 func DefaultClass(state cluster.State) string {
 	published := slices.DeleteFunc(state.Published(), func(p cluster.Published) bool { return !p.Ours() })
-	efa := slices.DeleteFunc(slices.Clone(published), func(p cluster.Published) bool { return p.Text(v1alpha1.AttributeLinkType) != string(v1alpha1.LinkEFA) })
+	efa := slices.DeleteFunc(slices.Clone(published), func(p cluster.Published) bool {
+		return p.Text(v1alpha1.AttributeLinkType) != string(v1alpha1.LinkEFA)
+	})
 	switch {
-	case slices.ContainsFunc(published, func(p cluster.Published) bool { return p.Is(v1alpha1.AttributePreferred) }) || len(published) == 0:
+	case slices.ContainsFunc(published, func(p cluster.Published) bool {
+		return p.Is(v1alpha1.AttributePreferred)
+	}) || len(published) == 0:
 		return deviceclass.NodeRDMA
 	case slices.ContainsFunc(efa, func(p cluster.Published) bool { return !p.IsAdapter() }):
 		return deviceclass.NodeEFA
@@ -80,7 +84,9 @@ func (all Candidates) Choose(ctx context.Context, class string) (c Choice, err e
 		}
 	}
 	if len(c.Able) < 2 && len(c.Unable) == 0 {
-		return c, fmt.Errorf("it takes two nodes that offer %s, and there are %d; `kubectl fabric devices` shows what there is", class, len(c.Able))
+		return c,
+			fmt.Errorf("it takes two nodes that offer %s, and there are %d; "+
+				"`kubectl fabric devices` shows what there is", class, len(c.Able))
 	}
 	return c, ctx.Err()
 }
@@ -111,7 +117,8 @@ func (all Candidates) deadFabrics(matching []cluster.Published) map[string]v1alp
 	}
 	for i, pod := range all.DriverPods {
 		if !podstate.IsReady(&all.DriverPods[i]) {
-			dead[podstate.Node(&all.DriverPods[i])] = failed("", "the driver is not ready; see `kubectl describe pod -n %s %s`", pod.Namespace, pod.Name)[0]
+			dead[podstate.Node(&all.DriverPods[i])] = failed("",
+				"the driver is not ready; see `kubectl describe pod -n %s %s`", pod.Namespace, pod.Name)[0]
 		}
 	}
 	return dead
@@ -122,5 +129,8 @@ func railOf(v diagnose.Verdict) v1alpha1.Measurement {
 	if v.Reason != diagnose.PortDown {
 		parts = append(parts, v.Evidence...)
 	}
-	return v1alpha1.Measurement{Reason: v1alpha1.ProbeReason(v.Reason), Message: strings.TrimSuffix(strings.Join(append(parts, v.Fix), "; "), "; ")}
+	return v1alpha1.Measurement{
+		Reason:  v1alpha1.ProbeReason(v.Reason),
+		Message: strings.TrimSuffix(strings.Join(append(parts, v.Fix), "; "), "; "),
+	}
 }

@@ -75,9 +75,14 @@ func retests(nodes []string, results []Result) (pairs []Pair) {
 			continue
 		}
 		partner := func(node string) string {
-			near := slices.DeleteFunc(neighbours(nodes, node), func(other string) bool { return other == r.From || other == r.To })
+			near := slices.DeleteFunc(neighbours(nodes, node), func(other string) bool {
+				return other == r.From || other == r.To
+			})
 			// Where the fabric is split, only one that it has passed with is sure to be on its side.
-			if i := slices.IndexFunc(near, func(other string) bool { return passed[Pair{node, other}] || passed[Pair{other, node}] }); i >= 0 {
+			i := slices.IndexFunc(near, func(other string) bool {
+				return passed[Pair{node, other}] || passed[Pair{other, node}]
+			})
+			if i >= 0 {
 				return near[i]
 			}
 			slices.SortStableFunc(near, func(a, b string) int { return faults[a] - faults[b] })

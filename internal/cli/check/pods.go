@@ -50,12 +50,16 @@ func (o Options) template(name string) *resourceapi.ResourceClaimTemplate {
 	}
 }
 
-// pod meets the restricted level, unless it is on the host's network. It has no CPU limit, which would bound the figures.
+// pod meets the restricted level, unless it is on the host's network. It has no CPU limit, which would bound the
+// figures.
 func (o Options) pod(template *resourceapi.ResourceClaimTemplate, name, node string, args ...string) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Namespace: o.Namespace, Labels: template.Labels,
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaimTemplate", Name: template.Name, UID: template.UID}},
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaimTemplate", Name: template.Name,
+				UID: template.UID,
+			}},
 			// A mesh's sidecar would never let the Pod end.
 			Annotations: map[string]string{"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
 		},
@@ -68,14 +72,19 @@ func (o Options) pod(template *resourceapi.ResourceClaimTemplate, name, node str
 			HostNetwork:                   o.HostNetwork,
 			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			Affinity:                      podstate.PinTo(node),
-			ResourceClaims:                []corev1.PodResourceClaim{{Name: "fabric", ResourceClaimTemplateName: &template.Name}},
+			ResourceClaims: []corev1.PodResourceClaim{{
+				Name: "fabric", ResourceClaimTemplateName: &template.Name,
+			}},
 			Containers: []corev1.Container{{
 				Name:    container,
 				Image:   o.Image,
 				Command: append([]string{"fabric-probe"}, args...),
 				Resources: corev1.ResourceRequirements{
-					Claims:   []corev1.ResourceClaim{{Name: "fabric"}},
-					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
+					Claims: []corev1.ResourceClaim{{Name: "fabric"}},
+					Requests: corev1.ResourceList{
+						corev1.ResourceCPU:    resource.MustParse("10m"),
+						corev1.ResourceMemory: resource.MustParse("64Mi"),
+					},
 				},
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 				SecurityContext: &corev1.SecurityContext{

@@ -53,7 +53,8 @@ func (r Runner) Run(ctx context.Context, rounds [][]Pair) (results []Result, err
 	// A request that is cut short can still take effect, after the cleanup.
 	creating, cancel := detached(ctx)
 	defer cancel()
-	template, err = r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Create(creating, template, metav1.CreateOptions{})
+	template, err = r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).
+		Create(creating, template, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("create a claim template in namespace %s: %w", r.Namespace, err)
 	}
@@ -94,19 +95,24 @@ func detached(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // runPair returns an error only for what would stop every pair.
-func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaimTemplate, name string, pair Pair) ([]v1alpha1.Measurement, error) {
+func (r Runner) runPair(
+	ctx context.Context, template *resourceapi.ResourceClaimTemplate, name string, pair Pair,
+) ([]v1alpha1.Measurement, error) {
 	receiverName, senderName := name+"-receiver", name+"-sender"
 	defer r.remove(ctx, receiverName, senderName)
 
-	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)), pair.To, v1alpha1.PlaceReceiver)
+	receiver, failure, err := r.start(ctx, r.pod(template, receiverName, pair.To, "receive", ":"+strconv.Itoa(port)),
+		pair.To, v1alpha1.PlaceReceiver)
 	if receiver == nil {
 		return failure, err
 	}
 	if podstate.HasEnded(receiver) {
 		return lastWords(receiver, pair.To, v1alpha1.PlaceReceiver), nil
 	}
-	sender, failure, err := r.start(ctx, r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
-		"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From, v1alpha1.PlaceSender)
+	sender, failure, err := r.start(ctx,
+		r.pod(template, senderName, pair.From, "send", net.JoinHostPort(receiver.Status.PodIP, strconv.Itoa(port)),
+			"--seconds="+strconv.Itoa(r.Seconds), "--timeout="+r.transferTimeout().String()), pair.From,
+		v1alpha1.PlaceSender)
 	if sender == nil {
 		return failure, err
 	}
@@ -115,7 +121,8 @@ func (r Runner) runPair(ctx context.Context, template *resourceapi.ResourceClaim
 	if sender.Status.Phase != corev1.PodSucceeded {
 		return lastWords(sender, pair.From, v1alpha1.PlaceSender), nil
 	}
-	log, err := r.Client.CoreV1().Pods(r.Namespace).GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
+	log, err := r.Client.CoreV1().Pods(r.Namespace).
+		GetLogs(senderName, &corev1.PodLogOptions{Container: container, LimitBytes: new(int64(1 << 20))}).DoRaw(ctx)
 	if apierrors.IsForbidden(err) {
 		return nil, err
 	} else if err != nil {
@@ -164,32 +171,40 @@ func hasStarted(pod *corev1.Pod) bool {
 // isLost is true once the control plane has overruled the kubelet's last word. Such a Pod is never
 // evicted, since it tolerates every taint.
 func isLost(pod *corev1.Pod) bool {
-	return !podstate.IsReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Ready })
+	return !podstate.IsReady(pod) &&
+		slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Ready })
 }
 
 func isStuck(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return s.State.Waiting != nil && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, s.State.Waiting.Reason)
+		return s.State.Waiting != nil &&
+			slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"},
+				s.State.Waiting.Reason)
 	})
 }
 
 // start returns the Pod once it has started, or else why it has not.
-func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side v1alpha1.Place) (*corev1.Pod, []v1alpha1.Measurement, error) {
+func (r Runner) start(
+	ctx context.Context, pod *corev1.Pod, node string, side v1alpha1.Place,
+) (*corev1.Pod, []v1alpha1.Measurement, error) {
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
 	// One hiccup among thousands of requests must not end a run.
 	passing := func(err error) bool {
-		return ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsAlreadyExists(err)
+		return ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) &&
+			!apierrors.IsAlreadyExists(err)
 	}
-	err := retry.OnError(wait.Backoff{Steps: 5, Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1}, passing, func() error {
-		creating, cancel := detached(ctx)
-		defer cancel()
-		_, err := r.Client.CoreV1().Pods(r.Namespace).Create(creating, pod, metav1.CreateOptions{})
-		return err
-	})
+	err := retry.OnError(wait.Backoff{Steps: 5, Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1},
+		passing, func() error {
+			creating, cancel := detached(ctx)
+			defer cancel()
+			_, err := r.Client.CoreV1().Pods(r.Namespace).Create(creating, pod, metav1.CreateOptions{})
+			return err
+		})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return nil, nil, fmt.Errorf("create a Pod in namespace %s: %w; choose another with --namespace", r.Namespace, err)
+		return nil, nil, fmt.Errorf("create a Pod in namespace %s: %w; choose another with --namespace",
+			r.Namespace, err)
 	}
 	pod = r.await(ctx, pod, r.Timeout, func(p *corev1.Pod) bool { return hasStarted(p) || isStuck(p) })
 	if hasStarted(pod) {
@@ -209,7 +224,9 @@ func (r Runner) start(ctx context.Context, pod *corev1.Pod, node string, side v1
 }
 
 // await returns the Pod as it was last seen. One that is gone has failed.
-func (r Runner) await(ctx context.Context, pod *corev1.Pod, timeout time.Duration, done func(*corev1.Pod) bool) *corev1.Pod {
+func (r Runner) await(
+	ctx context.Context, pod *corev1.Pod, timeout time.Duration, done func(*corev1.Pod) bool,
+) *corev1.Pod {
 	_ = wait.PollUntilContextTimeout(ctx, time.Second, timeout, true, func(ctx context.Context) (bool, error) {
 		if now, err := r.Client.CoreV1().Pods(r.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); err == nil {
 			pod = now
@@ -237,9 +254,12 @@ func (r Runner) cleanUp(ctx context.Context, name string) error {
 	defer cancel()
 	selector := Label + "=" + name
 	// The template owns the Pods, so this only hastens the garbage collector.
-	_ = r.Client.CoreV1().Pods(r.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector})
-	if err := r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("clean up: %w; run `kubectl delete pods,resourceclaimtemplates -n %s -l %s`", err, r.Namespace, selector)
+	_ = r.Client.CoreV1().Pods(r.Namespace).
+		DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector})
+	err := r.Client.ResourceV1().ResourceClaimTemplates(r.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("clean up: %w; run `kubectl delete pods,resourceclaimtemplates -n %s -l %s`", err,
+			r.Namespace, selector)
 	}
 	return nil
 }

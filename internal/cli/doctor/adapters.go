@@ -18,7 +18,8 @@ type Problem struct {
 	Rail  bool
 }
 
-var problemMetric = regexp.MustCompile(`(?m)^fabric_dra_adapter_problem\{ibdev="([\w.+@-]+)",problem="(\w+)",rail="(\w+)"\} 1$`)
+var problemMetric = regexp.MustCompile(
+	`(?m)^fabric_dra_adapter_problem\{ibdev="([\w.+@-]+)",problem="(\w+)",rail="(\w+)"\} 1$`)
 
 // ParseDriver reads a driver's page of metrics.
 func ParseDriver(page string) Driver {
@@ -52,10 +53,13 @@ func (f Facts) adapters() (results []Result) {
 		found := findings[kind]
 		cause, fix := kind.Explain()
 		adapters := cluster.Some(slices.Compact(slices.Sorted(slices.Values(found.adapters))))
-		results = append(results, result(cmp.Or(found.status, Warning), "%s: %s", adapters, cause).on(found.nodes).fix("%s", fix))
+		results = append(results, result(cmp.Or(found.status, Warning), "%s: %s", adapters, cause).on(found.nodes).
+			fix("%s", fix))
 	}
 	if len(results) == 0 {
-		results = append(results, f.ifAllAnswered(result(OK, "%d drivers have found nothing wrong with their cards and ports", len(f.Drivers))))
+		results = append(results,
+			f.ifAllAnswered(result(OK, "%d drivers have found nothing wrong with their cards and ports",
+				len(f.Drivers))))
 	}
 	for i := range results {
 		results[i].Check = "adapters"

@@ -79,7 +79,8 @@ func (f Facts) Examine() []Result {
 		name string
 		run  func() Result
 	}{
-		{"version", f.version}, {"feature-gates", f.gates}, {"cdi", f.cdi}, {"driver", f.driver}, {"nri", f.nri}, {"namespace-mode", f.namespaceMode},
+		{"version", f.version}, {"feature-gates", f.gates}, {"cdi", f.cdi}, {"driver", f.driver}, {"nri", f.nri},
+		{"namespace-mode", f.namespaceMode},
 		{"rival-plugin", f.rivals}, {"gpu-plugin", f.gpuPlugin}, {"extended-resources", f.staleResources},
 		{"device-plugin", f.devicePlugin}, {"groups", f.groups},
 	} {
@@ -116,7 +117,8 @@ func (f Facts) version() Result {
 	if before(f.ServerVersion, 1, 34) {
 		return result(Failed, "the API server is %s", f.ServerVersion).fix(fix)
 	}
-	if old := f.nodesWhere(func(n corev1.Node) bool { return before(n.Status.NodeInfo.KubeletVersion, 1, 34) }); len(old) > 0 {
+	old := f.nodesWhere(func(n corev1.Node) bool { return before(n.Status.NodeInfo.KubeletVersion, 1, 34) })
+	if len(old) > 0 {
 		return result(Failed, "the kubelet is older than 1.34").on(old).fix(fix)
 	}
 	return result(OK, "the API server is %s, and no kubelet is older than 1.34", f.ServerVersion)
@@ -143,7 +145,8 @@ func (f Facts) gates() Result {
 	}
 	if len(off) > 0 {
 		return result(Warning, "off in the API server: %s", strings.Join(off, ", ")).
-			fix("grants work without them; to have them, upgrade to 1.36, or turn them on in the control plane and the kubelets")
+			fix("grants work without them; to have them, upgrade to 1.36, " +
+				"or turn them on in the control plane and the kubelets")
 	}
 	return result(OK, "on in the API server: %s", strings.Join(on, ", "))
 }
@@ -159,11 +162,13 @@ func (f Facts) cdi() Result {
 		return result(Failed, "containerd is older than 1.7, and has no CDI").on(nodes).fix("upgrade to containerd 2")
 	}
 	if nodes := runs(func(name, v string) bool { return name == "containerd" && before(v, 2, 0) }); len(nodes) > 0 {
-		return result(Warning, "containerd 1.7 has CDI off by default, and then starts containers without their devices").on(nodes).
+		return result(Warning,
+			"containerd 1.7 has CDI off by default, and then starts containers without their devices").on(nodes).
 			fix("set enable_cdi = true in its config, or upgrade to containerd 2; `kubectl fabric check` proves it")
 	}
 	if nodes := runs(func(name, _ string) bool { return name != "containerd" && name != "cri-o" }); len(nodes) > 0 {
-		return result(Unknown, "the runtime is neither containerd nor CRI-O").on(nodes).fix("`kubectl fabric check` shows whether it applies CDI")
+		return result(Unknown, "the runtime is neither containerd nor CRI-O").on(nodes).
+			fix("`kubectl fabric check` shows whether it applies CDI")
 	}
 	return result(OK, "every runtime has CDI on by default; `kubectl fabric check` proves it")
 }

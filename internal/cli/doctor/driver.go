@@ -21,7 +21,9 @@ func (f Facts) driver() Result {
 	if problem := cmp.Or(f.DaemonSetsProblem, f.DriverPodsProblem); problem != nil {
 		return unread(problem)
 	}
-	if !slices.ContainsFunc(f.DaemonSets, func(d appsv1.DaemonSet) bool { return DriverLabels().AsSelector().Matches(labels.Set(d.Labels)) }) {
+	if !slices.ContainsFunc(f.DaemonSets, func(d appsv1.DaemonSet) bool {
+		return DriverLabels().AsSelector().Matches(labels.Set(d.Labels))
+	}) {
 		return result(Failed, "the driver is not installed").fix("install the chart")
 	}
 	podOn := map[string]corev1.Pod{}
@@ -38,13 +40,16 @@ func (f Facts) driver() Result {
 			offering.Insert(p.Node)
 		}
 	}
-	if broken := f.nodesWhere(func(n corev1.Node) bool { return podOn[n.Name].Name != "" && !ready.Has(n.Name) }); len(broken) > 0 {
+	broken := f.nodesWhere(func(n corev1.Node) bool { return podOn[n.Name].Name != "" && !ready.Has(n.Name) })
+	if len(broken) > 0 {
 		pod := podOn[broken[0]]
-		return result(Failed, "the driver's Pod is not ready").on(broken).fix("see `kubectl describe pod -n %s %s`", pod.Namespace, pod.Name)
+		return result(Failed, "the driver's Pod is not ready").on(broken).
+			fix("see `kubectl describe pod -n %s %s`", pod.Namespace, pod.Name)
 	}
 	if len(ready) > 0 && len(offering) == 0 {
 		return result(Failed, "the driver runs on %d nodes, and none offers an adapter", len(ready)).
-			fix("see the check adapters; if it has found nothing, the driver's log names each adapter that it leaves out")
+			fix("see the check adapters; if it has found nothing, " +
+				"the driver's log names each adapter that it leaves out")
 	}
 	absent := f.nodesWhere(func(n corev1.Node) bool {
 		_, isControlPlane := n.Labels["node-role.kubernetes.io/control-plane"]
@@ -55,7 +60,8 @@ func (f Facts) driver() Result {
 		if len(ready) == 0 {
 			status = Failed
 		}
-		return result(status, "there is no driver").on(absent).fix("if they have adapters, change the chart's driver.nodeSelector and driver.tolerations")
+		return result(status, "there is no driver").on(absent).
+			fix("if they have adapters, change the chart's driver.nodeSelector and driver.tolerations")
 	}
 	return result(OK, "ready on %d nodes, of which %d offer adapters", len(ready), len(offering))
 }
@@ -78,7 +84,8 @@ func (f Facts) ifAllAnswered(good Result) Result {
 		return unread(f.DriverPodsProblem)
 	case f.DriversProblem != nil:
 		return result(Unknown, "%d drivers have answered, and one has not: %v", len(f.Drivers), f.DriversProblem).
-			fix("this needs the verb get on pods/proxy, and a way from the API server to port 8081 of the driver's Pods")
+			fix("this needs the verb get on pods/proxy, and a way from the API server to port 8081 of the " +
+				"driver's Pods")
 	case len(f.Drivers) == 0:
 		return result(Unknown, "only a running driver can tell")
 	}
@@ -87,14 +94,17 @@ func (f Facts) ifAllAnswered(good Result) Result {
 
 func (f Facts) nri() Result {
 	return f.ofDrivers(func(d Driver) bool { return !d.NRIConnected },
-		result(Warning, "the driver is not connected to NRI, so `kubectl exec` lacks the memlock limit, and limits, cgroup rules and networks are refused").
-			fix("the default grant works without it; turn NRI on in the container runtime, or check the chart's paths.nri"),
+		result(Warning, "the driver is not connected to NRI, so `kubectl exec` lacks the memlock limit, and limits, "+
+			"cgroup rules and networks are refused").
+			fix("the default grant works without it; turn NRI on in the container runtime, "+
+				"or check the chart's paths.nri"),
 		result(OK, "%d drivers are connected to their runtime", len(f.Drivers)))
 }
 
 func (f Facts) namespaceMode() Result {
 	return f.ofDrivers(func(d Driver) bool { return d.ExclusiveNamespaces },
 		result(Warning, "the RDMA namespace mode is exclusive, so there are no groups, and an adapter serves one Pod").
-			fix("set `options ib_core netns_mode=1` and reboot; or keep it, set the chart's network.enabled, and claim single adapters"),
+			fix("set `options ib_core netns_mode=1` and reboot; or keep it, set the chart's network.enabled, "+
+				"and claim single adapters"),
 		result(OK, "shared on %d nodes", len(f.Drivers)))
 }

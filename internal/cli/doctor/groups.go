@@ -16,8 +16,8 @@ import (
 func kindOf(node corev1.Node) string {
 	capacity := node.Status.Capacity
 	// Memory differs by what firmware and kernel keep, so it is left out.
-	return fmt.Sprint(node.Labels[corev1.LabelInstanceTypeStable], "/", node.Labels[v1alpha1.LabelFakeProfile], "/", node.Labels["nvidia.com/gpu.product"], "/",
-		node.Status.NodeInfo.Architecture, "/", capacity.Cpu().Value())
+	return fmt.Sprint(node.Labels[corev1.LabelInstanceTypeStable], "/", node.Labels[v1alpha1.LabelFakeProfile], "/",
+		node.Labels["nvidia.com/gpu.product"], "/", node.Status.NodeInfo.Architecture, "/", capacity.Cpu().Value())
 }
 
 // groups finds the rail that was never cabled, or trained at half its rate: no port is down for it.
@@ -53,15 +53,19 @@ func (f Facts) groups() Result {
 	example := ""
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		nodes := byKind[kind]
-		ranked := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int { return cmp.Or(len(nodes[b])-len(nodes[a]), strings.Compare(b, a)) })
+		ranked := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int {
+			return cmp.Or(len(nodes[b])-len(nodes[a]), strings.Compare(b, a))
+		})
 		for _, offer := range ranked[1:] {
 			odd = append(odd, nodes[offer]...)
-			example = cmp.Or(example, fmt.Sprintf("%s has %s, and %s has %s", nodes[offer][0], offer, nodes[ranked[0]][0], ranked[0]))
+			example = cmp.Or(example, fmt.Sprintf("%s has %s, and %s has %s", nodes[offer][0], offer,
+				nodes[ranked[0]][0], ranked[0]))
 		}
 	}
 	if len(odd) > 0 {
 		return result(Warning, "the groups differ from those of like nodes; %s", example).on(odd).
-			fix("uneven rails hang collectives; compare them with `kubectl fabric devices`, and look for a port that has not been up since boot")
+			fix("uneven rails hang collectives; compare them with `kubectl fabric devices`, " +
+				"and look for a port that has not been up since boot")
 	}
 	return result(OK, "%d nodes have groups, and like nodes have like ones", len(offers))
 }

@@ -10,11 +10,15 @@ import (
 // links has a result for each kind of trouble. It needs only the slices, and so no answer from the drivers.
 func (f Facts) links() (results []Result) {
 	troubles := f.Troubles()
-	for _, reason := range []string{cluster.ReasonGone, cluster.ReasonDown, cluster.ReasonDegraded, cluster.ReasonCordoned} {
+	for _, reason := range []string{
+		cluster.ReasonGone, cluster.ReasonDown, cluster.ReasonDegraded, cluster.ReasonCordoned,
+	} {
 		var nodes []string
 		var first []cluster.Trouble
 		for _, node := range slices.Sorted(maps.Keys(troubles)) {
-			own := slices.DeleteFunc(slices.Clone(troubles[node]), func(t cluster.Trouble) bool { return t.Reason() != reason })
+			own := slices.DeleteFunc(slices.Clone(troubles[node]), func(t cluster.Trouble) bool {
+				return t.Reason() != reason
+			})
 			if len(own) > 0 {
 				nodes = append(nodes, node)
 			}
@@ -32,7 +36,8 @@ func (f Facts) links() (results []Result) {
 		if len(nodes) > 1 {
 			example = "on " + nodes[0] + ", for one, "
 		}
-		results = append(results, result(status, "%s%s", example, cluster.Describe(first)).on(nodes).fix("%s", first[0].Fix()))
+		results = append(results, result(status, "%s%s", example, cluster.Describe(first)).on(nodes).
+			fix("%s", first[0].Fix()))
 	}
 	if len(results) == 0 {
 		results = append(results, f.noTrouble())

@@ -29,7 +29,8 @@ func (f Facts) rivals() Result {
 	var nodes []string
 	rivals := sets.New[string]()
 	for _, p := range published {
-		if busID := cmp.Or(p.Text(v1alpha1.StandardPCIBusID), p.Text("dra.net/pciAddress")); !p.Ours() && busID != "" && slices.Contains(busIDs[p.Node], busID) {
+		busID := cmp.Or(p.Text(v1alpha1.StandardPCIBusID), p.Text("dra.net/pciAddress"))
+		if !p.Ours() && busID != "" && slices.Contains(busIDs[p.Node], busID) {
 			nodes = append(nodes, p.Node)
 			rivals = rivals.Insert("the DRA driver " + p.Driver)
 		}
@@ -42,7 +43,9 @@ func (f Facts) rivals() Result {
 	handedOut := f.AdaptersOfResources()
 	for _, node := range f.Nodes {
 		for name, amount := range node.Status.Allocatable {
-			isOurs := slices.ContainsFunc(handedOut[node.Name], func(a cluster.Published) bool { return a.Serves(string(name)) })
+			isOurs := slices.ContainsFunc(handedOut[node.Name], func(a cluster.Published) bool {
+				return a.Serves(string(name))
+			})
 			if len(busIDs[node.Name]) > 0 && audit.IsRDMAResource(name) && !amount.IsZero() && !isOurs {
 				nodes = append(nodes, node.Name)
 				rivals = rivals.Insert("the device plugin of " + string(name))
@@ -50,7 +53,8 @@ func (f Facts) rivals() Result {
 		}
 	}
 	if len(nodes) > 0 {
-		return result(status, "an exclusive adapter can get a second holder from %s", cluster.Some(sets.List(rivals))).on(nodes).
+		return result(status, "an exclusive adapter can get a second holder from %s", cluster.Some(sets.List(rivals))).
+			on(nodes).
 			fix("take those adapters out of the other plugin's config, or do not make them exclusive")
 	}
 	return result(OK, "%d nodes have exclusive adapters, and no other plugin is seen to offer them", len(busIDs))
@@ -91,16 +95,19 @@ func (f Facts) gpuPlugin() Result {
 		for _, c := range set.Spec.Template.Spec.Containers {
 			// The image also holds feature discovery, the MPS daemon and a config manager.
 			runs := strings.Join(slices.Concat(c.Command, c.Args), " ")
-			isPlugin := gpuPluginImage.MatchString(c.Image) && (len(c.Command) == 0 || strings.Contains(runs, "nvidia-device-plugin")) ||
+			isPlugin := gpuPluginImage.MatchString(c.Image) &&
+				(len(c.Command) == 0 || strings.Contains(runs, "nvidia-device-plugin")) ||
 				strings.HasPrefix(c.Name, "nvidia-device-plugin") && !strings.Contains(c.Name, "sidecar")
 			if !isPlugin {
 				continue
 			}
 			switch injects, known := injectsEveryNode(c); {
 			case !known:
-				found = result(Unknown, "DaemonSet %s/%s does not show its version or its MOFED_ENABLED", set.Namespace, set.Name).fix("set MOFED_ENABLED=false on it")
+				found = result(Unknown, "DaemonSet %s/%s does not show its version or its MOFED_ENABLED", set.Namespace,
+					set.Name).fix("set MOFED_ENABLED=false on it")
 			case injects:
-				return result(Failed, "DaemonSet %s/%s gives every container with a GPU all of /dev/infiniband/uverbs*, whatever it has claimed", set.Namespace, set.Name).
+				return result(Failed, "DaemonSet %s/%s gives every container with a GPU all of "+
+					"/dev/infiniband/uverbs*, whatever it has claimed", set.Namespace, set.Name).
 					fix("set MOFED_ENABLED=false on it; that is the default again from v0.19.3")
 			case found.Status == OK:
 				found.Message = "the NVIDIA device plugin's version, variables and flags leave the uverbs nodes alone"

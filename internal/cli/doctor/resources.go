@@ -32,13 +32,15 @@ func (f Facts) devicePlugin() Result {
 	}
 	for _, class := range f.Classes {
 		if name := class.Spec.ExtendedResourceName; name != nil && names.Has(*name) {
-			return result(Failed, "both the driver's device plugin and the class %s serve %s, so Pods get either grant", class.Name, *name).
+			return result(Failed, "both the driver's device plugin and the class %s serve %s, so Pods get either grant",
+				class.Name, *name).
 				fix("remove the class's extendedResourceName")
 		}
 	}
 	if len(unregistered) > 0 {
 		name := slices.Min(slices.Collect(maps.Keys(unregistered)))
-		return result(Failed, "the kubelet has no healthy unit of %s, although its adapters are active", name).on(unregistered[name]).
+		return result(Failed, "the kubelet has no healthy unit of %s, although its adapters are active", name).
+			on(unregistered[name]).
 			fix("a Node's status takes ten seconds to follow; if this lasts, the driver's log says why")
 	}
 	if f.DaemonSetsProblem != nil {
@@ -46,7 +48,8 @@ func (f Facts) devicePlugin() Result {
 	}
 	for i, set := range f.DaemonSets {
 		if plugin := migrate.PluginOf(&f.DaemonSets[i]); plugin != "" && set.Status.CurrentNumberScheduled > 0 {
-			return result(Warning, "DaemonSet %s/%s still runs %s, and a kubelet takes a name from whichever plugin has registered last",
+			return result(Warning,
+				"DaemonSet %s/%s still runs %s, and a kubelet takes a name from whichever plugin has registered last",
 				set.Namespace, set.Name, plugin).fix("remove it from the nodes on which the driver serves its names")
 		}
 	}
@@ -83,12 +86,14 @@ func (f Facts) staleResources() Result {
 		}
 		// From 1.35 the scheduler passes over a 0.
 		if stale := advertising(true); len(stale) > 0 && before(f.ServerVersion, 1, 35) {
-			return result(Failed, "a leftover %s of 0 hides the class %s, and Pods that ask for it stay Pending", name, served[name]).on(stale).
+			return result(Failed, "a leftover %s of 0 hides the class %s, and Pods that ask for it stay Pending", name,
+				served[name]).on(stale).
 				fix("kubectl patch node %s --subresource=status --type=merge --patch '%s'", stale[0],
 					fmt.Sprintf(`{"status": {"capacity": {%q: null}, "allocatable": {%[1]q: null}}}`, name))
 		}
 		if live := advertising(false); len(live) > 0 {
-			found = result(Warning, "the Node advertises %s, so Pods that ask for it get no grant from %s", name, served[name]).on(live).
+			found = result(Warning, "the Node advertises %s, so Pods that ask for it get no grant from %s", name,
+				served[name]).on(live).
 				fix("remove the old device plugin from these nodes, and then the resource from their status")
 		}
 	}

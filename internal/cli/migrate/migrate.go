@@ -59,7 +59,8 @@ func (p *Plan) index(name string) int {
 func (p *Plan) add(place string, resource v1alpha1.ExtendedResource) {
 	switch i := p.index(resource.Name); {
 	case i >= 0 && !reflect.DeepEqual(p.Resources[i], resource):
-		p.leaveOut("%s: an earlier entry has that name and differs, and all nodes share one config; write a selector that fits both", place)
+		p.leaveOut("%s: an earlier entry has that name and differs, and all nodes share one config; "+
+			"write a selector that fits both", place)
 	case i < 0 && len(p.Resources) == v1alpha1.MaxExtendedResources:
 		p.leaveOut("%s: it is past the limit of %d resources", place, v1alpha1.MaxExtendedResources)
 	case i < 0:
@@ -76,7 +77,9 @@ func (p *Plan) AddDaemonSet(set *appsv1.DaemonSet) {
 }
 
 func (p *Plan) addEFA() {
-	p.add(efaResource, v1alpha1.ExtendedResource{Name: efaResource, Unit: v1alpha1.UnitAdapter, Group: string(v1alpha1.LinkEFA)})
+	p.add(efaResource, v1alpha1.ExtendedResource{
+		Name: efaResource, Unit: v1alpha1.UnitAdapter, Group: string(v1alpha1.LinkEFA),
+	})
 }
 
 // AddNodes takes what the Nodes advertise and no config has explained. Call it last.
@@ -85,7 +88,8 @@ func (p *Plan) AddNodes(nodes []corev1.Node) {
 	for _, node := range nodes {
 		for name, amount := range node.Status.Capacity {
 			// NVIDIA's operator gives this name to functions that the SR-IOV plugin hands out.
-			if (audit.IsRDMAResource(name) || name == "nvidia.com/hostdev") && !amount.IsZero() && p.index(string(name)) < 0 {
+			if (audit.IsRDMAResource(name) || name == "nvidia.com/hostdev") && !amount.IsZero() &&
+				p.index(string(name)) < 0 {
 				advertisers[string(name)] = append(advertisers[string(name)], node.Name)
 			}
 		}
@@ -95,8 +99,10 @@ func (p *Plan) AddNodes(nodes []corev1.Node) {
 			p.addEFA()
 			continue
 		}
-		p.leaveOut("%s, on %s: no config tells which adapters it has. If it is the shared plugin's, give its config with -f; "+
-			"if a unit is a function that moves into the Pod, as with SR-IOV, keep that plugin", name, cluster.Some(advertisers[name]))
+		p.leaveOut("%s, on %s: no config tells which adapters it has. If it is the shared plugin's, "+
+			"give its config with -f; "+
+			"if a unit is a function that moves into the Pod, as with SR-IOV, keep that plugin", name,
+			cluster.Some(advertisers[name]))
 	}
 }
 
@@ -119,21 +125,26 @@ func (p *Plan) Values() (values Values) {
 func (p *Plan) Steps() []string {
 	remove := "Uninstall the old plugin."
 	if len(p.DaemonSets) > 0 {
-		remove = "Uninstall the old plugin, by whatever installed DaemonSet " + strings.Join(p.DaemonSets, " and ") + "."
+		remove = "Uninstall the old plugin, by whatever installed DaemonSet " +
+			strings.Join(p.DaemonSets, " and ") + "."
 	}
 	steps := []string{
-		"1. Save this as migrate.yaml, and give it to the chart beside your other values. Running Pods keep their devices.",
+		"1. Save this as migrate.yaml, and give it to the chart beside your other values. " +
+			"Running Pods keep their devices.",
 		"     helm upgrade --install fabric-dra CHART --namespace kube-system --reuse-values --values migrate.yaml",
 		"2. See that each resource has the adapters that you expect:",
 		"     kubectl fabric devices",
-		"   Under a bond, an adapter's netdev is the bond: in a selector, write bond0 for the plugin's ens1f0np0 before step 1.",
+		"   Under a bond, an adapter's netdev is the bond: in a selector, " +
+			"write bond0 for the plugin's ens1f0np0 before step 1.",
 		"3. " + remove + " Then run `kubectl fabric doctor`.",
-		"4. New Pods get the memlock limit, and need no IPC_LOCK. `kubectl fabric audit` lists those that still have it.",
+		"4. New Pods get the memlock limit, and need no IPC_LOCK. " +
+			"`kubectl fabric audit` lists those that still have it.",
 	}
 	if p.configs > 0 {
 		steps = append(steps, "",
 			"The shared plugin does three things that these values do not:",
-			"- It gives every Pod umad, which can reconfigure a subnet. If your programs need it, add `management: [umad]` to the resource.",
+			"- It gives every Pod umad, which can reconfigure a subnet. If your programs need it, add `management: "+
+				"[umad]` to the resource.",
 			"- It brings its netdevs up when it starts. The host's own network set-up must do that.",
 			"- It hands out ports that are down. Here a resource has no healthy unit while one of its adapters is.")
 	}

@@ -39,7 +39,8 @@ type sharedEntry struct {
 	} `json:"selectors"`
 }
 
-// AddFile takes configs of the shared plugin, each by itself or in its ConfigMap. Other objects beside them are passed over.
+// AddFile takes configs of the shared plugin, each by itself or in its ConfigMap. Other objects beside them are passed
+// over.
 func (p *Plan) AddFile(source string, data []byte) error {
 	documents, err := manifest.Split(data)
 	if err != nil {
@@ -125,14 +126,16 @@ func (e sharedEntry) name() string { return cmp.Or(e.ResourcePrefix, "rdma") + "
 func (p *Plan) addEntry(place string, e sharedEntry) {
 	linkTypes, unknown := linkTypesOf(e.Selectors.LinkTypes)
 	tests := slices.Concat(
-		oneOf(v1alpha1.AttributeVendorID, e.Selectors.Vendors), oneOf(v1alpha1.AttributeDeviceID, e.Selectors.DeviceIDs),
+		oneOf(v1alpha1.AttributeVendorID, e.Selectors.Vendors),
+		oneOf(v1alpha1.AttributeDeviceID, e.Selectors.DeviceIDs),
 		oneOf(v1alpha1.AttributeDriver, e.Selectors.Drivers), oneOf(v1alpha1.AttributeNetdev, e.Selectors.IfNames),
 		oneOf(v1alpha1.AttributeLinkType, linkTypes))
 	for _, name := range unknown {
 		p.leaveOut("%s: the link type %q, which is neither ether nor infiniband", place, name)
 	}
 	switch name := e.name(); {
-	case len(validation.IsQualifiedName("requests."+name)) > 0 || strings.Contains(name, "kubernetes.io/") || strings.HasPrefix(name, "requests."):
+	case len(validation.IsQualifiedName("requests."+name)) > 0 || strings.Contains(name, "kubernetes.io/") ||
+		strings.HasPrefix(name, "requests."):
 		p.leaveOut("%s: that is not a name that a device plugin can have", place)
 	case e.RDMAHCAMax < 1:
 		p.leaveOut("%s: its rdmaHcaMax is %d, so it has no units", place, e.RDMAHCAMax)
@@ -175,5 +178,8 @@ func oneOf(attribute string, values []string) []string {
 	for _, value := range values {
 		quoted = append(quoted, strconv.Quote(value))
 	}
-	return []string{fmt.Sprintf(`device.attributes[%q].?%s.orValue("") in [%s]`, v1alpha1.DriverName, attribute, strings.Join(quoted, ", "))}
+	return []string{
+		fmt.Sprintf(`device.attributes[%q].?%s.orValue("") in [%s]`, v1alpha1.DriverName, attribute,
+			strings.Join(quoted, ", ")),
+	}
 }

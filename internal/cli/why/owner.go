@@ -62,7 +62,8 @@ func (o Owner) judge() *diagnose.Verdict {
 		return v
 	}
 	for _, c := range o.Conditions {
-		if c.Status == metav1.ConditionFalse && !isAside(c) && (c.Reason != condition.ReasonWaiting || len(o.Pods) == 0) {
+		if c.Status == metav1.ConditionFalse && !isAside(c) &&
+			(c.Reason != condition.ReasonWaiting || len(o.Pods) == 0) {
 			return ofCondition(c, fabric)
 		}
 	}
@@ -98,9 +99,12 @@ func (o Owner) ofPods(wanted func(diagnose.Reason) bool) *diagnose.Verdict {
 		return nil
 	}
 	v := o.Pods[i]
-	alike := slices.DeleteFunc(slices.Clone(o.Pods), func(other diagnose.Verdict) bool { return other.Reason != v.Reason })
+	alike := slices.DeleteFunc(slices.Clone(o.Pods), func(other diagnose.Verdict) bool {
+		return other.Reason != v.Reason
+	})
 	v.Message = v.Object + ": " + v.Message
-	v.Evidence = append([]string{fmt.Sprintf("%d of %d Pods have this verdict", len(alike), len(o.Pods))}, v.Evidence...)
+	v.Evidence = append([]string{fmt.Sprintf("%d of %d Pods have this verdict", len(alike), len(o.Pods))},
+		v.Evidence...)
 	return &v
 }
 

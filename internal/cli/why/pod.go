@@ -55,31 +55,38 @@ func judge(p diagnose.Pod, suppliers cluster.State) *diagnose.Verdict {
 // mayGrant is false only for a claim, or a request of it, that turned out to hold other drivers' devices alone.
 func mayGrant(p diagnose.Pod, named corev1.ResourceClaim) bool {
 	claim := p.Claims[named.Name]
-	return claim == nil || claim.Status.Allocation == nil || slices.ContainsFunc(cluster.Results(claim), func(r resourceapi.DeviceRequestAllocationResult) bool {
-		return r.Driver == v1alpha1.DriverName && (named.Request == "" || named.Request == resourceclaim.BaseRequestRef(r.Request))
-	})
+	return claim == nil || claim.Status.Allocation == nil ||
+		slices.ContainsFunc(cluster.Results(claim), func(r resourceapi.DeviceRequestAllocationResult) bool {
+			return r.Driver == v1alpha1.DriverName &&
+				(named.Request == "" || named.Request == resourceclaim.BaseRequestRef(r.Request))
+		})
 }
 
-const claimIt = "give the Pod a ResourceClaimTemplate for the class " + deviceclass.NodeRDMA + " (on AWS, " + deviceclass.NodeEFA +
+const claimIt = "give the Pod a ResourceClaimTemplate for the class " + deviceclass.NodeRDMA + " (on AWS, " +
+	deviceclass.NodeEFA +
 	"), and name the claim in the container's resources.claims"
 
 func wrongSpec(p diagnose.Pod, reaches []audit.Reach) *diagnose.Verdict {
 	for _, claim := range p.Spec.ResourceClaims {
 		names := func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool { return r.Name == claim.Name && mayGrant(p, r) })
+			return slices.ContainsFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool {
+				return r.Name == claim.Name && mayGrant(p, r)
+			})
 		}
 		stays := func(c corev1.Container) bool {
 			return names(c) && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 		}
 		// No container need name the claim of a network driver.
 		isOurs := p.Claims[claim.Name] != nil && diagnose.IsForFabric(p.Claims[claim.Name])
-		if !isOurs || slices.ContainsFunc(p.Spec.Containers, names) || slices.ContainsFunc(p.Spec.InitContainers, stays) {
+		if !isOurs || slices.ContainsFunc(p.Spec.Containers, names) ||
+			slices.ContainsFunc(p.Spec.InitContainers, stays) {
 			continue
 		}
 		v := diagnose.New(diagnose.ClaimNotNamed, diagnose.Fabric,
 			"the Pod has the claim %q, but no container of its workload names it or its request of the fabric, "+
 				"so none gets an adapter", claim.Name).
-			Because("spec.resourceClaims lists %q; no entry of spec.containers has its adapters in resources.claims", claim.Name)
+			Because("spec.resourceClaims lists %q; no entry of spec.containers has its adapters in resources.claims",
+				claim.Name)
 		if i := slices.IndexFunc(p.Spec.InitContainers, names); i >= 0 {
 			v = v.Because("only the init container %s names it", p.Spec.InitContainers[i].Name)
 		}
@@ -111,7 +118,8 @@ func ungranted(reaches []audit.Reach) *diagnose.Verdict {
 		if reach.Way == audit.Privileged || reach.Way == audit.ExtendedResource {
 			return diagnose.New(diagnose.Unmanaged, diagnose.Unknown,
 				"whatever adapters the Pod has, it has past this driver, which cannot see whether they work").
-				Because("container %s has %s, and the Pod holds no claim of the fabric", reach.Container, reach).Advise("%s", claimIt)
+				Because("container %s has %s, and the Pod holds no claim of the fabric", reach.Container, reach).
+				Advise("%s", claimIt)
 		}
 	}
 	return diagnose.New(diagnose.NoClaim, diagnose.Unknown,

@@ -38,8 +38,11 @@ func servedTo(pod *corev1.Pod, suppliers cluster.State) []cluster.Resource {
 	return slices.DeleteFunc(suppliers.Resources(), func(r cluster.Resource) bool { return asked[r.Name] == 0 })
 }
 
-// blameResource is for a resource such as rdma/ib that no class serves, which to the scheduler and the kubelet is like any other.
-func blameResource(p diagnose.Pod, v *diagnose.Verdict, reaches []audit.Reach, served []cluster.Resource) *diagnose.Verdict {
+// blameResource is for a resource such as rdma/ib that no class serves, which to the scheduler and the kubelet is like
+// any other.
+func blameResource(
+	p diagnose.Pod, v *diagnose.Verdict, reaches []audit.Reach, served []cluster.Resource,
+) *diagnose.Verdict {
 	isRefused := strings.HasSuffix(p.Status.Reason, "AdmissionError") || strings.HasPrefix(p.Status.Reason, "OutOf")
 	for _, reach := range reaches {
 		if reach.Way != audit.ExtendedResource || !strings.Contains(v.Message, reach.What) {
@@ -50,7 +53,8 @@ func blameResource(p diagnose.Pod, v *diagnose.Verdict, reaches []audit.Reach, s
 				"`kubectl fabric devices %s` shows whether the node has %s now", p.Spec.NodeName, reach.What)
 			v.Cause = diagnose.Fabric
 		} else if v.Reason == diagnose.Unschedulable {
-			v = v.Advise("`kubectl fabric devices` shows who holds %s, and `kubectl fabric doctor` whether the nodes can offer it", reach.What)
+			v = v.Advise("`kubectl fabric devices` shows who holds %s, "+
+				"and `kubectl fabric doctor` whether the nodes can offer it", reach.What)
 			v.Cause = diagnose.Fabric
 			v = cmp.Or(withheld(p, reach.What, served), v)
 		}
@@ -62,9 +66,11 @@ func blameResource(p diagnose.Pod, v *diagnose.Verdict, reaches []audit.Reach, s
 func withheld(p diagnose.Pod, name string, served []cluster.Resource) *diagnose.Verdict {
 	asked := cluster.UnitsOf(p.Pod)[name]
 	for _, r := range served {
-		if inactive := r.Inactive(); r.Name == name && len(inactive) > 0 && r.Allocatable < asked && asked <= r.Capacity {
+		inactive := r.Inactive()
+		if r.Name == name && len(inactive) > 0 && r.Allocatable < asked && asked <= r.Capacity {
 			return diagnose.Inactive(r.Node, inactive).
-				Because("%s has %d healthy units of %s, and the Pod asks for %d", r.Node.Name, r.Allocatable, name, asked)
+				Because("%s has %d healthy units of %s, and the Pod asks for %d", r.Node.Name,
+					r.Allocatable, name, asked)
 		}
 	}
 	return nil
@@ -77,10 +83,13 @@ func ofUnits(p diagnose.Pod, served []cluster.Resource) *diagnose.Verdict {
 	}
 	r := served[0]
 	v := diagnose.New(diagnose.Unproven, diagnose.Unknown,
-		"the Pod holds %s, which the driver serves on %s; only a claim tells whether its adapters are used", r.Name, r.Node.Name).
-		Advise("run fabric-probe in it; if it is older than the driver's takeover of %s, restart it to get the memlock limit", r.Name)
+		"the Pod holds %s, which the driver serves on %s; only a claim tells whether its adapters are used",
+		r.Name, r.Node.Name).
+		Advise("run fabric-probe in it; if it is older than the driver's takeover of %s, "+
+			"restart it to get the memlock limit", r.Name)
 	if r.Adapters[0].Is(v1alpha1.AttributeFake) {
-		v = diagnose.New(diagnose.Fake, diagnose.Unknown, "the Pod holds %s of fake devices, which move no bytes", r.Name)
+		v = diagnose.New(diagnose.Fake, diagnose.Unknown,
+			"the Pod holds %s of fake devices, which move no bytes", r.Name)
 	}
 	for _, r := range served {
 		// Where no unit is healthy, or too few are, the Pod has one of the others.
@@ -112,9 +121,12 @@ func unserved(p diagnose.Pod, reaches []audit.Reach, suppliers cluster.State) *d
 		_, isKnown := suppliers.Nodes[i].Status.Capacity[corev1.ResourceName(reach.What)]
 		if reach.Way == audit.ExtendedResource && !isKnown && cluster.UnitsOf(p.Pod)[reach.What] > 0 {
 			return diagnose.New(diagnose.NotServed, diagnose.Fabric,
-				"container %s asks for %s and gets no device, since nothing on %s serves it", reach.Container, reach.What, p.Spec.NodeName).
-				Because("the Node does not advertise it, and only the scheduler can turn it into a claim, which spec.nodeName skips").
-				Advise("replace spec.nodeName with a nodeSelector, or have %s listed in the chart's driver.config.extendedResources", reach.What)
+				"container %s asks for %s and gets no device, since nothing on %s serves it", reach.Container,
+				reach.What, p.Spec.NodeName).
+				Because("the Node does not advertise it, and only the scheduler can turn it into a claim, "+
+					"which spec.nodeName skips").
+				Advise("replace spec.nodeName with a nodeSelector, "+
+					"or have %s listed in the chart's driver.config.extendedResources", reach.What)
 		}
 	}
 	return nil

@@ -89,7 +89,8 @@ func (f fit) check() *Refusal {
 	mistakes := []error{f.checkProtocol()}
 	if transfer.DeviceClassName != "" && (!isFabric(f.transfer) || string(transfer.DeviceClassName) != f.class) {
 		mistakes = append(mistakes, errors.New(
-			"spec.transfer.deviceClassName: it must be the class of a store on the fabric, and TCP needs none; remove it"))
+			"spec.transfer.deviceClassName: it must be the class of a store on the fabric, and TCP needs none; "+
+				"remove it"))
 	}
 	if transfer.Zone != "" && (isFabric(f.store.Protocol) || f.transfer != v1alpha1.ProtocolEFA) {
 		mistakes = append(mistakes, errors.New(
@@ -107,11 +108,13 @@ func (f fit) checkProtocol() error {
 	})
 	switch {
 	case split && f.transfer == "":
-		return errors.New("spec.transfer.protocol: Prefill and Decode roles with no store need it; set it to RDMA, EFA or TCP")
+		return errors.New(
+			"spec.transfer.protocol: Prefill and Decode roles with no store need it; set it to RDMA, EFA or TCP")
 	case f.store.Protocol == "" || f.store.Protocol == f.transfer:
 		return nil
 	case isFabric(f.store.Protocol) && isFabric(f.transfer):
-		return fmt.Errorf("spec.transfer.protocol: %s uses %s, and a Pod gets one fabric; remove it", f.storeName, f.store.Protocol)
+		return fmt.Errorf("spec.transfer.protocol: %s uses %s, and a Pod gets one fabric; remove it", f.storeName,
+			f.store.Protocol)
 	case split && f.spec.Engine.Type == v1alpha1.EngineSGLang && f.spec.Transfer.Connector != v1alpha1.ConnectorNIXL:
 		return fmt.Errorf("spec.transfer.protocol: %s uses %s, and Mooncake has one transport in a process; "+
 			"remove it, or set spec.transfer.connector to NIXL", f.storeName, f.store.Protocol)

@@ -46,7 +46,8 @@ func Read(document []byte, head *metav1.PartialObjectMetadata, into render.Objec
 	fields, _ := spec.(map[string]any)
 	namespaced := head.Kind == v1alpha1.KindModelDeployment
 	for _, problem := range slices.Concat(
-		metavalidation.ValidateObjectMetaAccessor(head, namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata")),
+		metavalidation.ValidateObjectMetaAccessor(head, namespaced, metavalidation.NameIsDNSSubdomain,
+			field.NewPath("metadata")),
 		validation.ValidateCustomResource(path, spec, s.values),
 		listtype.ValidateListSetsAndMaps(path, s.structural, fields),
 	) {

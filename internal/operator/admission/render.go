@@ -8,7 +8,8 @@ import (
 // RenderBackend returns a backend's objects, or why it is refused.
 func RenderBackend(backend *v1alpha1.KVCacheBackend, options render.Options) ([]render.Object, *Refusal) {
 	objects, err := render.Backend(backend, options)
-	if refusal := refuse(ReasonInvalidSpec, checkMarkers(v1alpha1.KindKVCacheBackend, &backend.Spec), err); refusal != nil {
+	refusal := refuse(ReasonInvalidSpec, checkMarkers(v1alpha1.KindKVCacheBackend, &backend.Spec), err)
+	if refusal != nil {
 		return nil, refusal
 	}
 	return objects, nil
@@ -16,7 +17,9 @@ func RenderBackend(backend *v1alpha1.KVCacheBackend, options render.Options) ([]
 
 // RenderModel returns a deployment's objects, or why it is refused by itself. The binding is nil if it
 // has no backendRef. If it has one and is not bound, the objects are of no use, but the refusal is.
-func RenderModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options render.Options) ([]render.Object, *Refusal) {
+func RenderModel(
+	md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options render.Options,
+) ([]render.Object, *Refusal) {
 	broken := checkMarkers(v1alpha1.KindModelDeployment, &md.Spec)
 	// It is rendered even so, for the mistakes in its Pods.
 	objects, err := render.Model(renderable(md), binding, options)

@@ -81,7 +81,8 @@ func checkMarkers(kind string, spec any) error {
 		return err
 	}
 	s := specSchemas()[kind]
-	problems, _ := s.markers.Validate(context.Background(), field.NewPath("spec"), s.structural, content, nil, celconfig.RuntimeCELCostBudget)
+	problems, _ := s.markers.Validate(context.Background(), field.NewPath("spec"), s.structural, content, nil,
+		celconfig.RuntimeCELCostBudget)
 	var mistakes []error
 	for _, problem := range problems {
 		mistakes = append(mistakes, fmt.Errorf("%s: %s", problem.Field, problem.Detail))

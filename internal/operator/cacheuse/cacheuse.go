@@ -1,4 +1,5 @@
-// Package cacheuse tells from a Mooncake leader's counters whether writes to its store succeed. It has no client and no clock.
+// Package cacheuse tells from a Mooncake leader's counters whether writes to its store succeed. It has no client and no
+// clock.
 package cacheuse
 
 import (
@@ -38,7 +39,8 @@ const (
 
 // writes are counted by keys.
 type writes struct {
-	// A client ends a write once it has moved the bytes, and revokes it if it could not. One that is left is discarded later.
+	// A client ends a write once it has moved the bytes, and revokes it if it could not. One that is left is discarded
+	// later.
 	ended, revoked float64
 	// refused found no room.
 	refused float64
@@ -64,8 +66,10 @@ func Parse(page string) Reading {
 	}
 	return Reading{
 		writes: writes{
-			ended:   values["put_end_requests_total"] - values["put_end_failures_total"] + values["batch_put_end_items_total"] - values["batch_put_end_failed_items_total"],
-			revoked: values["put_revoke_requests_total"] + values["batch_put_revoke_items_total"] + values["put_start_discard_cnt"],
+			ended: values["put_end_requests_total"] - values["put_end_failures_total"] +
+				values["batch_put_end_items_total"] - values["batch_put_end_failed_items_total"],
+			revoked: values["put_revoke_requests_total"] + values["batch_put_revoke_items_total"] +
+				values["put_start_discard_cnt"],
 			refused: values["put_start_alloc_failures_total"],
 		},
 		allocated: int64(values["allocated_bytes"]), capacity: int64(values["total_capacity_bytes"]),
@@ -96,7 +100,9 @@ func (t *Track) See(r Reading, now time.Time) {
 			since, t.intervals = r.writes, nil
 		}
 		if since != (writes{}) {
-			t.intervals = append(slices.DeleteFunc(t.intervals, func(i interval) bool { return now.Sub(i.end) > window }), interval{since, now})
+			t.intervals = append(slices.DeleteFunc(t.intervals, func(i interval) bool {
+				return now.Sub(i.end) > window
+			}), interval{since, now})
 		} else if n := len(t.intervals); n > 0 && now.Sub(t.intervals[n-1].end) > memory {
 			t.intervals = nil
 		}
@@ -133,7 +139,8 @@ func (v Verdict) Quantity() *resource.Quantity {
 }
 
 const (
-	transferCauses = "a client may use another transport or Mooncake release than the members, have failed to register its GPU memory " +
+	transferCauses = "a client may use another transport or Mooncake release than the members, " +
+		"have failed to register its GPU memory " +
 		"(as without nvidia-peermem), or have no path to a member; see the engines' logs"
 	roomCause = "the leader finds no room for them; see that the members are ready, and add capacity"
 )
@@ -142,7 +149,8 @@ const (
 func (t *Track) Verdict() Verdict {
 	if t.silences >= silentAfter {
 		return Verdict{Is(metav1.ConditionUnknown, NoAnswer,
-			"the leader's admin port does not answer the operator; see that the leader is ready, and that no policy keeps the operator from it"), -1}
+			"the leader's admin port does not answer the operator; see that the leader is ready, "+
+				"and that no policy keeps the operator from it"), -1}
 	}
 	if !t.compared {
 		return Verdict{}
@@ -158,11 +166,13 @@ func (t *Track) Verdict() Verdict {
 	v := Verdict{Used: roundUp(t.last.allocated, t.last.capacity/100)}
 	switch failed := sum.revoked + sum.refused; {
 	case len(t.intervals) == 0:
-		v.Condition = Is(metav1.ConditionUnknown, NoWrites, "the leader has counted no write of late; a client of another Mooncake release may not get that far")
+		v.Condition = Is(metav1.ConditionUnknown, NoWrites,
+			"the leader has counted no write of late; a client of another Mooncake release may not get that far")
 	case sum.ended == 0:
 		v.Condition = Is(metav1.ConditionFalse, WritesFail, "every recent write to the store has failed; "+cause)
 	case failed >= failingShare*(failed+sum.ended):
-		v.Condition = Is(metav1.ConditionFalse, SomeWritesFail, "a tenth or more of the recent writes to the store have failed; "+cause)
+		v.Condition = Is(metav1.ConditionFalse, SomeWritesFail,
+			"a tenth or more of the recent writes to the store have failed; "+cause)
 	default:
 		v.Condition = Is(metav1.ConditionTrue, WritesSucceed, "recent writes to the store have succeeded")
 	}
@@ -184,12 +194,14 @@ func Is(status metav1.ConditionStatus, reason, message string) metav1.Condition 
 func OfDeployment(backend *v1alpha1.KVCacheBackend) metav1.Condition {
 	c := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionCacheInUse)
 	if c == nil {
-		return Is(metav1.ConditionUnknown, "Waiting", fmt.Sprintf("backend %q has not been looked at yet", backend.Name))
+		return Is(metav1.ConditionUnknown, "Waiting",
+			fmt.Sprintf("backend %q has not been looked at yet", backend.Name))
 	}
 	message := fmt.Sprintf("backend %q: %s", backend.Name, c.Message)
 	// Where no write succeeds, none of this deployment's does.
 	if backend.Status.Deployments > 1 && (c.Reason == WritesSucceed || c.Reason == SomeWritesFail) {
-		return Is(metav1.ConditionUnknown, SharedStore, "other deployments use the store too, and its counters do not say whose writes they are; "+message)
+		return Is(metav1.ConditionUnknown, SharedStore,
+			"other deployments use the store too, and its counters do not say whose writes they are; "+message)
 	}
 	return Is(c.Status, c.Reason, message)
 }

@@ -70,7 +70,9 @@ func (w Workloads) Findings() []Finding { return w.find(diagnose.Pod.Fault, isFa
 func isFaulty(v *diagnose.Verdict) bool   { return v.Reason.Faulty() }
 func isOfFabric(v *diagnose.Verdict) bool { return v.Reason.Faulty() && v.Cause == diagnose.Fabric }
 
-func (w Workloads) find(judge func(diagnose.Pod) *diagnose.Verdict, wanted func(*diagnose.Verdict) bool) (all []Finding) {
+func (w Workloads) find(
+	judge func(diagnose.Pod) *diagnose.Verdict, wanted func(*diagnose.Verdict) bool,
+) (all []Finding) {
 	for _, p := range w.Pods {
 		if v := judge(p); v != nil && wanted(v) {
 			all = append(all, findingOf(p.Pod, v))

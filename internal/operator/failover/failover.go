@@ -1,4 +1,5 @@
-// Package failover decides which engines leave their Service and their router, or are replaced, when their adapters fail.
+// Package failover decides which engines leave their Service and their router, or are replaced, when their adapters
+// fail.
 //
 // An engine is taken out by its label, and not by its readiness. A readiness gate could only be given to new Pods,
 // and none would turn ready while the operator is down.
@@ -69,7 +70,9 @@ func Decide(roles []v1alpha1.Role, wanted map[string]int, pods []diagnose.Pod, n
 	engines := enginesOf(roles, pods)
 	for _, e := range engines {
 		// Where no other of its type serves well, a slow service is better than none.
-		isSpare := slices.ContainsFunc(engines, func(other engine) bool { return other.isLike(e) && other.isSound() && !IsOut(other.Pod.Pod) })
+		isSpare := slices.ContainsFunc(engines, func(other engine) bool {
+			return other.isLike(e) && other.isSound() && !IsOut(other.Pod.Pod)
+		})
 		plan.place(e, isSpare, now)
 	}
 	for _, role := range roles {
@@ -95,7 +98,8 @@ func enginesOf(roles []v1alpha1.Role, pods []diagnose.Pod) (engines []engine) {
 			continue
 		}
 		e := engine{Pod: p, policy: v1alpha1.OnFailureUnready, failed: failed[p.Name]}
-		if i := slices.IndexFunc(roles, func(r v1alpha1.Role) bool { return r.Name == p.Labels[v1alpha1.LabelRole] }); i >= 0 {
+		i := slices.IndexFunc(roles, func(r v1alpha1.Role) bool { return r.Name == p.Labels[v1alpha1.LabelRole] })
+		if i >= 0 {
 			e.policy = cmp.Or(roles[i].Fabric.OnFailure, e.policy)
 		}
 		engines = append(engines, e)
@@ -138,7 +142,9 @@ func (p *Plan) restartOne(role string, wanted int, engines []engine, now time.Ti
 	}
 	for _, e := range own {
 		isSpare := !podstate.IsReady(e.Pod.Pod) ||
-			slices.ContainsFunc(engines, func(other engine) bool { return other.isLike(e) && podstate.IsReady(other.Pod.Pod) })
+			slices.ContainsFunc(engines, func(other engine) bool {
+				return other.isLike(e) && podstate.IsReady(other.Pod.Pod)
+			})
 		// Two roles of a type would otherwise each count on the other's engine.
 		isSecond := slices.ContainsFunc(p.Evict, func(other diagnose.Pod) bool { return e.isLike(engine{Pod: other}) })
 		if e.failed.IsZero() || !isSpare || isSecond {

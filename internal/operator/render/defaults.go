@@ -88,7 +88,8 @@ func letRootRead(spec *corev1.PodSpec) {
 	if own == nil || own.Capabilities == nil || own.Capabilities.Add != nil {
 		return
 	}
-	isRoot := !ptr.Deref(own.RunAsNonRoot, ptr.Deref(pod.RunAsNonRoot, false)) && ptr.Deref(own.RunAsUser, ptr.Deref(pod.RunAsUser, 0)) == 0
+	isRoot := !ptr.Deref(own.RunAsNonRoot, ptr.Deref(pod.RunAsNonRoot, false)) &&
+		ptr.Deref(own.RunAsUser, ptr.Deref(pod.RunAsUser, 0)) == 0
 	if isRoot && slices.ContainsFunc(spec.Volumes, holdsOthersFiles) {
 		own.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}
 	}

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// LabelRoleType is that by which the Service and the routers find the engines. On Prefill and Decode it ends in their revision.
+	// LabelRoleType is that by which the Service and the routers find the engines. On Prefill and Decode it ends in
+	// their revision.
 	LabelRoleType = v1alpha1.DriverName + "/role-type"
 	weightsPath   = "/models/weights"
 )
@@ -52,11 +53,18 @@ func (m model) engine(role v1alpha1.Role, path string) (e engine, err error) {
 	// Loading weights can take half an hour. There is no liveness probe: a busy engine answers late.
 	p.main().StartupProbe, p.main().ReadinessProbe = httpProbe("http", "/health"), httpProbe("http", "/health")
 	p.main().StartupProbe.FailureThreshold = 360
-	p.mount(corev1.Volume{Name: "shm", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}},
+	p.mount(corev1.Volume{Name: "shm", VolumeSource: corev1.VolumeSource{
+		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory},
+	}},
 		corev1.VolumeMount{MountPath: "/dev/shm"})
 	if v := m.Model.Volume; v != nil {
-		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, HostPath: v.HostPath, NFS: v.NFS, CSI: v.CSI, Image: v.Image}
-		p.mount(corev1.Volume{Name: "weights", VolumeSource: source}, corev1.VolumeMount{MountPath: weightsPath, SubPath: v.SubPath, ReadOnly: true})
+		source := corev1.VolumeSource{
+			PersistentVolumeClaim: v.PersistentVolumeClaim, HostPath: v.HostPath, NFS: v.NFS,
+			CSI: v.CSI, Image: v.Image,
+		}
+		p.mount(corev1.Volume{Name: "weights", VolumeSource: source}, corev1.VolumeMount{
+			MountPath: weightsPath, SubPath: v.SubPath, ReadOnly: true,
+		})
 	}
 	pinned := m.program.configure(m, p, role)
 	misfit := m.span(p, role, path)
@@ -112,7 +120,9 @@ func strategy(given appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
 	if strings.Trim(unavailable.String(), "0%") == "" {
 		surge = quarter
 	}
-	given.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: cmp.Or(rolling.MaxSurge, surge), MaxUnavailable: unavailable}
+	given.RollingUpdate = &appsv1.RollingUpdateDeployment{
+		MaxSurge: cmp.Or(rolling.MaxSurge, surge), MaxUnavailable: unavailable,
+	}
 	return given
 }
 
@@ -128,7 +138,8 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 	switch gpus := role.GPUs; {
 	case gpus == nil:
 	case gpus.DeviceClassName == "":
-		p.requestExactly(corev1.ResourceName(cmp.Or(gpus.ResourceName, "nvidia.com/gpu")), *resource.NewQuantity(int64(gpus.Count), resource.DecimalSI))
+		p.requestExactly(corev1.ResourceName(cmp.Or(gpus.ResourceName, "nvidia.com/gpu")),
+			*resource.NewQuantity(int64(gpus.Count), resource.DecimalSI))
 	default:
 		devices.Requests = []resourceapi.DeviceRequest{deviceclass.Request("gpus", string(gpus.DeviceClassName))}
 		devices.Requests[0].Exactly.Count = int64(gpus.Count)
@@ -141,7 +152,8 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 	if role.Fabric.AlignWith == "" || m.needsAllRails(role) {
 		devices.Requests = append(devices.Requests, deviceclass.Request("fabric", classOf(transport)))
 	} else {
-		devices = deviceclass.AlignedClaim(string(role.GPUs.DeviceClassName), int(role.GPUs.Count), transport.Protocol, role.Fabric.AlignWith)
+		devices = deviceclass.AlignedClaim(string(role.GPUs.DeviceClassName), int(role.GPUs.Count), transport.Protocol,
+			role.Fabric.AlignWith)
 	}
 	storeOnFabric := m.store != nil && onFabric(m.store.Protocol)
 	var libraries []v1alpha1.Library
@@ -166,8 +178,8 @@ func (m model) devices(p *pod, role v1alpha1.Role) (devices resourceapi.DeviceCl
 	return devices
 }
 
-// needsAllRails is true where a Pod's peers may have been aligned to other adapters, which on many fabrics cannot reach its own.
-// The side that starts a transfer takes the rail beside its GPU, so the other must have every rail.
+// needsAllRails is true where a Pod's peers may have been aligned to other adapters, which on many fabrics cannot reach
+// its own. The side that starts a transfer takes the rail beside its GPU, so the other must have every rail.
 func (m model) needsAllRails(role v1alpha1.Role) bool {
 	isTarget := role.Type == m.program.target && onFabric(m.Transfer.Protocol)
 	return m.fabric().Protocol == v1alpha1.ProtocolRDMA && !m.Transfer.CrossRail && (isTarget || role.Size > 1)

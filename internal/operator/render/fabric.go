@@ -85,13 +85,17 @@ func (p *pod) pinMooncake(protocol v1alpha1.Protocol) {
 
 // grantFabric has the probe prove the Pod's claim before the program starts. The claim pins
 // the libraries to the granted adapters.
-func (o owner) grantFabric(p *pod, devices *resourceapi.DeviceClaim, t v1alpha1.Transport, libraries []v1alpha1.Library, probeArgs ...string) {
+func (o owner) grantFabric(
+	p *pod, devices *resourceapi.DeviceClaim, t v1alpha1.Transport, libraries []v1alpha1.Library, probeArgs ...string,
+) {
 	f := fabricOf(t.Protocol)
 	for _, variable := range f.env {
 		p.setEnv(variable[0], variable[1])
 	}
 	if len(libraries) > 0 {
-		devices.Config = []resourceapi.DeviceClaimConfiguration{{DeviceConfiguration: deviceclass.Configuration(v1alpha1.GrantConfig{ExportEnv: libraries})}}
+		devices.Config = []resourceapi.DeviceClaimConfiguration{
+			{DeviceConfiguration: deviceclass.Configuration(v1alpha1.GrantConfig{ExportEnv: libraries})},
+		}
 	}
 
 	security := unprivileged()
@@ -107,9 +111,13 @@ func (o owner) grantFabric(p *pod, devices *resourceapi.DeviceClaim, t v1alpha1.
 		SecurityContext: security,
 		// With limits, it is admitted under a quota on them.
 		Resources: corev1.ResourceRequirements{
-			Claims:   []corev1.ResourceClaim{{Name: ClaimName}},
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: memory},
-			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")},
+			Claims: []corev1.ResourceClaim{{Name: ClaimName}},
+			Requests: corev1.ResourceList{
+				corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: memory,
+			},
+			Limits: corev1.ResourceList{
+				corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi"),
+			},
 		},
 	}}
 	for _, secret := range o.ProbePullSecrets {
@@ -143,7 +151,8 @@ func (p *pod) keepInZone(t v1alpha1.Transport, namespace string, peers map[strin
 	p.zone = string(t.Zone)
 	if p.zone == "" {
 		p.together = &corev1.PodAffinityTerm{
-			TopologyKey: corev1.LabelTopologyZone, Namespaces: []string{namespace}, LabelSelector: &metav1.LabelSelector{MatchLabels: peers},
+			TopologyKey: corev1.LabelTopologyZone, Namespaces: []string{namespace},
+			LabelSelector: &metav1.LabelSelector{MatchLabels: peers},
 		}
 	}
 }
@@ -151,10 +160,16 @@ func (p *pod) keepInZone(t v1alpha1.Transport, namespace string, peers map[strin
 // claim gives the main container the devices. A template cannot change, so its name holds a
 // hash: another claim is another template, which also rolls the Pods.
 func (o owner) claim(p *pod, workload string, devices resourceapi.DeviceClaim) *resourceapi.ResourceClaimTemplate {
-	spec := resourceapi.ResourceClaimTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: o.meta("", nil).Labels}, Spec: resourceapi.ResourceClaimSpec{Devices: devices}}
+	spec := resourceapi.ResourceClaimTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: o.meta("", nil).Labels},
+		Spec:       resourceapi.ResourceClaimSpec{Devices: devices},
+	}
 	encoded, _ := json.Marshal(spec) // API types always encode.
 	name := workload + "-" + digest(string(encoded))
 	p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: ClaimName, ResourceClaimTemplateName: &name}}
 	p.main().Resources.Claims = []corev1.ResourceClaim{{Name: ClaimName}}
-	return &resourceapi.ResourceClaimTemplate{TypeMeta: kind(resourceapi.SchemeGroupVersion, "ResourceClaimTemplate"), ObjectMeta: o.meta(name, nil), Spec: spec}
+	return &resourceapi.ResourceClaimTemplate{
+		TypeMeta:   kind(resourceapi.SchemeGroupVersion, "ResourceClaimTemplate"),
+		ObjectMeta: o.meta(name, nil), Spec: spec,
+	}
 }

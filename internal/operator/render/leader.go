@@ -16,7 +16,8 @@ func (b backend) leader() ([]Object, error) {
 	p.addPort("admin", b.adminPort)
 	p.request(corev1.ResourceMemory, resource.MustParse("256Mi"))
 	// /health always answers 200; the list of segments is refused until the leader serves.
-	p.main().LivenessProbe, p.main().ReadinessProbe = httpProbe("admin", "/health"), httpProbe("admin", "/get_all_segments")
+	p.main().LivenessProbe, p.main().ReadinessProbe = httpProbe("admin", "/health"),
+		httpProbe("admin", "/get_all_segments")
 	p.main().LivenessProbe.FailureThreshold = 12
 	template, err := p.finish(b.Leader, "spec.leader")
 	if err != nil {
@@ -24,7 +25,8 @@ func (b backend) leader() ([]Object, error) {
 	}
 
 	// Two leaders at once would each know half of the keys.
-	leader := deployment(stamped(b.meta(Name(b.name), selector), b.leaderInputs(), template), selector, new(int32(1)), template)
+	leader := deployment(stamped(b.meta(Name(b.name), selector), b.leaderInputs(), template), selector,
+		new(int32(1)), template)
 	leader.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	ports := []corev1.ServicePort{{Name: "rpc", Port: b.leaderPort}, {Name: "admin", Port: b.adminPort}}
 	return []Object{service(b.meta(Name(b.name), selector), selector, ports...), leader}, nil

@@ -55,7 +55,8 @@ func (m model) leaderWorkerSet(meta metav1.ObjectMeta, e engine) *lws.LeaderWork
 
 	pods := lws.LeaderWorkerTemplate{
 		Size: &e.role.Size, LeaderTemplate: &leader, WorkerTemplate: workers,
-		// The default would also make the Pods anew, with no pause, each time that a probe fails, and its verdict would be lost.
+		// The default would also make the Pods anew, with no pause, each time that a probe fails, and its verdict would
+		// be lost.
 		RestartPolicy: lws.RecreateGroupAfterStart,
 	}
 	unavailable, surge := Steps(e.role, int(ptr.Deref(e.role.Replicas, 1)))
@@ -64,14 +65,18 @@ func (m model) leaderWorkerSet(meta metav1.ObjectMeta, e engine) *lws.LeaderWork
 		ObjectMeta: stamped(meta, e.inputs, pods),
 		Spec: lws.LeaderWorkerSetSpec{
 			Replicas: e.role.Replicas, LeaderWorkerTemplate: pods, StartupPolicy: lws.LeaderCreatedStartupPolicy,
-			RolloutStrategy: lws.RolloutStrategy{Type: lws.RollingUpdateStrategyType, RollingUpdateConfiguration: &lws.RollingUpdateConfiguration{
-				Partition: new(int32(0)), MaxUnavailable: intstr.FromInt(unavailable), MaxSurge: intstr.FromInt(surge),
-			}},
+			RolloutStrategy: lws.RolloutStrategy{
+				Type: lws.RollingUpdateStrategyType, RollingUpdateConfiguration: &lws.RollingUpdateConfiguration{
+					Partition: new(int32(0)), MaxUnavailable: intstr.FromInt(unavailable),
+					MaxSurge: intstr.FromInt(surge),
+				},
+			},
 		},
 	}
 }
 
-// keepTogether has the workers follow their leader. LeaderWorkerSet's own annotation would keep all other replicas away.
+// keepTogether has the workers follow their leader. LeaderWorkerSet's own annotation would keep all other replicas
+// away.
 func (m model) keepTogether(leader, workers *corev1.PodTemplateSpec, e engine) {
 	level := e.role.Topology.RequiredLevel
 	if level == "" {
@@ -87,7 +92,9 @@ func (m model) keepTogether(leader, workers *corev1.PodTemplateSpec, e engine) {
 	// The scheduler wants one Pod that matches all terms, so they take their zone from the leader too.
 	if e.zonePeers != nil {
 		terms := &workers.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		*terms = slices.DeleteFunc(*terms, func(term corev1.PodAffinityTerm) bool { return equality.Semantic.DeepEqual(term, *e.zonePeers) })
+		*terms = slices.DeleteFunc(*terms, func(term corev1.PodAffinityTerm) bool {
+			return equality.Semantic.DeepEqual(term, *e.zonePeers)
+		})
 		follow(e.zonePeers.TopologyKey)
 	}
 	follow(level)
@@ -95,7 +102,9 @@ func (m model) keepTogether(leader, workers *corev1.PodTemplateSpec, e engine) {
 
 	// Kueue then finds a place with room for all of them. A queue that knows no topology would never admit them.
 	if m.QueueHasTopology {
-		placement := map[string]string{"kueue.x-k8s.io/podset-required-topology": level, "kueue.x-k8s.io/podset-group-name": "replica"}
+		placement := map[string]string{
+			"kueue.x-k8s.io/podset-required-topology": level, "kueue.x-k8s.io/podset-group-name": "replica",
+		}
 		leader.Annotations = union(leader.Annotations, placement)
 		workers.Annotations = union(workers.Annotations, placement)
 	}
@@ -109,6 +118,8 @@ func requireLabel(spec *corev1.PodSpec, label string) {
 	*required = cmp.Or(*required, &corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)})
 	for i := range (*required).NodeSelectorTerms {
 		term := &(*required).NodeSelectorTerms[i]
-		term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpExists})
+		term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{
+			Key: label, Operator: corev1.NodeSelectorOpExists,
+		})
 	}
 }

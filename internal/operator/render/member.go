@@ -40,7 +40,10 @@ func (b backend) members(set v1alpha1.MemberSet, path string) ([]Object, error) 
 	p.addArgs("mc_store_rest_server", "--port", fmt.Sprint(port))
 	p.addPort("rest", port)
 	// The port opens once the segment is mounted, and has no health route.
-	p.main().ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromString("rest")}}, PeriodSeconds: 5}
+	p.main().ReadinessProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromString("rest")}},
+		PeriodSeconds: 5,
+	}
 	p.joinStore(v1alpha1.RemoteStore{Address: b.address(), Transport: b.Transport})
 	p.setEnv("MC_MIN_RPC_PORT", fmt.Sprint(b.transferMin))
 	p.setEnv("MC_MAX_RPC_PORT", fmt.Sprint(b.transferMax))
@@ -48,8 +51,11 @@ func (b backend) members(set v1alpha1.MemberSet, path string) ([]Object, error) 
 
 	var objects []Object
 	if onFabric(protocol) {
-		devices := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", classOf(b.Transport))}}
-		b.grantFabric(p, &devices, b.Transport, []v1alpha1.Library{v1alpha1.LibraryMooncake}, "--min-memlock="+pinned.String())
+		devices := resourceapi.DeviceClaim{
+			Requests: []resourceapi.DeviceRequest{deviceclass.Request("fabric", classOf(b.Transport))},
+		}
+		b.grantFabric(p, &devices, b.Transport, []v1alpha1.Library{v1alpha1.LibraryMooncake},
+			"--min-memlock="+pinned.String())
 		p.keepInZone(b.Transport, b.namespace, peers)
 		objects = append(objects, b.claim(p, name, devices))
 	}
@@ -77,7 +83,9 @@ func (p *pod) allowMbind() {
 
 // membersOn selects a backend's members, less any of an earlier protocol that are still leaving.
 func membersOn(protocol v1alpha1.Protocol, backendLabel map[string]string) map[string]string {
-	return union(backendLabel, map[string]string{LabelComponent: Member, v1alpha1.DriverName + "/protocol": lower(protocol)})
+	return union(backendLabel, map[string]string{
+		LabelComponent: Member, v1alpha1.DriverName + "/protocol": lower(protocol),
+	})
 }
 
 // joinStore sets the variables that members and SGLang both read.
@@ -118,7 +126,8 @@ func (p *pod) giveMemory(set v1alpha1.MemberSet, protocol v1alpha1.Protocol) res
 	}
 	p.setEnv("MC_STORE_USE_HUGEPAGE", "1")
 	p.setEnv("MC_STORE_HUGEPAGE_SIZE", spelling)
-	p.requestExactly(corev1.ResourceName(corev1.ResourceHugePagesPrefix+set.HugePages), bytesOf(segment+roundUp(buffer, page)))
+	p.requestExactly(corev1.ResourceName(corev1.ResourceHugePagesPrefix+set.HugePages),
+		bytesOf(segment+roundUp(buffer, page)))
 	p.request(corev1.ResourceMemory, bytesOf(buffer+memberOverhead))
 	return bytesOf(roundUp(capacity, page) + roundUp(buffer, page))
 }

@@ -86,7 +86,8 @@ func Model(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Opti
 	for _, e := range engines {
 		objects = append(objects, m.run(e)...)
 	}
-	return append(append(objects, router...), service(m.meta(Name(m.name), nil), entry, corev1.ServicePort{Name: "http", Port: servicePort})), nil
+	return append(append(objects, router...),
+		service(m.meta(Name(m.name), nil), entry, corev1.ServicePort{Name: "http", Port: servicePort})), nil
 }
 
 func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options Options) model {
@@ -99,7 +100,9 @@ func newModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding, options O
 		cache:               ptr.Deref(md.Spec.KVCache, v1alpha1.KVCache{}),
 		program:             vLLM(),
 		port:                portOr(md.Spec.Engine.Port, DefaultEnginePort),
-		split:               slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool { return r.Type == v1alpha1.RolePrefill }),
+		split: slices.ContainsFunc(md.Spec.Roles, func(r v1alpha1.Role) bool {
+			return r.Type == v1alpha1.RolePrefill
+		}),
 	}
 	if m.Engine.Type == v1alpha1.EngineSGLang {
 		m.program = sgLang()
@@ -130,5 +133,7 @@ func (m model) fabric() v1alpha1.Transport {
 	if !onFabric(m.Transfer.Protocol) {
 		return v1alpha1.Transport{Protocol: v1alpha1.ProtocolRDMA}
 	}
-	return v1alpha1.Transport{Protocol: m.Transfer.Protocol, DeviceClassName: m.Transfer.DeviceClassName, Zone: m.Transfer.Zone}
+	return v1alpha1.Transport{
+		Protocol: m.Transfer.Protocol, DeviceClassName: m.Transfer.DeviceClassName, Zone: m.Transfer.Zone,
+	}
 }

@@ -33,7 +33,9 @@ func OpensData(spec v1alpha1.KVCacheBackendSpec, clients Clients) bool {
 // ListsAddresses tells whether alsoFrom could name nodes, which takes an ipBlock.
 func ListsAddresses(spec v1alpha1.KVCacheBackendSpec) bool {
 	return spec.NetworkPolicy != nil &&
-		slices.ContainsFunc(spec.NetworkPolicy.AlsoFrom, func(peer networkingv1.NetworkPolicyPeer) bool { return peer.IPBlock != nil })
+		slices.ContainsFunc(spec.NetworkPolicy.AlsoFrom, func(peer networkingv1.NetworkPolicyPeer) bool {
+			return peer.IPBlock != nil
+		})
 }
 
 // HasNetworkPolicy is true unless the spec turns it off.
@@ -45,7 +47,8 @@ func HasNetworkPolicy(spec v1alpha1.KVCacheBackendSpec) bool {
 func NetworkPolicy(given *v1alpha1.KVCacheBackend, clients Clients, options Options) *networkingv1.NetworkPolicy {
 	b := newBackend(given, options)
 	own := metav1.LabelSelector{MatchLabels: b.label}
-	trusted := append([]networkingv1.NetworkPolicyPeer{{PodSelector: &own}}, ptr.Deref(b.NetworkPolicy, v1alpha1.BackendNetworkPolicy{}).AlsoFrom...)
+	trusted := append([]networkingv1.NetworkPolicyPeer{{PodSelector: &own}},
+		ptr.Deref(b.NetworkPolicy, v1alpha1.BackendNetworkPolicy{}).AlsoFrom...)
 	rules := []networkingv1.NetworkPolicyIngressRule{{From: trusted}}
 
 	transfer := tcpPort(b.transferMin)
@@ -54,22 +57,30 @@ func NetworkPolicy(given *v1alpha1.KVCacheBackend, clients Clients, options Opti
 	if OpensData(given.Spec, clients) {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: data})
 	} else if b.AllowedNamespaces != nil {
-		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: data, From: []networkingv1.NetworkPolicyPeer{{NamespaceSelector: b.AllowedNamespaces}}})
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+			Ports: data, From: []networkingv1.NetworkPolicyPeer{{NamespaceSelector: b.AllowedNamespaces}},
+		})
 	}
 	// The operator reads the leader's counters.
 	rules = append(rules, networkingv1.NetworkPolicyIngressRule{
 		Ports: []networkingv1.NetworkPolicyPort{tcpPort(b.adminPort)},
 		From: []networkingv1.NetworkPolicyPeer{{
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: cmp.Or(b.OperatorNamespace, b.namespace)}},
-			PodSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": "fabric-dra", LabelComponent: "operator"}},
+			NamespaceSelector: &metav1.LabelSelector{
+				MatchLabels: map[string]string{corev1.LabelMetadataName: cmp.Or(b.OperatorNamespace, b.namespace)},
+			},
+			PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{
+				"app.kubernetes.io/name": "fabric-dra", LabelComponent: "operator",
+			}},
 		}},
 	})
 	for _, md := range clients.PollAdmin {
 		rule := networkingv1.NetworkPolicyIngressRule{Ports: []networkingv1.NetworkPolicyPort{tcpPort(b.adminPort)}}
 		if !slices.Contains(clients.OnHostNetwork, md) || given.Spec.NetworkPolicy != nil {
 			rule.From = []networkingv1.NetworkPolicyPeer{{
-				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: md.Namespace}},
-				PodSelector:       &metav1.LabelSelector{MatchLabels: ModelLabel(md.Name)},
+				NamespaceSelector: &metav1.LabelSelector{
+					MatchLabels: map[string]string{corev1.LabelMetadataName: md.Namespace},
+				},
+				PodSelector: &metav1.LabelSelector{MatchLabels: ModelLabel(md.Name)},
 			}}
 		}
 		rules = append(rules, rule)
@@ -77,7 +88,9 @@ func NetworkPolicy(given *v1alpha1.KVCacheBackend, clients Clients, options Opti
 	return &networkingv1.NetworkPolicy{
 		TypeMeta:   kind(networkingv1.SchemeGroupVersion, "NetworkPolicy"),
 		ObjectMeta: b.meta(Name(b.name), nil),
-		Spec:       networkingv1.NetworkPolicySpec{PodSelector: own, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: rules},
+		Spec: networkingv1.NetworkPolicySpec{
+			PodSelector: own, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: rules,
+		},
 	}
 }
 

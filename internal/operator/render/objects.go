@@ -19,11 +19,15 @@ func Manifest(object Object) (*unstructured.Unstructured, error) {
 	return &unstructured.Unstructured{Object: content}, err
 }
 
-func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *int32, template corev1.PodTemplateSpec) *appsv1.Deployment {
+func deployment(
+	meta metav1.ObjectMeta, selector map[string]string, replicas *int32, template corev1.PodTemplateSpec,
+) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		TypeMeta:   kind(appsv1.SchemeGroupVersion, "Deployment"),
 		ObjectMeta: meta,
-		Spec:       appsv1.DeploymentSpec{Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template,
+		},
 	}
 }
 
@@ -31,8 +35,11 @@ func deployment(meta metav1.ObjectMeta, selector map[string]string, replicas *in
 func DisruptionBudget(of Object) *policyv1.PodDisruptionBudget {
 	selector := entriesOf(of.GetLabels(), v1alpha1.LabelModelDeployment, v1alpha1.LabelRole, LabelComponent)
 	return &policyv1.PodDisruptionBudget{
-		TypeMeta:   kind(policyv1.SchemeGroupVersion, "PodDisruptionBudget"),
-		ObjectMeta: metav1.ObjectMeta{Name: of.GetName(), Namespace: of.GetNamespace(), Labels: union(selector, map[string]string{LabelManagedBy: Manager})},
+		TypeMeta: kind(policyv1.SchemeGroupVersion, "PodDisruptionBudget"),
+		ObjectMeta: metav1.ObjectMeta{
+			Name: of.GetName(), Namespace: of.GetNamespace(),
+			Labels: union(selector, map[string]string{LabelManagedBy: Manager}),
+		},
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:                   &metav1.LabelSelector{MatchLabels: selector},
 			MaxUnavailable:             new(intstr.FromInt32(1)),
@@ -45,5 +52,8 @@ func service(meta metav1.ObjectMeta, selector map[string]string, ports ...corev1
 	for i := range ports {
 		ports[i].Protocol, ports[i].TargetPort = corev1.ProtocolTCP, intstr.FromString(ports[i].Name)
 	}
-	return &corev1.Service{TypeMeta: kind(corev1.SchemeGroupVersion, "Service"), ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: selector, Ports: ports}}
+	return &corev1.Service{
+		TypeMeta: kind(corev1.SchemeGroupVersion, "Service"), ObjectMeta: meta,
+		Spec: corev1.ServiceSpec{Selector: selector, Ports: ports},
+	}
 }

@@ -63,7 +63,8 @@ func (p *pod) finish(w v1alpha1.Workload, path string) (corev1.PodTemplateSpec, 
 	}
 	a.checkEnv()
 	if zone, given := a.merged.Spec.NodeSelector[corev1.LabelTopologyZone]; given && p.zone != "" && zone != p.zone {
-		a.addf(path, "its nodeSelector names the zone %.63q, but EFA holds the Pods in %q; remove that label", zone, p.zone)
+		a.addf(path, "its nodeSelector names the zone %.63q, but EFA holds the Pods in %q; remove that label", zone,
+			p.zone)
 	}
 	if len(a.mistakeList) > 0 {
 		return a.asked, errors.Join(a.mistakeList...)
@@ -112,8 +113,9 @@ func (a *adjustment) merge(w v1alpha1.Workload) bool {
 	}
 	if err != nil {
 		// The error names one such entry at random, and a condition that changes is written again and again.
-		a.addf(a.at+".podTemplate", "it cannot be merged; give each container, variable, volume, claim and pull secret "+
-			"its name, each mount its mountPath, and each port its containerPort")
+		a.addf(a.at+".podTemplate",
+			"it cannot be merged; give each container, variable, volume, claim and pull secret "+
+				"its name, each mount its mountPath, and each port its containerPort")
 		return false
 	}
 

@@ -63,18 +63,21 @@ func reservedFlags(program string, ours map[string][]string) []string {
 		return []string{"port", "config", "define"}
 	case Router:
 		return append(wherePassed("kv-connector"), "host", "port", "service-discovery", "service-discovery-namespace",
-			"service-discovery-port", "prefill-selector", "decode-selector", "selector", "worker-urls", "prefill", "decode")
+			"service-discovery-port", "prefill-selector", "decode-selector", "selector", "worker-urls",
+			"prefill", "decode")
 	}
 
 	store := []string{"hicache-storage-backend", "hicache-storage-backend-extra-config"}
 	reserved := slices.Concat([]string{"model", "host", "port"}, wherePassed(append(slices.Clone(store), "model-path",
-		"revision", "kv-cache-dtype", "kv-transfer-config", "disaggregation-transfer-backend", "disaggregation-bootstrap-port")...))
+		"revision", "kv-cache-dtype", "kv-transfer-config", "disaggregation-transfer-backend",
+		"disaggregation-bootstrap-port")...))
 	if ours["kv-transfer-config"] != nil {
 		// It replaces vLLM's connector.
 		reserved = append(reserved, "kv-offloading-backend")
 	}
 	if ours["nnodes"] != nil {
-		reserved = slices.Concat(reserved, vLLMSpanning().reserved, sgLangSpanning().reserved, []string{"nnodes", "node-rank"})
+		reserved = slices.Concat(reserved, vLLMSpanning().reserved, sgLangSpanning().reserved,
+			[]string{"nnodes", "node-rank"})
 	}
 	if isSGLang := ours["model-path"] != nil; isSGLang {
 		reserved = append(reserved, "disaggregation-mode")
@@ -89,7 +92,8 @@ func reservedFlags(program string, ours map[string][]string) []string {
 	return reserved
 }
 
-// meantFlag returns the reserved flag that a program would take name for, or "". All but the leader take any start of one.
+// meantFlag returns the reserved flag that a program would take name for, or "". All but the leader take any start of
+// one.
 func meantFlag(program, name string, reserved []string) string {
 	if slices.Contains(reserved, name) {
 		return name
@@ -136,7 +140,8 @@ func (a *adjustment) checkArgs(given []string) (args []string) {
 	return args
 }
 
-// leavesMemberSettings says whether a member's -D key=value, which beats the variables, leaves the operator's as they are.
+// leavesMemberSettings says whether a member's -D key=value, which beats the variables, leaves the operator's as they
+// are.
 func (a *adjustment) leavesMemberSettings(values []string) bool {
 	key, value, _ := strings.Cut(strings.Join(values, " "), "=")
 	key = strings.TrimSpace(key)

@@ -20,7 +20,8 @@ const (
 // isPinned says whether a variable, where the operator sets it, must keep that value. The others are defaults.
 func isPinned(name string) bool {
 	return slices.Contains([]string{
-		"MC_FORCE_TCP", "MC_FORCE_HCA", "MC_MIN_RPC_PORT", "MC_MAX_RPC_PORT", "MC_STORE_USE_HUGEPAGE", "MC_STORE_HUGEPAGE_SIZE",
+		"MC_FORCE_TCP", "MC_FORCE_HCA", "MC_MIN_RPC_PORT", "MC_MAX_RPC_PORT", "MC_STORE_USE_HUGEPAGE",
+		"MC_STORE_HUGEPAGE_SIZE",
 		"MOONCAKE_CONFIG_PATH", "MOONCAKE_MASTER", "MOONCAKE_PROTOCOL", "MOONCAKE_LOCAL_HOSTNAME",
 		"MOONCAKE_TE_META_DATA_SERVER", "MOONCAKE_GLOBAL_SEGMENT_SIZE", "MOONCAKE_LOCAL_BUFFER_SIZE",
 		"SGLANG_DISAGGREGATION_NIXL_BACKEND",
@@ -92,7 +93,8 @@ func (a *adjustment) harmOf(e corev1.EnvVar) string {
 func harmToNCCL(e corev1.EnvVar) string {
 	_, isVisible := visibleValue(e)
 	switch {
-	case e.Name == ncclNetwork && (!isVisible || hasValue(e, "", "socket")), e.Name == "NCCL_IB_DISABLE" && !hasValue(e, "0"):
+	case e.Name == ncclNetwork && (!isVisible || hasValue(e, "", "socket")),
+		e.Name == "NCCL_IB_DISABLE" && !hasValue(e, "0"):
 		return "could keep NCCL off the fabric; remove it, or set the role's fabric.access to None"
 	case e.Name == "NCCL_IB_HCA":
 		return setByClaim
@@ -133,7 +135,8 @@ func (a *adjustment) harmToMooncake(e corev1.EnvVar) string {
 				return ""
 			}
 		}
-		return "makes Mooncake need huge pages, whatever its value, and the container has none; request some, or remove it"
+		return "makes Mooncake need huge pages, whatever its value, and the container has none; request some, " +
+			"or remove it"
 	}
 	return ""
 }
@@ -161,7 +164,8 @@ func (a *adjustment) settleRails() {
 	isOff := func(e *corev1.EnvVar) bool { return e != nil && hasValue(*e, "", "0", "false") }
 	mapped := variableNamed(*env, railMap)
 	// An overlay's entry without a value leaves the operator's value in the merged Pod.
-	if mapped != nil && !isOff(mapped) || isOff(variableNamed(*env, sameRail)) || isOff(variableNamed(a.givenMain().Env, sameRail)) {
+	if mapped != nil && !isOff(mapped) || isOff(variableNamed(*env, sameRail)) ||
+		isOff(variableNamed(a.givenMain().Env, sameRail)) {
 		*env = slices.DeleteFunc(*env, func(e corev1.EnvVar) bool { return e.Name == sameRail })
 	}
 }

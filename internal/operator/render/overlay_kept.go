@@ -26,12 +26,18 @@ func (a *adjustment) checkKept(w v1alpha1.Workload) {
 		kept     bool
 	}{
 		{metadata + ".labels", "the operator's labels", hasEntries(a.merged.Labels, a.asked.Labels)},
-		{metadata + ".annotations", "the operator's annotations", hasEntries(a.merged.Annotations, a.asked.Annotations)},
+		{
+			metadata + ".annotations", "the operator's annotations",
+			hasEntries(a.merged.Annotations, a.asked.Annotations),
+		},
 		{pod + ".nodeSelector", "the member set's nodeSelector", hasEntries(is.NodeSelector, was.NodeSelector)},
 		{pod + ".tolerations", "the member set's tolerations", containsAll(is.Tolerations, was.Tolerations)},
 		{pod + ".resourceClaims", "the claim " + ClaimName, containsAll(is.ResourceClaims, was.ResourceClaims)},
 		{pod + ".initContainers", "the probe", containsAll(is.InitContainers, was.InitContainers)},
-		{pod + ".dnsPolicy", "the policy by which the leader's name resolves", was.DNSPolicy == "" || is.DNSPolicy != ""},
+		{
+			pod + ".dnsPolicy", "the policy by which the leader's name resolves",
+			was.DNSPolicy == "" || is.DNSPolicy != "",
+		},
 		{pod + ".volumes", "a volume that the program mounts", a.keepsVolumes()},
 		{pod, "the weights of spec.model.volume", a.keepsMountOf(weightsPath) || a.namesOtherWeights()},
 		{pod, "the store's config", a.keepsStoreConfig()},
@@ -59,7 +65,9 @@ func (a *adjustment) checkKept(w v1alpha1.Workload) {
 	for _, probe := range []*corev1.Probe{isMain.StartupProbe, isMain.ReadinessProbe, isMain.LivenessProbe} {
 		// The API server takes such a probe, which then never succeeds.
 		name := probedPort(probe)
-		if name != "" && !slices.ContainsFunc(isMain.Ports, func(p corev1.ContainerPort) bool { return p.Name == name }) {
+		if name != "" && !slices.ContainsFunc(isMain.Ports, func(p corev1.ContainerPort) bool {
+			return p.Name == name
+		}) {
 			a.addf(main, "a probe names the port %.63q, which the container does not have; use one of its ports", name)
 		}
 	}
@@ -81,7 +89,8 @@ func (a *adjustment) replacesCommandLine() bool {
 	was := a.asked.Spec.Containers[0]
 	is := a.merged.Spec.Containers[0]
 	given := a.givenMain()
-	return len(given.Command)+len(given.Args) > 0 || !slices.Equal(was.Command, is.Command) || !slices.Equal(was.Args, is.Args)
+	return len(given.Command)+len(given.Args) > 0 || !slices.Equal(was.Command, is.Command) ||
+		!slices.Equal(was.Args, is.Args)
 }
 
 // keepsEnv leaves the values of the operator's variables to checkEnv.
@@ -162,7 +171,8 @@ func keepsPorts(is, was []corev1.ContainerPort) bool {
 func keepsGPUs(is, was corev1.ResourceRequirements) bool {
 	for name, count := range was.Limits {
 		request, requested := is.Requests[name]
-		if strings.Contains(string(name), "/") && (!count.Equal(is.Limits[name]) || requested && !count.Equal(request)) {
+		if strings.Contains(string(name), "/") &&
+			(!count.Equal(is.Limits[name]) || requested && !count.Equal(request)) {
 			return false
 		}
 	}

@@ -93,7 +93,8 @@ type shape struct {
 }
 
 // quantityPath matches the places in a Pod that hold a quantity, whose parser does not say where it has failed.
-var quantityPath = regexp.MustCompile(`(\.resources\.(limits|requests)|^spec\.overhead)\.|\.(emptyDir\.sizeLimit|resourceFieldRef\.divisor)$`)
+var quantityPath = regexp.MustCompile(
+	`(\.resources\.(limits|requests)|^spec\.overhead)\.|\.(emptyDir\.sizeLimit|resourceFieldRef\.divisor)$`)
 
 func (s *shape) checkQuantity(path, text string) {
 	if !manifest.IsCostlyQuantity(text) {

@@ -52,7 +52,8 @@ func (a *adjustment) checkContainer(at string, c corev1.Container, isMain bool) 
 	}
 	if isMain && a.onFabric() && slices.ContainsFunc(c.EnvFrom, mayNameTransportVariables) {
 		a.addf(at+".envFrom",
-			"it could turn on a fallback to TCP unseen; give it a prefix of your own, or name each variable in %s.env", a.at)
+			"it could turn on a fallback to TCP unseen; give it a prefix of your own, or name each variable in %s.env",
+			a.at)
 	}
 	if isPrivileged(c.SecurityContext) {
 		a.addf(at+".securityContext", "remove privileged and IPC_LOCK; the fabric comes from a claim, memlock included")
@@ -66,9 +67,10 @@ func (a *adjustment) checkContainer(at string, c corev1.Container, isMain bool) 
 }
 
 func mayNameTransportVariables(source corev1.EnvFromSource) bool {
-	return slices.ContainsFunc([]string{"MC_", "MOONCAKE_", "SGLANG_HICACHE_", "UCX_", "FI_"}, func(family string) bool {
-		return strings.HasPrefix(family, source.Prefix) || strings.HasPrefix(source.Prefix, family)
-	})
+	return slices.ContainsFunc([]string{"MC_", "MOONCAKE_", "SGLANG_HICACHE_", "UCX_", "FI_"},
+		func(family string) bool {
+			return strings.HasPrefix(family, source.Prefix) || strings.HasPrefix(source.Prefix, family)
+		})
 }
 
 func isPrivileged(security *corev1.SecurityContext) bool {
@@ -78,9 +80,10 @@ func isPrivileged(security *corev1.SecurityContext) bool {
 	if security.Privileged != nil && *security.Privileged {
 		return true
 	}
-	return security.Capabilities != nil && slices.ContainsFunc(security.Capabilities.Add, func(name corev1.Capability) bool {
-		return locksMemory.MatchString(string(name))
-	})
+	return security.Capabilities != nil &&
+		slices.ContainsFunc(security.Capabilities.Add, func(name corev1.Capability) bool {
+			return locksMemory.MatchString(string(name))
+		})
 }
 
 func hasFabricResource(resources corev1.ResourceList) bool {

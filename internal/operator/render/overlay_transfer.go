@@ -25,7 +25,8 @@ func CheckModel(md *v1alpha1.ModelDeployment, binding *v1alpha1.Binding) error {
 		m.checkLibraries(&mistakes, at, role.Env)
 		// Model reports why an overlay cannot be read.
 		if overlay, _ := readOverlay(role.Workload); overlay != nil {
-			m.checkLibraries(&mistakes, containerAt(at, "containers", Engine), containerNamed(overlay.Spec.Containers, Engine).Env)
+			m.checkLibraries(&mistakes, containerAt(at, "containers", Engine),
+				containerNamed(overlay.Spec.Containers, Engine).Env)
 		}
 	}
 	if unused := m.Router.PodTemplate; !m.split && unused != nil && len(unused.Raw) > 0 {
@@ -47,7 +48,8 @@ func (m model) checkLibraries(mistakes *mistakeList, at string, env []corev1.Env
 	for _, e := range env {
 		switch {
 		case e.Name == "UCX_TLS" && m.Transfer.Protocol != v1alpha1.ProtocolTCP && !leavesUCXTheFabric(e):
-			mistakes.addf(at+".env", "UCX_TLS must be seen to leave UCX a transport on the fabric; use a value such as rc,cuda_copy")
+			mistakes.addf(at+".env",
+				"UCX_TLS must be seen to leave UCX a transport on the fabric; use a value such as rc,cuda_copy")
 		case e.Name == "UCX_NET_DEVICES" && exported == v1alpha1.LibraryUCX && !hasValue(e, "all"),
 			e.Name == "FI_EFA_IFACE" && exported == v1alpha1.LibraryLibfabric && !hasValue(e, "all"):
 			mistakes.addf(at+".env", "%s %s", e.Name, setByClaim)

@@ -31,7 +31,9 @@ func (o owner) newPod(component string, image v1alpha1.Image, selector map[strin
 			AutomountServiceAccountToken: new(false),
 			// A Service named vllm or mooncake would set variables that these programs read.
 			EnableServiceLinks: new(false),
-			SecurityContext:    &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
+			SecurityContext: &corev1.PodSecurityContext{
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
 			Containers: []corev1.Container{{
 				Name:                     component,
 				Image:                    string(image),
@@ -43,7 +45,9 @@ func (o owner) newPod(component string, image v1alpha1.Image, selector map[strin
 }
 
 func unprivileged() *corev1.SecurityContext {
-	return &corev1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
 }
 
 func (p *pod) main() *corev1.Container { return &p.Spec.Containers[0] }
@@ -66,7 +70,12 @@ func (p *pod) setEnv(name, value string) { p.putEnv(corev1.EnvVar{Name: name, Va
 
 // setPodIP is for the address that peers dial, which most of these programs take to be localhost.
 func (p *pod) setPodIP(name string) {
-	p.putEnv(corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "status.podIP"}}})
+	p.putEnv(corev1.EnvVar{
+		Name: name,
+		ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{
+			APIVersion: "v1", FieldPath: "status.podIP",
+		}},
+	})
 }
 
 func (p *pod) putEnv(variable corev1.EnvVar) {
@@ -80,7 +89,9 @@ func (p *pod) unsetEnv(name string) {
 
 // addPort declares a port. With hostNetwork, the scheduler then keeps two Pods that need it apart.
 func (p *pod) addPort(name string, number int32) {
-	p.main().Ports = append(p.main().Ports, corev1.ContainerPort{Name: name, ContainerPort: number, Protocol: corev1.ProtocolTCP})
+	p.main().Ports = append(p.main().Ports, corev1.ContainerPort{
+		Name: name, ContainerPort: number, Protocol: corev1.ProtocolTCP,
+	})
 }
 
 func (p *pod) mount(volume corev1.Volume, mount corev1.VolumeMount) {

@@ -70,7 +70,8 @@ func (m model) setCachePrefix(template *corev1.PodTemplateSpec, role v1alpha1.Ro
 func prefixArgument(args []string) int {
 	for i := 1; i < len(args); i++ {
 		flag := flagName(args[i-1])
-		if flag == "hicache-storage-backend-extra-config" || flag == "kv-transfer-config" && strings.Contains(args[i], `"cache_prefix"`) {
+		if flag == "hicache-storage-backend-extra-config" ||
+			flag == "kv-transfer-config" && strings.Contains(args[i], `"cache_prefix"`) {
 			return i
 		}
 	}
@@ -111,8 +112,12 @@ func hasHiddenSettings(engine corev1.Container) bool {
 func withoutHarmless(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	t := template.DeepCopy()
 	s := &t.Spec
-	s.InitContainers = slices.DeleteFunc(s.InitContainers, func(c corev1.Container) bool { return c.Name == ProbeContainer })
-	s.ResourceClaims = slices.DeleteFunc(s.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == ClaimName })
+	s.InitContainers = slices.DeleteFunc(s.InitContainers, func(c corev1.Container) bool {
+		return c.Name == ProbeContainer
+	})
+	s.ResourceClaims = slices.DeleteFunc(s.ResourceClaims, func(c corev1.PodResourceClaim) bool {
+		return c.Name == ClaimName
+	})
 	s.Volumes = slices.DeleteFunc(s.Volumes, func(v corev1.Volume) bool { return v.Name == storeConfigVolume })
 	s.ImagePullSecrets, s.TerminationGracePeriodSeconds, s.PriorityClassName = nil, nil, ""
 	s.HostNetwork, s.DNSPolicy = false, ""
@@ -129,11 +134,17 @@ func withoutHarmless(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 	c.Args = withoutFlags(c.Args, harmlessFlags)
 	c.Env = withoutHarmlessVariables(c.Env)
 	c.Ports, c.StartupProbe, c.ReadinessProbe, c.LivenessProbe = nil, nil, nil, nil
-	c.VolumeMounts = slices.DeleteFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == storeConfigVolume })
-	c.Resources.Claims = slices.DeleteFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool { return r.Name == ClaimName })
+	c.VolumeMounts = slices.DeleteFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.Name == storeConfigVolume
+	})
+	c.Resources.Claims = slices.DeleteFunc(c.Resources.Claims, func(r corev1.ResourceClaim) bool {
+		return r.Name == ClaimName
+	})
 	// A device is always among the limits, and its name has a domain.
 	c.Resources.Requests = nil
-	maps.DeleteFunc(c.Resources.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool { return !strings.Contains(string(name), "/") })
+	maps.DeleteFunc(c.Resources.Limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return !strings.Contains(string(name), "/")
+	})
 
 	// Others may make a webhook change the Pod, and the Pod can read any of them, as to choose its weights.
 	isHarmless := func(key, _ string) bool {

@@ -66,7 +66,9 @@ func (o owner) selector(component string, more ...map[string]string) map[string]
 }
 
 func (o owner) meta(name string, labels map[string]string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Namespace: o.namespace, Labels: union(labels, o.label, map[string]string{LabelManagedBy: Manager})}
+	return metav1.ObjectMeta{
+		Name: name, Namespace: o.namespace, Labels: union(labels, o.label, map[string]string{LabelManagedBy: Manager}),
+	}
 }
 
 func kind(version schema.GroupVersion, name string) metav1.TypeMeta {
@@ -96,7 +98,8 @@ func Name(base string, suffixes ...string) string {
 func nameWithin(limit int, base string, suffixes ...string) string {
 	parts := append([]string{base}, suffixes...)
 	name := strings.Join(parts, "-")
-	if len(name) <= limit && len(validation.IsDNS1035Label(name)) == 0 && !strings.Contains(strings.Join(suffixes, ""), "-") {
+	if len(name) <= limit && len(validation.IsDNS1035Label(name)) == 0 &&
+		!strings.Contains(strings.Join(suffixes, ""), "-") {
 		return name
 	}
 	name = strings.ReplaceAll(name, ".", "-")

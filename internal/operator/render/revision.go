@@ -107,10 +107,13 @@ type Pace struct {
 func (p Pace) Apply(workload Object) {
 	switch w := workload.(type) {
 	case *appsv1.Deployment:
-		w.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
-			MaxUnavailable: new(intstr.FromInt(p.Unavailable)), MaxSurge: new(intstr.FromInt(p.Surge)),
-		}}
-		// A Deployment has no partition, and a pause would come too late. But its new Pods now never count as available.
+		w.Spec.Strategy = appsv1.DeploymentStrategy{
+			Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
+				MaxUnavailable: new(intstr.FromInt(p.Unavailable)), MaxSurge: new(intstr.FromInt(p.Surge)),
+			},
+		}
+		// A Deployment has no partition, and a pause would come too late. But its new Pods now never count as
+		// available.
 		if p.Holds {
 			w.Spec.MinReadySeconds = math.MaxInt32 - 1
 			w.Spec.ProgressDeadlineSeconds = new(int32(math.MaxInt32))

@@ -22,8 +22,10 @@ func (m model) router(pair Pair) ([]Object, error) {
 	p.Spec.AutomountServiceAccountToken = new(true)
 	p.main().Command = m.program.routerCommand
 	p.addArgs(m.program.routerArgs...)
-	p.addArgs("--host", "0.0.0.0", "--port", fmt.Sprint(port), "--prometheus-host", "0.0.0.0", "--prometheus-port", fmt.Sprint(metricsPort),
-		"--service-discovery", "--service-discovery-namespace", m.namespace, "--service-discovery-port", fmt.Sprint(m.port))
+	p.addArgs("--host", "0.0.0.0", "--port", fmt.Sprint(port), "--prometheus-host", "0.0.0.0", "--prometheus-port",
+		fmt.Sprint(metricsPort),
+		"--service-discovery", "--service-discovery-namespace", m.namespace, "--service-discovery-port",
+		fmt.Sprint(m.port))
 	for _, role := range []v1alpha1.RoleType{v1alpha1.RolePrefill, v1alpha1.RoleDecode} {
 		// Each label is an argument of its own.
 		p.addArgs("--" + strings.ToLower(string(role)) + "-selector")
@@ -42,15 +44,20 @@ func (m model) router(pair Pair) ([]Object, error) {
 		return nil, err
 	}
 	leaveGracefully(&template.Spec, drainTimeout)
-	routers := deployment(stamped(m.meta(name, selector), m.routerInputs(), template), selector, m.Router.Replicas, template)
+	routers := deployment(stamped(m.meta(name, selector), m.routerInputs(), template), selector,
+		m.Router.Replicas, template)
 	// After the stamp: which engines they pair is no update of the routers.
 	pair.Route(&routers.Spec.Template.Spec)
 
 	return []Object{
-		&corev1.ServiceAccount{TypeMeta: kind(corev1.SchemeGroupVersion, "ServiceAccount"), ObjectMeta: m.meta(name, selector)},
+		&corev1.ServiceAccount{
+			TypeMeta: kind(corev1.SchemeGroupVersion, "ServiceAccount"), ObjectMeta: m.meta(name, selector),
+		},
 		&rbacv1.Role{
 			TypeMeta: kind(rbacv1.SchemeGroupVersion, "Role"), ObjectMeta: m.meta(name, selector),
-			Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list", "watch"}}},
+			Rules: []rbacv1.PolicyRule{{
+				APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list", "watch"},
+			}},
 		},
 		&rbacv1.RoleBinding{
 			TypeMeta: kind(rbacv1.SchemeGroupVersion, "RoleBinding"), ObjectMeta: m.meta(name, selector),

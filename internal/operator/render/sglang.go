@@ -44,8 +44,8 @@ func configureSGLang(m model, p *pod, role v1alpha1.Role) (pinned int64) {
 }
 
 func (m model) useHierarchicalCache(p *pod, role v1alpha1.Role) (pinned int64) {
-	p.addArgs("--enable-hierarchical-cache", "--hicache-storage-backend", "mooncake", "--hicache-storage-backend-extra-config",
-		encode(map[string]string{"extra_backend_tag": prefixPlaceholder}))
+	p.addArgs("--enable-hierarchical-cache", "--hicache-storage-backend", "mooncake",
+		"--hicache-storage-backend-extra-config", encode(map[string]string{"extra_backend_tag": prefixPlaceholder}))
 	p.joinStore(*m.store)
 	// Otherwise each engine becomes a member.
 	p.setEnv(segmentSize, "0")
@@ -73,7 +73,8 @@ func (m model) disaggregate(p *pod, role v1alpha1.RoleType) {
 		p.pinMooncake(m.Transfer.Protocol)
 	}
 	port := fmt.Sprint(m.Transfer.Port)
-	p.addArgs("--disaggregation-mode", strings.ToLower(string(role)), "--disaggregation-transfer-backend", backend, "--disaggregation-bootstrap-port", port)
+	p.addArgs("--disaggregation-mode", strings.ToLower(string(role)), "--disaggregation-transfer-backend", backend,
+		"--disaggregation-bootstrap-port", port)
 	if role == v1alpha1.RolePrefill {
 		p.addPort("transfer", int32(m.Transfer.Port))
 		p.Annotations = map[string]string{"sglang.ai/bootstrap-port": port}

@@ -31,11 +31,14 @@ type spanning struct {
 func vLLMSpanning() spanning {
 	return spanning{
 		meet: func(leader string, port int32) []string {
-			return []string{"--master-addr", leader, "--master-port", fmt.Sprint(port), "--distributed-executor-backend", "mp"}
+			return []string{
+				"--master-addr", leader, "--master-port", fmt.Sprint(port), "--distributed-executor-backend", "mp",
+			}
 		},
 		port: 29501,
 		reserved: []string{
-			"master-addr", "master-port", "distributed-executor-backend", "headless", "data-parallel-backend", "data-parallel-address",
+			"master-addr", "master-port", "distributed-executor-backend", "headless", "data-parallel-backend",
+			"data-parallel-address",
 			"data-parallel-rank", "data-parallel-start-rank", "data-parallel-external-lb", "data-parallel-hybrid-lb",
 		},
 		// It refuses to count API servers where it has none.
@@ -47,7 +50,8 @@ func vLLMSpanning() spanning {
 			if hasFlag(args, "nnodes") || hasFlag(args, "node-rank") {
 				return 0, errors.New("the operator sets nnodes and node-rank from the role's size; remove them")
 			}
-			return product(args, "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size", "prefill-context-parallel-size")
+			return product(args, "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size",
+				"prefill-context-parallel-size")
 		},
 	}
 }
@@ -55,8 +59,8 @@ func vLLMSpanning() spanning {
 // longFlags spells out those of vLLM's short flags that matter here.
 func longFlags(args []string) []string {
 	return respelt(args, map[string]string{
-		"-tp": "tensor-parallel-size", "-pp": "pipeline-parallel-size", "-dp": "data-parallel-size", "-pcp": "prefill-context-parallel-size",
-		"-n": "nnodes", "-r": "node-rank", "-asc": "api-server-count",
+		"-tp": "tensor-parallel-size", "-pp": "pipeline-parallel-size", "-dp": "data-parallel-size",
+		"-pcp": "prefill-context-parallel-size", "-n": "nnodes", "-r": "node-rank", "-asc": "api-server-count",
 	})
 }
 
@@ -71,12 +75,13 @@ func sgLangSpanning() spanning {
 		forWorker: slices.Clone[[]string],
 		ranks: func(args []string) (int64, error) {
 			args = respelt(args, map[string]string{
-				"--tp": "tensor-parallel-size", "--tp-size": "tensor-parallel-size", "--pp": "pipeline-parallel-size", "--pp-size": "pipeline-parallel-size",
-				"--dp": "data-parallel-size", "--dp-size": "data-parallel-size",
+				"--tp": "tensor-parallel-size", "--tp-size": "tensor-parallel-size", "--pp": "pipeline-parallel-size",
+				"--pp-size": "pipeline-parallel-size", "--dp": "data-parallel-size", "--dp-size": "data-parallel-size",
 			})
 			// It divides the tensor-parallel ranks, and adds none.
 			if flagNumber(args, "data-parallel-size", 1) > 1 && !hasFlag(args, "enable-dp-attention") {
-				return 0, errors.New("SGLang has data parallelism over several nodes only with --enable-dp-attention; add that, or use replicas")
+				return 0, errors.New("SGLang has data parallelism over several nodes only with " +
+					"--enable-dp-attention; add that, or use replicas")
 			}
 			return product(args, "tensor-parallel-size", "pipeline-parallel-size")
 		},
@@ -118,7 +123,8 @@ func (m model) span(p *pod, role v1alpha1.Role, path string) error {
 	s := m.program.spanning
 	size := int64(role.Size)
 	// LeaderWorkerSet gives each container these variables, and the kubelet fills them in.
-	p.main().Args = slices.Concat(p.main().Args, []string{"--nnodes", fmt.Sprint(size), "--node-rank", "$(" + lws.LwsWorkerIndex + ")"},
+	p.main().Args = slices.Concat(p.main().Args,
+		[]string{"--nnodes", fmt.Sprint(size), "--node-rank", "$(" + lws.LwsWorkerIndex + ")"},
 		s.meet("$("+lws.LwsLeaderAddress+")", s.port))
 	p.addPort("rendezvous", s.port)
 
@@ -134,10 +140,12 @@ func (m model) span(p *pod, role v1alpha1.Role, path string) error {
 	case ranks == 0:
 		p.addArgs("--tensor-parallel-size", strconv.FormatInt(gpus, 10))
 	case role.GPUs != nil && ranks != gpus:
-		return fmt.Errorf("%s.args: the parallel sizes multiply to %d, and %d Pods of %d GPUs have %d; change the sizes, size or gpus.count",
+		return fmt.Errorf("%s.args: the parallel sizes multiply to %d, and %d Pods of %d GPUs have %d; "+
+			"change the sizes, size or gpus.count",
 			path, ranks, size, role.GPUs.Count, gpus)
 	case ranks%size != 0:
-		return fmt.Errorf("%s.args: the parallel sizes multiply to %d, which %d Pods cannot share evenly; change them or size", path, ranks, size)
+		return fmt.Errorf("%s.args: the parallel sizes multiply to %d, which %d Pods cannot share evenly; "+
+			"change them or size", path, ranks, size)
 	}
 	return nil
 }

@@ -24,7 +24,9 @@ const (
 
 func stamped[I, T any](meta metav1.ObjectMeta, inputs I, template T) metav1.ObjectMeta {
 	hash := func(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
-	meta.Annotations = map[string]string{AnnotationInputs: hash(encode(inputs)), AnnotationTemplate: hash(encode(template))}
+	meta.Annotations = map[string]string{
+		AnnotationInputs: hash(encode(inputs)), AnnotationTemplate: hash(encode(template)),
+	}
 	return meta
 }
 
@@ -46,13 +48,18 @@ func Templates(object metav1.Object) []*corev1.PodTemplateSpec {
 func Template(object metav1.Object) *corev1.PodTemplateSpec { return cmp.Or(Templates(object)...) }
 
 func (b backend) leaderInputs() v1alpha1.KVCacheBackendSpec {
-	return v1alpha1.KVCacheBackendSpec{Image: b.Image, Ports: v1alpha1.BackendPorts{Leader: b.Ports.Leader, Admin: b.Ports.Admin}, Leader: b.Leader}
+	return v1alpha1.KVCacheBackendSpec{
+		Image: b.Image, Ports: v1alpha1.BackendPorts{Leader: b.Ports.Leader, Admin: b.Ports.Admin}, Leader: b.Leader,
+	}
 }
 
 func (b backend) memberInputs(set v1alpha1.MemberSet) v1alpha1.KVCacheBackendSpec {
 	ports := b.Ports
 	ports.Admin = 0
-	return v1alpha1.KVCacheBackendSpec{Image: b.Image, Transport: b.Transport, HostNetwork: b.HostNetwork, Ports: ports, Members: []v1alpha1.MemberSet{set}}
+	return v1alpha1.KVCacheBackendSpec{
+		Image: b.Image, Transport: b.Transport, HostNetwork: b.HostNetwork, Ports: ports,
+		Members: []v1alpha1.MemberSet{set},
+	}
 }
 
 type engineInputs struct {
@@ -81,5 +88,7 @@ func (m model) engineInputs(role v1alpha1.Role) engineInputs {
 func (m model) routerInputs() v1alpha1.ModelDeploymentSpec {
 	router := m.given.Router
 	router.Replicas = nil
-	return v1alpha1.ModelDeploymentSpec{Engine: v1alpha1.Engine{Type: m.Engine.Type, Port: m.Engine.Port}, Router: router}
+	return v1alpha1.ModelDeploymentSpec{
+		Engine: v1alpha1.Engine{Type: m.Engine.Type, Port: m.Engine.Port}, Router: router,
+	}
 }

@@ -55,14 +55,18 @@ func configureVLLM(m model, p *pod, role v1alpha1.Role) (pinned int64) {
 	}
 	var connectors []kvTransferConfig
 	if m.split {
-		connectors = append(connectors, kvTransferConfig{Connector: "NixlConnector", Role: directRole, Extra: connectorExtra{Backends: []string{m.nixlBackend()}}})
+		connectors = append(connectors, kvTransferConfig{
+			Connector: "NixlConnector", Role: directRole, Extra: connectorExtra{Backends: []string{m.nixlBackend()}},
+		})
 		p.setPodIP("VLLM_NIXL_SIDE_CHANNEL_HOST")
 		p.setEnv("VLLM_NIXL_SIDE_CHANNEL_PORT", fmt.Sprint(m.Transfer.Port))
 		p.addPort("transfer", int32(m.Transfer.Port))
 	}
 	if m.store != nil {
 		extra := connectorExtra{CachePrefix: prefixPlaceholder, LookupAsync: true}
-		connectors = append(connectors, kvTransferConfig{Connector: "MooncakeStoreConnector", Role: storeRole, Extra: extra})
+		connectors = append(connectors, kvTransferConfig{
+			Connector: "MooncakeStoreConnector", Role: storeRole, Extra: extra,
+		})
 		pinned = cmp.Or(m.cache.HostBuffer, new(bytesOf(vLLMBuffer))).Value()
 		p.mountStoreConfig(*m.store, pinned)
 	}
@@ -74,7 +78,9 @@ func configureVLLM(m model, p *pod, role v1alpha1.Role) (pinned int64) {
 	case 1:
 		config = connectors[0]
 	default:
-		config = kvTransferConfig{Connector: "MultiConnector", Role: directRole, Extra: connectorExtra{Connectors: connectors}}
+		config = kvTransferConfig{
+			Connector: "MultiConnector", Role: directRole, Extra: connectorExtra{Connectors: connectors},
+		}
 	}
 	// A lost member should cost time, not requests. But the policy covers both connectors,
 	// and would hide a broken leg from prefill to decode.
@@ -100,9 +106,16 @@ func (p *pod) mountStoreConfig(store v1alpha1.RemoteStore, buffer int64) {
 		// The devices are not known before allocation; the claim's MC_TE_FILTERS names them.
 		Devices string `json:"device_name"`
 	}{"standalone-store", "P2PHANDSHAKE", store.Address, 0, buffer, lower(store.Protocol), ""})}
-	p.mount(corev1.Volume{Name: storeConfigVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
-		Items: []corev1.DownwardAPIVolumeFile{{Path: file, FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + annotation + "']"}}},
-	}}}, corev1.VolumeMount{MountPath: dir, ReadOnly: true})
+	p.mount(corev1.Volume{
+		Name: storeConfigVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+			Items: []corev1.DownwardAPIVolumeFile{{
+				Path: file,
+				FieldRef: &corev1.ObjectFieldSelector{
+					APIVersion: "v1", FieldPath: "metadata.annotations['" + annotation + "']",
+				},
+			}},
+		}},
+	}, corev1.VolumeMount{MountPath: dir, ReadOnly: true})
 	p.setEnv("MOONCAKE_CONFIG_PATH", dir+"/"+file)
 	p.setPodIP("VLLM_HOST_IP")
 	// Engines find each other's blocks only if they hash alike.

@@ -71,7 +71,9 @@ func Decide(s State) Plan {
 	switch {
 	// An old pair that is not ready for a moment is still the better hope.
 	case s.Routed != s.Target && (s.serves(s.Routed) || !s.serves(s.Target) && s.has(s.Routed, isPlaced)):
-		changing := slices.DeleteFunc(slices.Clone(roles), func(r role) bool { return s.Routed[render.Side(r.Type)] == s.Target[render.Side(r.Type)] })
+		changing := slices.DeleteFunc(slices.Clone(roles), func(r role) bool {
+			return s.Routed[render.Side(r.Type)] == s.Target[render.Side(r.Type)]
+		})
 		if slices.ContainsFunc(changing, role.isUnderWay) {
 			plan.Route = s.Routed
 			state = "the routers pair the old ones until enough new ones are ready"
@@ -160,7 +162,8 @@ func (p *Plan) awaitsOldRouters(s State) bool {
 	})
 }
 
-// halfway returns how many old replicas go before the routers change, and how many are added. Both revisions then have about as many.
+// halfway returns how many old replicas go before the routers change, and how many are added. Both revisions then have
+// about as many.
 func (r role) halfway() (replaced, added int) {
 	_, added = render.Steps(r.Role, r.replicas)
 	switch {
@@ -186,7 +189,8 @@ func (r role) isUnderWay() bool {
 
 func (p *Plan) hold(roles []role) {
 	for _, r := range roles {
-		if r.old == 0 || r.replicas == 0 || r.Strategy != nil && r.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		if r.old == 0 || r.replicas == 0 ||
+			r.Strategy != nil && r.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 			continue
 		}
 		replaced, added := r.halfway()
@@ -211,7 +215,8 @@ func (p *Plan) finish(roles []role) {
 func describe(roles []role) string {
 	var parts []string
 	for _, r := range roles {
-		parts = append(parts, fmt.Sprintf("%s has %d of %d new replicas ready, and %d old", r.Name, r.ready, r.replicas, r.old))
+		parts = append(parts, fmt.Sprintf("%s has %d of %d new replicas ready, and %d old", r.Name, r.ready,
+			r.replicas, r.old))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -64,7 +64,10 @@ func BuildGuest(ctx context.Context, cache *tools.Cache, variants bool) (Guest, 
 }
 
 func guestIn(dir string) Guest {
-	return Guest{Kernel: filepath.Join(dir, "vmlinuz"), Initrd: filepath.Join(dir, "initrd"), Disk: filepath.Join(dir, "disk.raw")}
+	return Guest{
+		Kernel: filepath.Join(dir, "vmlinuz"), Initrd: filepath.Join(dir, "initrd"),
+		Disk: filepath.Join(dir, "disk.raw"),
+	}
 }
 
 func writeDisk(ctx context.Context, guest Guest, rootArchive string, programs ...string) error {

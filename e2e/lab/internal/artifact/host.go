@@ -41,7 +41,9 @@ func InstallHostPackages(ctx context.Context, cache *tools.Cache) error {
 }
 
 func missingPackages() []string {
-	needs := [][2]string{{"qemu-system-x86_64", "qemu-system-x86"}, {"mmdebstrap", "mmdebstrap"}, {"mke2fs", "e2fsprogs"}}
+	needs := [][2]string{
+		{"qemu-system-x86_64", "qemu-system-x86"}, {"mmdebstrap", "mmdebstrap"}, {"mke2fs", "e2fsprogs"},
+	}
 	if HasLibraries() {
 		needs = append(needs, [2]string{"gcc", "gcc"})
 	}

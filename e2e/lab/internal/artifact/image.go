@@ -40,7 +40,8 @@ const (
 )
 
 // WriteImages builds the checkout's programs into images. An emulated CPU takes minutes to hash and unpack real layers.
-// So each layer in the archive holds only its name, and its files go onto a disk, from which the guest mounts them in its place.
+// So each layer in the archive holds only its name, and its files go onto a disk, from which the guest mounts them in
+// its place.
 func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string, withReleased bool) error {
 	r, err := image.ReadRecipe(cache.Checkout)
 	if err != nil {
@@ -56,7 +57,9 @@ func WriteImages(ctx context.Context, cache *tools.Cache, archive, disk string, 
 		if err := buildPrograms(ctx, cache.Checkout, r, tree); err != nil {
 			return err
 		}
-		readable := []string{"chmod", "-R", "a+rX", filepath.Join(tree, programsLayer), filepath.Join(tree, standInLayer)}
+		readable := []string{
+			"chmod", "-R", "a+rX", filepath.Join(tree, programsLayer), filepath.Join(tree, standInLayer),
+		}
 		if withReleased {
 			source, err := cache.Released(ctx)
 			if err == nil {
@@ -112,7 +115,9 @@ func writeArchive(archive string, config v1.Config, withReleased bool) error {
 	running := func(entrypoint ...string) v1.Config {
 		return v1.Config{Env: config.Env, User: config.User, Entrypoint: entrypoint}
 	}
-	withLibraries := v1.Config{User: config.User, Env: []string{"PATH=" + librariesPrefix + "/bin:/usr/bin", "HOME=/tmp"}}
+	withLibraries := v1.Config{
+		User: config.User, Env: []string{"PATH=" + librariesPrefix + "/bin:/usr/bin", "HOME=/tmp"},
+	}
 	images := map[name.Reference]v1.Image{}
 	for reference, parts := range map[name.Reference]struct {
 		config v1.Config
@@ -124,7 +129,8 @@ func writeArchive(archive string, config v1.Config, withReleased bool) error {
 		name.MustParseReference(ReleasedImage):  {config, []string{systemLayer, releasedLayer}},
 		name.MustParseReference(LibrariesImage): {withLibraries, []string{systemLayer, librariesLayer}},
 	} {
-		if reference.String() == ReleasedImage && !withReleased || reference.String() == LibrariesImage && !HasLibraries() {
+		if reference.String() == ReleasedImage && !withReleased ||
+			reference.String() == LibrariesImage && !HasLibraries() {
 			continue
 		}
 		var layers []v1.Layer

@@ -24,13 +24,15 @@ func buildLibraries(ctx context.Context, cache *tools.Cache) (string, error) {
 	dir, err := cache.Entry(ctx, "libraries", append(specs, mpiProgram), func(dir string) error {
 		prefix := filepath.Join(dir, librariesPrefix)
 		source := filepath.Join(dir, "exchange.c")
-		if err := tools.InstallFromConda(ctx, prefix, append(specs, "--relocate-prefix="+librariesPrefix)...); err != nil {
+		if err := tools.InstallFromConda(ctx, prefix,
+			append(specs, "--relocate-prefix="+librariesPrefix)...); err != nil {
 			return err
 		}
 		if err := os.WriteFile(source, []byte(mpiProgram), 0o644); err != nil {
 			return err
 		}
-		return tools.Run(tools.Command(ctx, "gcc", "-Wall", "-Werror", "-o", filepath.Join(prefix, "bin", "exchange"), source,
+		return tools.Run(tools.Command(ctx, "gcc", "-Wall", "-Werror", "-o",
+			filepath.Join(prefix, "bin", "exchange"), source,
 			"-I"+filepath.Join(prefix, "include"), "-L"+filepath.Join(prefix, "lib"), "-lmpi",
 			"-Wl,--allow-shlib-undefined,-rpath,"+librariesPrefix+"/lib"))
 	})

@@ -67,7 +67,9 @@ func (l *Lab) Exec(ctx context.Context, node, script string) ([]byte, error) {
 		return reply, err
 	}
 
-	started, err := call("guest-exec", agentArguments{Path: "/bin/bash", Args: []string{"-c", "exec 2>&1\n" + script}, Capture: true})
+	started, err := call("guest-exec", agentArguments{
+		Path: "/bin/bash", Args: []string{"-c", "exec 2>&1\n" + script}, Capture: true,
+	})
 	for err == nil {
 		time.Sleep(100 * time.Millisecond)
 		var reply agentReply

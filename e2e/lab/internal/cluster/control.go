@@ -31,7 +31,9 @@ func (s *supervisor) serveControl(ctx context.Context) error {
 	// It ends when the caller hangs up.
 	mux.HandleFunc("POST /beside", func(w http.ResponseWriter, r *http.Request) {
 		line := r.URL.Query()["arg"]
-		if err := s.run(r.Context(), process{filepath.Base(line[0]), append(line, "--kubeconfig", s.dir.path("inside.kubeconfig"))}); err != nil {
+		if err := s.run(r.Context(), process{
+			filepath.Base(line[0]), append(line, "--kubeconfig", s.dir.path("inside.kubeconfig")),
+		}); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
@@ -44,9 +46,11 @@ func (l *Lab) Beside(ctx context.Context, line []string) error {
 }
 
 func (l *Lab) tell(ctx context.Context, order string) error {
-	client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", l.dir.path("control.sock"))
-	}}}
+	client := http.Client{
+		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", l.dir.path("control.sock"))
+		}},
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://lab"+order, nil)
 	if err != nil {
 		return err

@@ -17,7 +17,9 @@ type process struct {
 }
 
 func etcdProcess(dir stateDir, p plan) process {
-	return process{"etcd", []string{p.Programs["etcd"], "--data-dir", dir.path("etcd"), "--unsafe-no-fsync", "--log-level=warn"}}
+	return process{
+		"etcd", []string{p.Programs["etcd"], "--data-dir", dir.path("etcd"), "--unsafe-no-fsync", "--log-level=warn"},
+	}
 }
 
 func controlPlane(dir stateDir, p plan) []process {
@@ -26,7 +28,8 @@ func controlPlane(dir stateDir, p plan) []process {
 		return process{name, append([]string{p.Programs[name], "--feature-gates=" + gates}, args...)}
 	}
 	client := func(name string, args ...string) process {
-		return component(name, append(args, "--kubeconfig", dir.path(name+".kubeconfig"), "--leader-elect=false", "--secure-port=0")...)
+		return component(name, append(args, "--kubeconfig", dir.path(name+".kubeconfig"), "--leader-elect=false",
+			"--secure-port=0")...)
 	}
 	return []process{
 		component("kube-apiserver",
@@ -36,8 +39,8 @@ func controlPlane(dir stateDir, p plan) []process {
 			"--token-auth-file", dir.path("tokens.csv"),
 			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 			"--service-account-issuer=https://kubernetes.default.svc",
-			"--service-account-key-file", dir.path("signing.key"), "--service-account-signing-key-file", dir.path("signing.key"),
-			"--allow-privileged", "--kubelet-preferred-address-types=InternalIP",
+			"--service-account-key-file", dir.path("signing.key"), "--service-account-signing-key-file",
+			dir.path("signing.key"), "--allow-privileged", "--kubelet-preferred-address-types=InternalIP",
 			"--runtime-config="+p.Kubernetes.RuntimeConfig(gates)),
 		client("kube-scheduler"),
 		client("kube-controller-manager",

@@ -45,7 +45,9 @@ func writeCredentials(dir stateDir, outsideURL string) error {
 		token := rand.Text()
 		fmt.Fprintf(&tokens, "%s,%s,%[2]s,%s\n", token, id.user, id.group)
 		err := clientcmd.WriteToFile(clientcmdapi.Config{
-			Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: id.url, CertificateAuthorityData: certificate}},
+			Clusters: map[string]*clientcmdapi.Cluster{"lab": {
+				Server: id.url, CertificateAuthorityData: certificate,
+			}},
 			AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": {Token: token}},
 			Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
 			CurrentContext: "lab",

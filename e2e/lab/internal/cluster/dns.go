@@ -14,7 +14,8 @@ import (
 
 const clusterDomain = "cluster.local"
 
-// serveDNS stands in for a cluster's DNS: it knows the IPv4 addresses of Services and of their named Pods, and forwards nothing.
+// serveDNS stands in for a cluster's DNS: it knows the IPv4 addresses of Services and of their named Pods, and forwards
+// nothing.
 func serveDNS(ctx context.Context, dir stateDir) error {
 	client, err := connect(dir.path("kube-scheduler.kubeconfig"))
 	if err != nil {
@@ -46,7 +47,8 @@ func lookUp(ctx context.Context, client kubernetes.Interface, names []string) st
 	}
 	service := names[len(names)-2]
 	namespace := names[len(names)-1]
-	services, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + service})
+	services, err := client.CoreV1().Services(namespace).
+		List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + service})
 	if err != nil || len(services.Items) == 0 {
 		return ""
 	}
@@ -54,7 +56,8 @@ func lookUp(ctx context.Context, client kubernetes.Interface, names []string) st
 		return services.Items[0].Spec.ClusterIP
 	}
 	pod, err := client.CoreV1().Pods(namespace).Get(ctx, names[0], metav1.GetOptions{})
-	if err != nil || pod.Spec.Subdomain != service || !services.Items[0].Spec.PublishNotReadyAddresses && !podstate.IsReady(pod) {
+	if err != nil || pod.Spec.Subdomain != service || !services.Items[0].Spec.PublishNotReadyAddresses &&
+		!podstate.IsReady(pod) {
 		return ""
 	}
 	return pod.Status.PodIP

@@ -27,8 +27,10 @@ func guestProcess(dir stateDir, p plan, n node) process {
 		rails = append(rails, n.address(network)+"/24")
 	}
 	// With norandmaps, a library is at the same address in every process, so QEMU translates its code once.
-	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 fsck.mode=skip "+
-		"mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 audit=0 tsc=reliable i8042.noaux NODE=%s NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
+	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 "+
+		"fsck.mode=skip "+
+		"mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 audit=0 tsc=reliable i8042.noaux NODE=%s "+
+		"NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
 		n.name(), n.address(0), strings.Join(rails, ","), routerAddress, p.variant(n))
 	// QEMU 7.2 can leave a register's bits in EFLAGS after cmpxchg16b, which kmalloc uses, and the kernel then panics.
 	if !p.KVM {
@@ -96,7 +98,9 @@ func writeShare(dir stateDir, p plan, n node) error {
 		gates[gate] = true
 	}
 	kubelet, err := json.Marshal(kubeletconfig.KubeletConfiguration{
-		TypeMeta:                 metav1.TypeMeta{APIVersion: kubeletconfig.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+		TypeMeta: metav1.TypeMeta{
+			APIVersion: kubeletconfig.SchemeGroupVersion.String(), Kind: "KubeletConfiguration",
+		},
 		FeatureGates:             gates,
 		ContainerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
 		// Only the lab's own namespace can reach the kubelet.
@@ -104,7 +108,9 @@ func writeShare(dir stateDir, p plan, n node) error {
 			Anonymous: kubeletconfig.KubeletAnonymousAuthentication{Enabled: new(true)},
 			Webhook:   kubeletconfig.KubeletWebhookAuthentication{Enabled: new(false)},
 		},
-		Authorization:                 kubeletconfig.KubeletAuthorization{Mode: kubeletconfig.KubeletAuthorizationModeAlwaysAllow},
+		Authorization: kubeletconfig.KubeletAuthorization{
+			Mode: kubeletconfig.KubeletAuthorizationModeAlwaysAllow,
+		},
 		ClusterDNS:                    []string{routerAddress},
 		ClusterDomain:                 clusterDomain,
 		MakeIPTablesUtilChains:        new(false),

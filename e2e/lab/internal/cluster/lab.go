@@ -61,7 +61,8 @@ type Options struct {
 	KVM bool
 	// Gates turns on the DRA feature gates that this version of Kubernetes has off by default.
 	Gates bool
-	// Variants gives both nodes a newer kernel, the first the exclusive RDMA namespace mode, and the second containerd 1.7.
+	// Variants gives both nodes a newer kernel, the first the exclusive RDMA namespace mode, and the second containerd
+	// 1.7.
 	Variants bool
 	// Released adds the image of the released commit, to upgrade from.
 	Released bool
@@ -109,7 +110,9 @@ func (l *Lab) Up(ctx context.Context, options Options) (err error) {
 		stop(fmt.Errorf("the lab ended: %w", errors.Join(supervisor.Wait(), l.supervisorError())))
 		close(ended)
 	}()
-	err = l.cache.Step("booting the control plane and two nodes", func() error { return l.waitReady(booting, time.Time{}) })
+	err = l.cache.Step("booting the control plane and two nodes", func() error {
+		return l.waitReady(booting, time.Time{})
+	})
 	if err != nil {
 		_ = supervisor.Process.Kill()
 		<-ended
@@ -120,7 +123,10 @@ func (l *Lab) Up(ctx context.Context, options Options) (err error) {
 
 // build unpacks Debian, which keeps one core half busy, while Go compiles.
 func (l *Lab) build(ctx context.Context, options Options) (plan, error) {
-	p := plan{Kubernetes: l.cache.Kubernetes, KVM: options.KVM, Gates: options.Gates, Variants: options.Variants, Programs: map[string]string{}}
+	p := plan{
+		Kubernetes: l.cache.Kubernetes, KVM: options.KVM, Gates: options.Gates, Variants: options.Variants,
+		Programs: map[string]string{},
+	}
 	if err := artifact.InstallHostPackages(ctx, l.cache); err != nil {
 		return p, err
 	}

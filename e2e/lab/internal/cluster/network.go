@@ -68,7 +68,8 @@ func addBridge(network int) (netlink.Link, error) {
 	}
 	for _, n := range nodes() {
 		tap := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: n.tap(network)}, Mode: netlink.TUNTAP_MODE_TAP}
-		err := errors.Join(netlink.LinkAdd(tap), netlink.LinkSetMTU(tap, 9000), netlink.LinkSetMaster(tap, bridge), netlink.LinkSetUp(tap))
+		err := errors.Join(netlink.LinkAdd(tap), netlink.LinkSetMTU(tap, 9000), netlink.LinkSetMaster(tap, bridge),
+			netlink.LinkSetUp(tap))
 		if err != nil {
 			return nil, err
 		}

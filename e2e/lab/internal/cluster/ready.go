@@ -47,9 +47,10 @@ func await(ctx context.Context, kubeconfig string, check func(context.Context, k
 
 // waitForAPIServer is for use inside the lab's network namespace.
 func waitForAPIServer(ctx context.Context, dir stateDir) error {
-	return await(ctx, dir.path("kube-scheduler.kubeconfig"), func(ctx context.Context, client kubernetes.Interface) error {
-		return client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	})
+	return await(ctx, dir.path("kube-scheduler.kubeconfig"),
+		func(ctx context.Context, client kubernetes.Interface) error {
+			return client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		})
 }
 
 // waitReady waits until every node has reported itself ready after since, and takes Pods.

@@ -33,7 +33,8 @@ func (l *Lab) Run(ctx context.Context, options Options, logDir string, command [
 	if err != nil {
 		return err
 	}
-	cmd.Env = append(os.Environ(), "FABRIC_E2E_LAB="+self, "KUBECONFIG="+l.Kubeconfig(), "FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_STANDIN="+artifact.StandInImage, "FABRIC_E2E_LOGS="+logDir)
+	cmd.Env = append(os.Environ(), "FABRIC_E2E_LAB="+self, "KUBECONFIG="+l.Kubeconfig(),
+		"FABRIC_E2E_IMAGE="+artifact.Image, "FABRIC_E2E_STANDIN="+artifact.StandInImage, "FABRIC_E2E_LOGS="+logDir)
 	if artifact.HasLibraries() {
 		cmd.Env = append(cmd.Env, "FABRIC_E2E_LIBRARIES="+artifact.LibrariesImage)
 	}
@@ -55,5 +56,6 @@ func (l *Lab) Env(ctx context.Context) (string, error) {
 		dirs = append(dirs, filepath.Dir(path))
 	}
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-	return fmt.Sprintf(`export KUBECONFIG=%s PATH=%s:"$PATH"`, quote(l.Kubeconfig()), quote(strings.Join(dirs, ":"))), nil
+	return fmt.Sprintf(`export KUBECONFIG=%s PATH=%s:"$PATH"`, quote(l.Kubeconfig()),
+		quote(strings.Join(dirs, ":"))), nil
 }

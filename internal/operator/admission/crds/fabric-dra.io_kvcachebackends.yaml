@@ -999,9 +999,9 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: What the leader has allocated of it, rounded up by at
-                  most a hundredth of the capacity. It is unset while the leader does
-                  not answer.
+                description: |-
+                  What the leader has allocated of it, rounded up by at most a hundredth of the capacity. It is unset while the
+                  leader does not answer.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               wantedMembers:

@@ -169,7 +169,8 @@ spec:
                   sharedKey:
                     description: |-
                       Lets deployments with the same key share blocks although their weights are mounted differently, or in other
-                      namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never share.
+                      namespaces. It is your word that the weights are the same. Engines with other images, arguments or GPUs never
+                      share.
                     maxLength: 253
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
@@ -613,17 +614,17 @@ spec:
                       minimum: 0
                       type: integer
                     size:
-                      description: The Pods of one replica, 1 by default. With more,
-                        the role is a LeaderWorkerSet, and the model is split over
-                        all their GPUs.
+                      description: |-
+                        The Pods of one replica, 1 by default. With more, the role is a LeaderWorkerSet, and the model is split over all
+                        their GPUs.
                       format: int32
                       maximum: 256
                       minimum: 1
                       type: integer
                     strategy:
-                      description: As in a Deployment. By default a quarter of the
-                        Pods are replaced at a time, and none is added, so no spare
-                        GPU is needed.
+                      description: |-
+                        As in a Deployment. By default a quarter of the Pods are replaced at a time, and none is added, so no spare GPU
+                        is needed.
                       properties:
                         rollingUpdate:
                           description: |-
@@ -685,8 +686,9 @@ spec:
                         run.
                       properties:
                         requiredLevel:
-                          description: A node label, such as topology.k8s.aws/network-node-layer-3.
-                            All Pods of a replica run on nodes with one value of it.
+                          description: |-
+                            A node label, such as topology.k8s.aws/network-node-layer-3. All Pods of a replica run on nodes with one value of
+                            it.
                           maxLength: 317
                           pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
