@@ -63,7 +63,7 @@ operator:
 paths:
   # The kubelet's `--root-dir`, such as `/var/lib/k0s/kubelet`.
   kubelet: /var/lib/kubelet
-  # A folder that the runtime reads CDI specs from.
+  # A folder that the runtime reads CDI files from.
   cdi: /var/run/cdi
   # Where the memlock hook is installed. It must be writable and not mounted noexec. If it is "",
   # there is no hook and no NRI plugin, and containers keep the runtime's memlock limit.

@@ -59,8 +59,7 @@ func New(sysfsRoot string, tenantNames bool, state func() State) *Metrics {
 		}, []string{"operation"}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: prefix + "claim_operation_errors_total",
-			Help: "Claims that could not be prepared or unprepared, " +
-				"and extended resources that could not be allocated.",
+			Help: "Failures to prepare or unprepare a claim, or to allocate an extended resource.",
 		}, []string{"operation"}),
 	}
 	m.failures.WithLabelValues(Prepare)

@@ -192,7 +192,7 @@ func (g Group) attributes() config.Attributes {
 		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: numaNode}
 	}
 	if pcieRoot != "" {
-		attributes[deviceattribute.StandardDeviceAttributePCIeRoot] = resourceapi.DeviceAttribute{StringValue: &pcieRoot}
+		attributes[v1alpha1.StandardPCIeRoot] = resourceapi.DeviceAttribute{StringValue: &pcieRoot}
 	}
 	return forMultus(attributes, g.Multus, g.DeviceName())
 }

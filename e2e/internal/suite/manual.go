@@ -52,25 +52,25 @@ func (c *Cluster) Follow(t *testing.T, page string, changes ...string) {
 func lacksLine(out, shown string) error {
 	for line := range strings.Lines(shown) {
 		line = strings.TrimSuffix(line, "\n")
-		pattern := "(?m)^"
+		var pattern []string
 		literals := variable.Split(line, -1)
 		variables := append(variable.FindAllString(line, -1), "")
 		for i, literal := range literals {
-			pattern += regexp.QuoteMeta(literal)
+			pattern = append(pattern, regexp.QuoteMeta(literal))
 			switch v := variables[i]; {
 			case v == "…":
-				pattern += ".*"
+				pattern = append(pattern, ".*")
 			case strings.HasPrefix(v, " "):
-				pattern += " +"
+				pattern = append(pattern, " +")
 			case v == "":
 			// A version is told from a measurement by its two points.
 			case strings.Count(v, ".") == 2 && strings.HasPrefix(v, "0."):
-				pattern += regexp.QuoteMeta(v)
+				pattern = append(pattern, regexp.QuoteMeta(v))
 			default:
-				pattern += `[0-9.]+`
+				pattern = append(pattern, `[0-9.]+`)
 			}
 		}
-		if !regexp.MustCompile(pattern + " *$").MatchString(out) {
+		if !regexp.MustCompile("(?m)^" + strings.Join(pattern, "") + " *$").MatchString(out) {
 			return fmt.Errorf("no line is like %q in:\n%s", line, out)
 		}
 	}
