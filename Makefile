@@ -30,10 +30,10 @@ BENCH_FLAGS ?=
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and print the readings
+demo: bin/lab bin/e2e.test ## Boot the lab, install the chart and show what Pods get
 	@bin/lab run --gates=false $(LAB_FLAGS) -- bin/e2e.test -test.timeout=30m -test.run=TestCore/running/reading
 
-demo-kind: bin/e2e.test bin/toolpath ## Print the readings of fake adapters on kind, and leave the cluster running
+demo-kind: bin/e2e.test bin/toolpath ## Show what Pods get of fake adapters on kind, and leave the cluster running
 	@IMAGE='$(IMAGE)' hack/kind.sh demo $(KIND_TEST_FLAGS)
 
 test: verify lint vuln integration e2e ## Run what CI runs: the checks, tiers 1 and 2, and the core of tier 3

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 usage() {
   cat >&2 <<'END'
 Usage: kind.sh e2e [TEST FLAG...]    run the suite in a new cluster, and delete that
-       kind.sh demo [TEST FLAG...]   print the readings, and leave a cluster with fake adapters
+       kind.sh demo [TEST FLAG...]   show what Pods get, and leave a cluster with fake adapters
        kind.sh delete                delete the demo's cluster, or KIND_NAME
 
   IMAGE               the name and tag of the driver's image

@@ -48,7 +48,7 @@ jobs:
             ~/.cache/golangci-lint
             ~/.cache/fabric-dra/*
             !~/.cache/fabric-dra/guest-disk-*
-          key: ${{ env.TARGET }}-${{ hashFiles('**/go.sum', 'Dockerfile', 'internal/testbed/**', 'e2e/lab/**') }}
+          key: ${{ env.TARGET }}-${{ hashFiles('**/go.sum', 'Dockerfile', 'hack/tools/**', 'hack/image/**', 'e2e/lab/**') }}
           restore-keys: ${{ env.TARGET }}-
       - name: Let the lab make its namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

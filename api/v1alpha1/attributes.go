@@ -8,11 +8,11 @@ const (
 	// has been active.
 	AttributeLinkType = "linkType"
 	// AttributeActive is a bool: it takes new claims. An adapter does if a port can carry traffic, and it is neither
-	// cordoned nor [withheld as degraded](../health.md); a group does if `minActive` members do.
+	// cordoned nor [withheld as degraded](../health.md); a group does if `minActive` adapters do.
 	AttributeActive = "active"
-	// AttributeDegraded is a bool: it has a link that is worse than it should be; for a group, a member has.
+	// AttributeDegraded is a bool: it has a link that is worse than it should be; for a group, an adapter has.
 	AttributeDegraded = "degraded"
-	// AttributeCordoned is a bool: an administrator has taken it out; for a group, a member.
+	// AttributeCordoned is a bool: an administrator has taken it out; for a group, one of its adapters.
 	AttributeCordoned = "cordoned"
 	// AttributeRateGbps is an int: the sum over the ports that have been active, as last seen active, rounded down.
 	AttributeRateGbps = "rateGbps"
@@ -43,7 +43,8 @@ const (
 	// AttributeRail is a bool: it is one of the machine's [rails](../devices.md#rails), and not, say, a storage or
 	// front-end port.
 	AttributeRail = "rail"
-	// AttributeRailReason is a string: why it is a rail or not, such as `BesideGPU` or `SparePort`.
+	// AttributeRailReason is a string: why it is a rail (`BesideGPU`, `LikeCards`, `EFA`, `Kept`) or not, such as
+	// `AwayFromGPUs` or `SparePort`. `fabric-driver inventory` says each in words.
 	AttributeRailReason = "railReason"
 	// AttributeSubnetPrefix is a string: the subnet of an InfiniBand port that has been active, such as `fe80::/64`.
 	AttributeSubnetPrefix = "subnetPrefix"
@@ -73,9 +74,9 @@ const (
 	AttributeDefault = "default"
 	// AttributePreferred is a bool: the `*-rdma` classes take this group.
 	AttributePreferred = "preferred"
-	// AttributeAdapters is an int: the number of members.
+	// AttributeAdapters is an int: the number of adapters.
 	AttributeAdapters = "adapters"
-	// AttributeMissing is a string, while members are gone: their kernel's names, as many as fit. One adapter
+	// AttributeMissing is a string, while adapters are gone: their kernel's names, as many as fit. One adapter
 	// of the node has it too, for those that are gone and in no group.
 	AttributeMissing = "missing"
 )

@@ -55,15 +55,15 @@ type AdapterRule struct {
 type Group struct {
 	// Name is a DNS label of up to 32 characters that is not a built-in class's name.
 	Name string `json:"name"`
-	// Selector is a CEL expression, as in a DeviceClass, that picks the members.
+	// Selector is a CEL expression, as in a DeviceClass, that picks the adapters.
 	Selector string `json:"selector"`
 	// Default makes this the group that the `node-*`, `numa-*` and `pcie-*` classes take for its
 	// link type. Of two for one link type, the first counts.
 	Default bool `json:"default,omitempty"`
 	// MaxHolders is how many claims can hold the group: 1 to 1024, and 64 by default.
 	MaxHolders *int `json:"maxHolders,omitempty"`
-	// MinActive is how many members must be active for the group to be; all by default. A part needs
-	// as many, or all of its own. A holder gets every member that is present, active or not.
+	// MinActive is how many adapters must be active for the group to be; all by default. A part needs
+	// as many, or all of its own. A holder gets every adapter that is present, active or not.
 	MinActive *int `json:"minActive,omitempty"`
 	// MultusResourceName lets Multus find the group, as for an adapter.
 	MultusResourceName string `json:"multusResourceName,omitempty"`
@@ -98,7 +98,7 @@ type GrantConfig struct {
 	// ExportEnv names the libraries whose device lists are set to the granted adapters: `nccl`, `ucx`,
 	// `nvshmem`, `mooncake` or `libfabric`. A claim's list, even an empty one, replaces its class's.
 	ExportEnv []Library `json:"exportEnv,omitzero"`
-	// Management adds the adapters' management nodes: `umad` or `issm`. Only a class may set it.
+	// Management adds the adapters' management files: `umad` or `issm`. Only a class may set it.
 	Management []ManagementNode `json:"management,omitzero"`
 	// Limits are the most that each container may hold on each of its adapters; none by default.
 	Limits Limits `json:"limits,omitzero"`

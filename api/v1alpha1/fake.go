@@ -27,6 +27,6 @@ const (
 const (
 	// FakeGPUDriver publishes the positions of a profile's GPUs, and grants nothing.
 	FakeGPUDriver = "fake-gpu." + DriverName
-	// AttributeSchedulingOnly is present, and true, on fake devices whose claims get no device node.
+	// AttributeSchedulingOnly is present, and true, on fake devices whose claims get no device file.
 	AttributeSchedulingOnly = "schedulingOnly"
 )

@@ -20,7 +20,7 @@ type ExtendedResource struct {
 	// Selector is a CEL expression that picks the adapters, in place of a group. It passes over those
 	// that are no rails and have not been active since boot.
 	Selector string `json:"selector,omitempty"`
-	// Management adds the adapters' management nodes: `umad` or `issm`. None by default.
+	// Management adds the adapters' management files: `umad` or `issm`. None by default.
 	Management []ManagementNode `json:"management,omitzero"`
 }
 

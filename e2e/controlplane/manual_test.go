@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,12 +52,26 @@ func TestTheManual(t *testing.T) {
 	c.Follow(t, "upgrade.md")
 	assert.ElementsMatch(t, before, uidsOf(engines()))
 
+	_, err = c.Kubectl(oldPlugin, "apply", "--filename=-")
+	require.NoError(t, err)
+	c.Follow(t, "device-plugins.md", "migrate.yaml", filepath.Join(t.TempDir(), "migrate.yaml"), "node NODE", "node node-1")
+	assert.Regexp(t, `count\W+63`, c.MustKubectl(t, "get", "daemonsets", "--namespace=kube-system", "--output=yaml"))
+
 	c.Follow(t, "uninstall.md")
 	assert.NotContains(t, c.MustKubectl(t, "get", "crd,deviceclass,daemonset", "--all-namespaces"), "fabric-dra")
 	described := c.MustKubectl(t, "describe", "nodes")
 	assert.Contains(t, described, "Ready")
 	assert.NotContains(t, described, v1alpha1.NodeConditionFabricHealthy)
 }
+
+// oldPlugin is what `migrate` reads of the shared device plugin. It runs on no node.
+const oldPlugin = `---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: devices},
+  data: {config.json: '{"configList": [{"resourceName": "ib", "rdmaHcaMax": 63, "devices": ["ib0", "ib1"]}]}'}}
+---
+{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: old}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {a: b}, volumes: [{name: config, configMap: {name: devices}}],
+    containers: [{name: main, image: ghcr.io/mellanox/k8s-rdma-shared-dev-plugin}]}}}}`
 
 // twoNetworks has two GPUs with a rail each, and an adapter for storage.
 func twoNetworks() (m sysfstree.Machine) {

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/yaml"
 
@@ -95,9 +96,13 @@ func TestCommands(t *testing.T) {
 }
 
 func (u *user) version(t *testing.T) {
-	for name, image := range map[string]string{"a": "host:5000/fabric-dra:0.2.0", "b": "host:5000/fabric-dra:0.2.0", "c": "host:5000/fabric-dra"} {
+	for name, image := range map[string]string{"a": "host:5000/fabric-dra:0.2.0", "b": "host:5000/fabric-dra:0.2.0", "c": "host:5000/fabric-dra", "unready": "absent:9"} {
 		u.pod("{metadata: {name: " + name + ", labels: {app.kubernetes.io/name: fabric-dra, app.kubernetes.io/component: operator}}, " +
-			"spec: {containers: [{name: main, image: '" + image + "'}]}}")
+			"spec: {containers: [{name: sidecar, image: 'mesh:1'}, {name: operator, image: '" + image + "'}]}}")
+		if name != "unready" {
+			ready := []byte(`{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
+			u.must(u.Client.CoreV1().Pods("default").Patch(t.Context(), name, types.MergePatchType, ready, metav1.PatchOptions{}, "status"))
+		}
 	}
 	require.NoError(t, u.client("").Version(t.Context()))
 	assert.Regexp(t, `\nclient +v\S+ +- +-\noperator +- +1 +host:5000/fabric-dra\noperator +0.2.0 +2 +host:5000/fabric-dra:0.2.0\n$`, u.out.String())
@@ -117,7 +122,7 @@ func (u *user) doctorWithoutLeave(t *testing.T) {
 	require.EventuallyWithT(t, func(collect *assert.CollectT) {
 		assert.Equal(collect, Faulty, u.client("").Doctor(t.Context()), "an adapter is down")
 	}, time.Minute, 100*time.Millisecond)
-	assert.Regexp(t, `(?s)driver +Unknown +daemonsets.apps is forbidden.*nri +Unknown +pods is forbidden.*gpu-plugin +Unknown.*links +Failed`, u.out.String())
+	assert.Regexp(t, `(?s)driver +Unknown +pods is forbidden.*nri +Unknown.*gpu-plugin +Unknown +daemonsets.apps is forbidden.*links +Failed`, u.out.String())
 	assert.ErrorContains(t, u.client("").Version(t.Context()), "--client")
 	assert.Contains(t, u.out.String(), "client")
 }

@@ -69,14 +69,17 @@ func (in *input) add(document []byte, defaultNamespace string) error {
 	switch {
 	case head.APIVersion == "" || head.Kind == "":
 		return errors.New("it needs apiVersion and kind, spelled so")
+	case isMiscased(head, "List") || isMiscased(head, "Namespace"):
+		return fmt.Errorf("%s of %s: letter case matters, so write apiVersion: v1, and kind: List or Namespace",
+			head.Kind, head.APIVersion)
 	case head.APIVersion == "v1" && head.Kind == "List":
 		var list metav1.List
-		_, err := manifest.Decode(document, &list)
+		unknown, err := manifest.Decode(document, &list)
 		var items [][]byte
 		for _, item := range list.Items {
 			items = append(items, item.Raw)
 		}
-		return cmp.Or(err, in.addAll(items, defaultNamespace))
+		return cmp.Or(err, errors.Join(unknown...), in.addAll(items, defaultNamespace))
 	case head.APIVersion == "v1" && head.Kind == "Namespace":
 		namespace := new(corev1.Namespace)
 		unknown, err := manifest.Decode(document, namespace)
@@ -89,6 +92,11 @@ func (in *input) add(document []byte, defaultNamespace string) error {
 		return in.addOurs(document, &head)
 	}
 	return nil
+}
+
+func isMiscased(head metav1.PartialObjectMetadata, kind string) bool {
+	given, right := head.APIVersion+"/"+head.Kind, "v1/"+kind
+	return given != right && strings.EqualFold(given, right)
 }
 
 func newObject(kind string) render.Object {

@@ -16,7 +16,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/internal/version"
 )
 
-// component is a program, or those of its Pods that have one image.
+// component is a program, or those of its ready Pods that have one image.
 type component struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
@@ -34,9 +34,12 @@ func (c *Client) Version(ctx context.Context) error {
 		LabelSelector: "app.kubernetes.io/name=fabric-dra,app.kubernetes.io/component in (driver, operator)",
 	}
 	err := listing.Each(ctx, c.api.CoreV1().Pods("").List, ours, func(pod *corev1.Pod) {
-		if pod.DeletionTimestamp == nil && !podstate.HasEnded(pod) {
-			image := pod.Spec.Containers[0].Image
-			running[component{Name: pod.Labels["app.kubernetes.io/component"], Version: tagOf(image), Image: image}]++
+		if pod.DeletionTimestamp == nil && podstate.IsReady(pod) {
+			name := pod.Labels["app.kubernetes.io/component"]
+			// A mesh may have put its own container first.
+			own := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == name })
+			image := pod.Spec.Containers[max(own, 0)].Image
+			running[component{Name: name, Version: tagOf(image), Image: image}]++
 		}
 	})
 	if err != nil {
@@ -49,7 +52,7 @@ func (c *Client) Version(ctx context.Context) error {
 		components[i].Pods = running[components[i]]
 	}
 	if len(components) == 0 {
-		c.Note("The cluster has no Pod of fabric-dra.")
+		c.Note("The cluster has no ready Pod of fabric-dra.")
 	}
 	return c.printComponents(components)
 }

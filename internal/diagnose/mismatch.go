@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/utils/ptr"
 
@@ -63,7 +64,7 @@ func (s *Scheduler) selected(
 	for i, selector := range slices.Concat(class.Spec.Selectors, r.selectors) {
 		expression := ptr.Deref(selector.CEL, resourceapi.CELDeviceSelector{}).Expression
 		program := s.cel.GetOrCompile(expression)
-		before := len(devices)
+		before := devices
 		devices = passing(ctx, program, devices)
 		if len(devices) > 0 {
 			continue
@@ -72,20 +73,36 @@ func (s *Scheduler) selected(
 		if own := i - len(class.Spec.Selectors); own >= 0 {
 			return nil,
 				New(NoDeviceMatches, s.causeOf(r), "selectors[%d] of %s rules out every device of its class", own, r).
-					Because("none of the %d devices that came so far passes %s", before, expression).
+					Because("none of the %d devices that came so far passes %s", len(before), expression).
 					Advise("correct the selector; `kubectl fabric devices -o wide` shows what there is")
 		}
 		v := New(NoDeviceMatches, s.causeOf(r),
 			"class %s, of %s, matches no device on the nodes that the Pod may run on", r.class, r).
-			Because("none of their %d devices passes %s", before, expression).
+			Because("none of their %d devices passes %s", len(before), expression).
 			Advise("claim another class, change the Pod's node selector, or check that the class's driver runs there")
 		if v.Cause == Fabric {
 			v.Fix += "; `kubectl fabric devices` shows what there is, " +
 				"and `kubectl fabric doctor` why a node has nothing"
 		}
+		if links := linkTypes(before); v.Cause == Fabric && links != "" {
+			v = v.Because("their adapters are %s", links)
+			if r.class != deviceclass.NodeRDMA {
+				v.Fix = "for rails of any link type, claim " + deviceclass.NodeRDMA + "; or " + v.Fix
+			}
+		}
 		return nil, v
 	}
 	return devices, nil
+}
+
+func linkTypes(devices []cluster.Published) string {
+	links := sets.New[string]()
+	for _, p := range devices {
+		if p.IsAdapter() {
+			links.Insert(p.Text(v1alpha1.AttributeLinkType))
+		}
+	}
+	return strings.Join(sets.List(links), " and ")
 }
 
 // passing asks once about a device that like nodes share.

@@ -80,7 +80,7 @@ func TestWhyAClaimIsNotAllocated(t *testing.T) {
 		{on("node-1"), noneFree, selecting(`ibdev == "mlx5_0"`), "", AllTaken, Fabric, "mlx5_0: default/first"},
 		{"nodeName: node-1", "", group, "", Unschedulable, Other, "skips the scheduler"},
 		{"", "request fabric: device class nope does not exist", exactly("fabric", "nope", ""), "", NoSuchClass, Fabric, "DeviceClass nope.*node-rdma.fabric-dra.io"},
-		{"", noneFree, exactly("r", "efa.fabric-dra.io", ""), "", NoDeviceMatches, Fabric, "class efa.fabric-dra.io.*2 of 3 nodes"},
+		{"", noneFree, exactly("r", "efa.fabric-dra.io", ""), "", NoDeviceMatches, Fabric, "class efa.fabric-dra.io.*adapters are infiniband.*2 of 3 nodes"},
 		{"", noneFree, selecting("rateGbps > 400"), "", NoDeviceMatches, Fabric, `selectors\[1\].*none of the 4 devices`},
 		{"", `running "DynamicResources" filter plugin: CEL runtime error`, selecting("nonsense"), "", NoDeviceMatches, Fabric, "no such key: nonsense"},
 		{"", noneFree, "{name: r, exactly: {deviceClassName: rdma.fabric-dra.io, allocationMode: ExactCount, count: 3}}", "", NoDeviceMatches, Fabric, "asks for 3.*more than 2"},

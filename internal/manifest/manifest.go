@@ -30,20 +30,24 @@ func ReadFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
 }
 
+// Text reads UTF-8, or UTF-16 with a byte order mark.
+func Text(data []byte) io.Reader {
+	return transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
 // Split returns each document that is not empty, as JSON.
 func Split(data []byte) (documents [][]byte, err error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d KiB", MaxBytes>>10)
 	}
-	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	decoder := yaml.NewYAMLOrJSONDecoder(text, 4096)
+	decoder := yaml.NewYAMLOrJSONDecoder(Text(data), 4096)
 	for {
 		var document runtime.RawExtension
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return documents, nil
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("document %d, whose lines count from its start: %w", len(documents)+1, err)
 		case len(document.Raw) > 0:
 			documents = append(documents, document.Raw)
 		}

@@ -1,5 +1,5 @@
 image:
-  # No image is published: build the Dockerfile, push it, and name it here.
+  # No image is published: build one with `make dist`, push it, and name it here.
   repository: localhost/fabric-dra
   # The chart's appVersion if empty.
   tag: ""
@@ -107,7 +107,7 @@ fake:
   profile: ""
   # Your own by name, each as values or as a file's text (`--set-file fake.profiles.NAME=FILE`).
   profiles: {}
-  # Gives containers no device nodes. The driver also does so by itself where it cannot make any.
+  # Gives containers no device files. The driver also does so by itself where it cannot make any.
   schedulingOnly: false
   # When the profile's extended resource is advertised as node capacity, which grants nothing.
   # With `auto`, that is while no DeviceClass serves it.

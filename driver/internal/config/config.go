@@ -2,10 +2,11 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,13 +41,16 @@ func Decode(data []byte, kind string, into any, meta *metav1.TypeMeta) (bool, er
 // checkKeys refuses a key that is given twice. Kubernetes' reader keeps the last, which would drop a list of
 // exclusions.
 func checkKeys(data []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	// Decode has found those of JSON, as a tenant's GrantConfig is, and at a cost that does not grow with their square.
+	if json.Valid(data) {
+		return nil
+	}
+	decoder := yaml.NewDecoder(manifest.Text(data))
 	for {
-		err := decoder.Decode(new(any))
-		if _, isRepeated := errors.AsType[*yaml.TypeError](err); isRepeated {
-			return err
-		} else if err != nil {
+		if err := decoder.Decode(new(any)); errors.Is(err, io.EOF) {
 			return nil
+		} else if err != nil {
+			return err
 		}
 	}
 }

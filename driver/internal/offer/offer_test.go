@@ -160,6 +160,8 @@ func TestHoldersOutlastAChangeOfConfig(t *testing.T) {
 
 func TestWrongConfigsNameTheField(t *testing.T) {
 	for fields, want := range map[string]string{
+		"adapters: []\n# caf\xe9\nadapters: []":                                `"adapters" already defined`,
+		"groups: [{name: a, selector: true}]":                                  "put it in quotes",
 		`adapter: []`:                                                          `unknown field "adapter"`,
 		`adapters: [{exclude: true}]`:                                          "adapters[0].selector: it is empty",
 		`adapters: [{selector: "1 +"}]`:                                        "adapters[0].selector: compilation failed",

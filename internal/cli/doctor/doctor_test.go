@@ -134,3 +134,13 @@ func TestEachFaultIsFoundByItsCheckAlone(t *testing.T) {
 		assert.Regexp(t, c.want, said, "case %d", i)
 	}
 }
+
+func TestThePodsTellWhatTheDaemonSetsWouldHave(t *testing.T) {
+	f := healthy()
+	f.DaemonSets, f.DaemonSetsProblem = nil, errors.New("forbidden")
+	assert.Equal(t, OK, f.driver().Status)
+	f.DriverPods[1].Status.Conditions = nil
+	assert.Equal(t, Failed, f.driver().Status)
+	f.DriverPods = nil
+	assert.Equal(t, Unknown, f.driver().Status)
+}

@@ -18,12 +18,12 @@ func DriverLabels() labels.Set {
 }
 
 func (f Facts) driver() Result {
-	if problem := cmp.Or(f.DaemonSetsProblem, f.DriverPodsProblem); problem != nil {
+	// The Pods tell all but whether the chart is installed.
+	if problem := cmp.Or(f.DriverPodsProblem, f.DaemonSetsProblem); problem != nil && len(f.DriverPods) == 0 {
 		return unread(problem)
 	}
-	if !slices.ContainsFunc(f.DaemonSets, func(d appsv1.DaemonSet) bool {
-		return DriverLabels().AsSelector().Matches(labels.Set(d.Labels))
-	}) {
+	isOurs := func(d appsv1.DaemonSet) bool { return DriverLabels().AsSelector().Matches(labels.Set(d.Labels)) }
+	if f.DaemonSetsProblem == nil && !slices.ContainsFunc(f.DaemonSets, isOurs) {
 		return result(Failed, "the driver is not installed").fix("install the chart")
 	}
 	podOn := map[string]corev1.Pod{}

@@ -110,7 +110,7 @@ func (f Facts) gpuPlugin() Result {
 					"/dev/infiniband/uverbs*, whatever it has claimed", set.Namespace, set.Name).
 					fix("set MOFED_ENABLED=false on it; that is the default again from v0.19.3")
 			case found.Status == OK:
-				found.Message = "the NVIDIA device plugin's version, variables and flags leave the uverbs nodes alone"
+				found.Message = "the NVIDIA device plugin's version, variables and flags leave the uverbs files alone"
 			}
 		}
 	}
