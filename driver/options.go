@@ -93,7 +93,7 @@ func DefaultOptions() Options {
 		HookDir:      "/opt/fabric-dra/bin",
 		HookSource:   filepath.Join(filepath.Dir(self), hook.Name),
 		NRISocket:    "/var/run/nri/nri.sock",
-		ScanInterval: 30 * time.Second,
+		ScanInterval: time.Minute,
 		Network:      NetworkOptions{PluginDirs: []string{"/opt/cni/bin"}},
 	}
 }
