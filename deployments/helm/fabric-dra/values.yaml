@@ -51,11 +51,11 @@ operator:
     kubernetes.io/os: linux
   affinity: {}
   tolerations: []
-  # Enough for 1,000 ModelDeployments; their Pods add to it.
+  # Enough for 2,000 nodes and 300 ModelDeployments; docs/performance.md has the rule.
   resources:
     requests:
       cpu: 10m
-      memory: 128Mi
+      memory: 192Mi
   podLabels: {}
   podAnnotations: {}
 
