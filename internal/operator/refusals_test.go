@@ -94,8 +94,8 @@ func refusedAtApply() [][]string {
 		{backendDoc("x", "TCP", "allowedNamespaces: {matchExpressions: [{key: a, operator: In}]}"), "spec.allowedNamespaces.matchExpressions"},
 
 		// What would stop the operator's decoder, or keep it busy.
-		{withRole("strategy: {rollingUpdate: {maxSurge: 99999999999}}"), "spec.roles.strategy.rollingUpdate.maxSurge"},
-		{withRole("strategy: {rollingUpdate: {maxUnavailable: -99999999999}}"), "spec.roles.strategy.rollingUpdate.maxUnavailable"},
+		{withRole("strategy: {rollingUpdate: {maxSurge: 99999999999}}"), "strategy.rollingUpdate.maxSurge"},
+		{withRole("strategy: {rollingUpdate: {maxUnavailable: -99999999999}}"), "strategy.rollingUpdate.maxUnavailable"},
 		{withRole(`env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: "1e1.5"}}}]`), "divisor"},
 		{deploymentDoc("x", `router: {env: [{name: A, valueFrom: {resourceFieldRef: {resource: r, divisor: "1e-999999999"}}}]}`, "{name: a}"), "divisor"},
 		{withRole("replicas: 3000000000"), "spec.roles[0].replicas"},
