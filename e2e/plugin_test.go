@@ -64,13 +64,20 @@ func (w *world) whyExplainsWhatRuns(t *testing.T) {
 }
 
 func (w *world) doctorHearsTheDrivers(t *testing.T) {
-	results, status := suite.Items[doctor.Result](w.Namespace(t, suite.Restricted), "doctor")
-	assert.Zero(t, status)
+	ns := w.Namespace(t, suite.Restricted)
 	var checks []string
-	for _, r := range results {
-		checks = append(checks, r.Check)
-		assert.Equal(t, doctor.OK, r.Status, "%s: %s", r.Check, r.Message)
-	}
+	// After the install, a Node's status takes ten seconds to show an extended resource.
+	suite.Await(t, "doctor to find all well", func(context.Context) error {
+		results, status := suite.Items[doctor.Result](ns, "doctor")
+		checks = nil
+		for _, r := range results {
+			checks = append(checks, r.Check)
+			if r.Status != doctor.OK || status != 0 {
+				return fmt.Errorf("it exits %d, and says %+v", status, results)
+			}
+		}
+		return nil
+	})
 	assert.Subset(t, checks, []string{"nri", "namespace-mode", "adapters", "device-plugin", "links"})
 }
 
