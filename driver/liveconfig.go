@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 	"github.com/fabric-dra/fabric-dra/driver/internal/offer"
 	"github.com/fabric-dra/fabric-dra/driver/internal/store"
 	"github.com/fabric-dra/fabric-dra/internal/manifest"
+	"github.com/fabric-dra/fabric-dra/internal/smallfile"
 )
 
 // liveConfig is the last good content of the DriverConfig file.
@@ -28,7 +27,7 @@ type liveConfig struct {
 	// These belong to the goroutine that calls reload.
 	seen, judged []byte
 	// settled is the file as it was when it was last found to hold what was judged.
-	settled fs.FileInfo
+	settled smallfile.Version
 }
 
 func openConfig(options Options) (*liveConfig, error) {
@@ -96,28 +95,21 @@ func (c *liveConfig) adopt(data []byte, err error, inv inventory.Inventory) erro
 	return nil
 }
 
-// timeGrain is coarser than any file system's times: a file that old cannot be written again and keep its time.
-const timeGrain = 2 * time.Second
-
-func isUntouched(before, now fs.FileInfo) bool {
-	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
-}
-
 // reload takes up a changed file. It waits until it has read the same twice: a file
 // that is being written can be cut short, and that would offer what the config excludes.
 func (c *liveConfig) reload(ctx context.Context, inv inventory.Inventory, records store.Store) {
-	file, _ := os.Stat(c.options.ConfigFile)
-	if isUntouched(c.settled, file) {
+	file := smallfile.VersionOf(c.options.ConfigFile, time.Now())
+	if file.Matches(c.settled) {
 		return
 	}
 	data, err := c.read()
 	steady := bytes.Equal(data, c.seen)
-	c.seen, c.settled = data, nil
+	c.seen, c.settled = data, smallfile.Version{}
 	if !steady {
 		return
 	}
 	if bytes.Equal(data, c.judged) {
-		if err == nil && file != nil && time.Since(file.ModTime()) > timeGrain {
+		if err == nil {
 			c.settled = file
 		}
 		return

@@ -8,9 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fabric-dra/fabric-dra/internal/smallfile"
@@ -60,19 +58,8 @@ type listed struct {
 	path    string
 	record  Record
 	content [sha256.Size]byte
-	// version is zero if the file was so new that a further write could have left it the same.
-	version version
+	version smallfile.Version
 }
-
-// version changes with every write that comes at least timeGrain after the one before.
-type version struct {
-	inode   uint64
-	size    int64
-	changed unix.Timespec
-}
-
-// timeGrain is coarser than any file system's times.
-const timeGrain = 2 * time.Second
 
 func (s Store) refresh(folder Folder, uid types.UID, earlier *listed) (*listed, error) {
 	var found listed
@@ -81,13 +68,9 @@ func (s Store) refresh(folder Folder, uid types.UID, earlier *listed) (*listed, 
 	} else {
 		found.path = s.file(folder, uid)
 	}
-	var stat unix.Stat_t
-	found.version = version{}
-	if now := s.now(); unix.Stat(found.path, &stat) == nil && now.Sub(time.Unix(stat.Ctim.Unix())) > timeGrain {
-		found.version = version{stat.Ino, stat.Size, stat.Ctim}
-		if earlier != nil && found.version == earlier.version {
-			return earlier, nil
-		}
+	found.version = smallfile.VersionOf(found.path, s.now())
+	if earlier != nil && found.version.Matches(earlier.version) {
+		return earlier, nil
 	}
 	return found.read(uid)
 }
