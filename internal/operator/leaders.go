@@ -73,14 +73,9 @@ func (l *leaders) askAll(ctx context.Context) {
 	for _, backend := range backends.Items {
 		s := earlier[backend.UID]
 		if s == nil {
-			s = new(store)
+			s = &store{deployments: backend.Status.Deployments}
 		}
 		l.stores[backend.UID] = s
-		// The writes of one that has left must not be credited to one that stays.
-		if s.deployments != backend.Status.Deployments {
-			s.deployments = backend.Status.Deployments
-			s.ForgetWrites()
-		}
 		if !s.isAsked {
 			s.isAsked = true
 			go l.ask(ctx, &backend, s)
@@ -149,7 +144,14 @@ func (l *leaders) describe(backend *v1alpha1.KVCacheBackend) metav1.Condition {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if s := l.stores[backend.UID]; s != nil && s.Verdict().Condition.Reason != "" {
+	s := l.stores[backend.UID]
+	// The writes of one that has left must not be credited to one that stays, so the count and the verdict change in
+	// one status.
+	if s != nil && s.deployments != backend.Status.Deployments {
+		s.deployments = backend.Status.Deployments
+		s.ForgetWrites()
+	}
+	if s != nil && s.Verdict().Condition.Reason != "" {
 		backend.Status.Used = s.Verdict().Quantity()
 		return s.Verdict().Condition
 	}

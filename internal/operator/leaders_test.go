@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -42,10 +43,15 @@ func TestCacheInUse(t *testing.T) {
 		e.leadWith(t, fmt.Sprint("slow", n), func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	}
 	var counter atomic.Value
-	var asked atomic.Int64
+	var asked, counted atomic.Int64
+	var isIdle atomic.Bool
 	counter.Store("ping")
 	e.leadWith(t, "counted", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, "master_allocated_bytes 1048576\nmaster_%s_requests_total %d\n", counter.Load(), asked.Add(1))
+		asked.Add(1)
+		if !isIdle.Load() {
+			counted.Add(1)
+		}
+		fmt.Fprintf(w, "master_allocated_bytes 1048576\nmaster_%s_requests_total %d\n", counter.Load(), counted.Load())
 	})
 	ns := e.namespace(t)
 	e.mustApply(t, ns, deploymentDoc("first", "kvCache: {backendRef: {name: counted}}", "{name: a}"))
@@ -58,10 +64,21 @@ func TestCacheInUse(t *testing.T) {
 	e.awaitModel(t, ns, "first", v1alpha1.ConditionCacheInUse, cacheuse.SharedStore)
 
 	before := await[v1alpha1.KVCacheBackend](t, e, "", "counted")
-	since := asked.Load()
 	assert.Equal(t, "1Mi", before.Status.Used.String())
-	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Greater(t, asked.Load(), since+10) }, patience, tick)
-	assert.Equal(t, before.ResourceVersion, await[v1alpha1.KVCacheBackend](t, e, "", "counted").ResourceVersion)
+	awaitReadings := func() {
+		since := asked.Load()
+		require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Greater(t, asked.Load(), since+10) }, patience, tick)
+	}
+	awaitReadings()
+	assert.Equal(t, before, await[v1alpha1.KVCacheBackend](t, e, "", "counted"), "counts that grow write nothing")
+
+	// The writes may all have been those of the one that leaves.
+	isIdle.Store(true)
+	awaitReadings()
+	require.NoError(t, e.Delete(t.Context(), await[v1alpha1.ModelDeployment](t, e, ns, "second")))
+	alone := await(t, e, "", "counted", func(t *assert.CollectT, b *v1alpha1.KVCacheBackend) { assert.EqualValues(t, 1, b.Status.Deployments) })
+	assert.Equal(t, cacheuse.NoWrites, meta.FindStatusCondition(alone.Status.Conditions, v1alpha1.ConditionCacheInUse).Reason)
+	e.awaitModel(t, ns, "first", v1alpha1.ConditionCacheInUse, cacheuse.NoWrites)
 
 	operator := await[appsv1.Deployment](t, e, system, "fabric-dra-operator").Spec.Template.Labels
 	assert.True(t, e.reaches(t, peer{system, operator}, "tcp", 9003))

@@ -88,12 +88,14 @@ type Track struct {
 	intervals []interval
 	// compared means that there have been two readings.
 	compared bool
-	silences int
+	// forgotten means that the writes up to the next reading do not count.
+	forgotten bool
+	silences  int
 }
 
 // See takes a reading.
 func (t *Track) See(r Reading, now time.Time) {
-	if t.last != nil {
+	if t.last != nil && !t.forgotten {
 		since := r.plus(t.last.writes, -1)
 		// The leader has restarted.
 		if since.ended < 0 || since.revoked < 0 || since.refused < 0 {
@@ -108,11 +110,11 @@ func (t *Track) See(r Reading, now time.Time) {
 		}
 		t.compared = true
 	}
-	t.last, t.silences = &r, 0
+	t.last, t.silences, t.forgotten = &r, 0, false
 }
 
-// ForgetWrites starts the count anew.
-func (t *Track) ForgetWrites() { t.intervals = nil }
+// ForgetWrites starts the count anew, from the next reading.
+func (t *Track) ForgetWrites() { t.intervals, t.forgotten = nil, true }
 
 // Miss notes that the leader has not answered.
 func (t *Track) Miss() {

@@ -11,7 +11,8 @@ import (
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
 )
 
-// follow takes pages, 15 seconds apart, in short. "-" is no answer, and "..." a pause of ten minutes.
+// follow takes pages, 15 seconds apart, in short. "-" is no answer, "..." a pause of ten minutes, and "|" a
+// deployment that comes or goes.
 func follow(pages string) Verdict {
 	names := strings.NewReplacer("=", " ", ",", "\n", "end", "master_put_end_requests_total", "items", "master_batch_put_end_items_total",
 		"lost", "master_batch_put_end_failed_items_total", "revoke", "master_batch_put_revoke_items_total", "full", "master_put_start_alloc_failures_total",
@@ -23,6 +24,8 @@ func follow(pages string) Verdict {
 		switch page {
 		case "-":
 			track.Miss()
+		case "|":
+			track.ForgetWrites()
 		case "...":
 			now = now.Add(memory)
 		default:
@@ -47,6 +50,9 @@ func TestVerdict(t *testing.T) {
 		"none end=99 ... end=99,revoke=1":    WritesFail,
 		"none revoke=9 ... revoke=9,end=1":   WritesSucceed,
 		"none revoke=9 end=1":                WritesSucceed,
+		"none end=1 |":                       NoWrites,
+		"none end=1 | end=2 end=2":           NoWrites,
+		"none end=1 | end=2 end=3":           WritesSucceed,
 		"none end=1 - -":                     WritesSucceed,
 		"none end=1 - - -":                   NoAnswer,
 		"- - - end=1 end=2":                  WritesSucceed,
