@@ -139,17 +139,17 @@ func (a Adapter) attributes() config.Attributes {
 		attributes[v1alpha1.AttributeSubnetManagerLID] = resourceapi.DeviceAttribute{IntValue: &lid}
 	}
 	for name, value := range map[resourceapi.QualifiedName]string{
-		v1alpha1.AttributeRailReason:                    string(a.RailReason),
-		v1alpha1.AttributeSubnetPrefix:                  a.Subnet().Prefix,
-		v1alpha1.AttributeExtendedResources:             v1alpha1.ResourceList(a.Resources),
-		v1alpha1.AttributeIBDev:                         a.IBDev,
-		v1alpha1.AttributeNetdev:                        a.Netdev,
-		v1alpha1.AttributeDriver:                        a.Driver,
-		v1alpha1.AttributeVendorID:                      a.VendorID,
-		v1alpha1.AttributeDeviceID:                      a.DeviceID,
-		v1alpha1.AttributeNodeGUID:                      a.NodeGUID,
-		v1alpha1.AttributeFirmware:                      a.Firmware,
-		deviceattribute.StandardDeviceAttributePCIeRoot: a.PCIeRoot,
+		v1alpha1.AttributeRailReason:        string(a.RailReason),
+		v1alpha1.AttributeSubnetPrefix:      a.Subnet().Prefix,
+		v1alpha1.AttributeExtendedResources: v1alpha1.ResourceList(a.Resources),
+		v1alpha1.AttributeIBDev:             a.IBDev,
+		v1alpha1.AttributeNetdev:            a.Netdev,
+		v1alpha1.AttributeDriver:            a.Driver,
+		v1alpha1.AttributeVendorID:          a.VendorID,
+		v1alpha1.AttributeDeviceID:          a.DeviceID,
+		v1alpha1.AttributeNodeGUID:          a.NodeGUID,
+		v1alpha1.AttributeFirmware:          a.Firmware,
+		v1alpha1.StandardPCIeRoot:           a.PCIeRoot,
 	} {
 		addText(attributes, name, value)
 	}
@@ -158,7 +158,7 @@ func (a Adapter) attributes() config.Attributes {
 		attributes[busID.Name] = busID.Value
 	}
 	if a.NUMANode != nil {
-		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: a.NUMANode}
+		attributes[v1alpha1.StandardNUMANode] = resourceapi.DeviceAttribute{IntValue: a.NUMANode}
 	}
 	return forMultus(attributes, a.Multus, cmp.Or(a.PCIAddress, a.Name))
 }
@@ -189,7 +189,7 @@ func (g Group) attributes() config.Attributes {
 	g.addHealth(attributes)
 	numaNode, pcieRoot := g.place()
 	if numaNode != nil {
-		attributes[deviceattribute.StandardDeviceAttributeNUMANode] = resourceapi.DeviceAttribute{IntValue: numaNode}
+		attributes[v1alpha1.StandardNUMANode] = resourceapi.DeviceAttribute{IntValue: numaNode}
 	}
 	if pcieRoot != "" {
 		attributes[v1alpha1.StandardPCIeRoot] = resourceapi.DeviceAttribute{StringValue: &pcieRoot}
