@@ -16,6 +16,11 @@ modprobe -a 9p 9pnet_virtio virtio_net virtio_console nf_tables nf_conntrack ove
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 lab /lab
 mount -o ro /dev/vdb /layers
 
+# QEMU forgets its address translations at each switch of process, so let each one run for longer.
+chrt --batch --pid 0 $$
+mount -t debugfs debugfs /sys/kernel/debug
+echo 30000000 >/sys/kernel/debug/sched/base_slice_ns
+
 hostname "$NODE"
 echo "127.0.0.1 localhost $NODE" >/etc/hosts
 : >/etc/resolv.conf
@@ -49,6 +54,15 @@ keep() {
     sleep 1
   done &
 }
+
+# Unless it runs from a sealed memfd, runc 1.1 copies itself into one for each container, and QEMU translates each copy anew.
+perl -0777 -e '
+  my ($memfd_create, $allow_sealing, $add_seals, $all_seals) = (319, 2, 1033, 15);
+  open my $memfd, ">&=", syscall $memfd_create, my $name = "runc", $allow_sealing or die $!;
+  syswrite $memfd, <> and fcntl $memfd, $add_seals, $all_seals or die $!;
+  unlink "/usr/local/bin/runc";
+  symlink "/proc/$$/fd/" . fileno $memfd, "/usr/local/bin/runc" or die $!;
+  sleep' /usr/sbin/runc &
 
 keep agent qemu-ga --path "/dev/$(basename /sys/class/virtio-ports/vport*)" --statedir /run --pidfile /run/qemu-ga.pid
 # Memory is cheaper than an emulated CPU's time.

@@ -28,13 +28,15 @@ func guestProcess(dir stateDir, p plan, n node) process {
 	}
 	// With norandmaps, a library is at the same address in every process, so QEMU translates its code once.
 	kernelLine := fmt.Sprintf("root=/dev/vda rw init=/lab-init console=ttyS0 quiet panic=1 net.ifnames=0 "+
-		"fsck.mode=skip "+
+		"fsck.mode=skip psi=0 nowatchdog preempt=none rcupdate.rcu_expedited=1 randomize_kstack_offset=off "+
 		"mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 audit=0 tsc=reliable i8042.noaux NODE=%s "+
 		"NODE_ADDRESS=%s/24 RAIL_ADDRESSES=%s ROUTER=%s VARIANT=%s",
 		n.name(), n.address(0), strings.Join(rails, ","), routerAddress, p.variant(n))
-	// QEMU 7.2 can leave a register's bits in EFLAGS after cmpxchg16b, which kmalloc uses, and the kernel then panics.
 	if !p.KVM {
+		// QEMU 7.2 can leave a register's bits in EFLAGS after cmpxchg16b, which kmalloc uses; the kernel then panics.
 		kernelLine += " clearcpuid=cx16"
+		// Each one-shot timer wakes QEMU's main loop, and Go's runtime sets hundreds a second. A steady tick does not.
+		kernelLine += " highres=off nohz=off"
 	}
 	// In QEMU's options a comma is written twice.
 	escape := strings.NewReplacer(",", ",,").Replace
