@@ -21,6 +21,7 @@ func TestDriver(t *testing.T) {
 		"changes to the hook":        preparedClaimsSurviveChangesToTheHook,
 		"management":                 managementNeedsTheLabel,
 		"slices follow the ports":    slicesFollowThePorts,
+		"deleted slices":             deletedSlicesReturnAtOnce,
 		"many functions":             manyFunctionsTakeSeveralSlices,
 		"no adapter":                 aNodeWithoutAdaptersIsQuiet,
 		"every profile":              everyProfileIsAcceptedByTheAPIServer,

@@ -12,12 +12,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
@@ -93,6 +95,24 @@ func slicesFollowANodeThatIsRegisteredAgain(t *testing.T, c cluster) {
 	node, err := m.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.name}}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	awaitOwner(node)
+}
+
+// A kubelet deletes its node's slices whenever it starts.
+func deletedSlicesReturnAtOnce(t *testing.T, c cluster) {
+	m := c.machine(t)
+	own := metav1.ListOptions{FieldSelector: "spec.nodeName=" + m.name}
+	awaitSlices := func(limit time.Duration) {
+		require.EventuallyWithT(t, func(collect *assert.CollectT) {
+			list, err := m.Client.ResourceV1().ResourceSlices().List(t.Context(), own)
+			require.NoError(collect, err)
+			assert.Len(collect, list.Items, 2, "ours, and the GPUs'")
+		}, limit, tick)
+	}
+	m.start("", "--fake-profile=gb300")
+	awaitSlices(patience)
+	require.NoError(t, m.Client.ResourceV1().ResourceSlices().DeleteCollection(t.Context(), metav1.DeleteOptions{}, own))
+	// Past this limit the upstream controller would do it by itself.
+	awaitSlices(resourceslice.DefaultSyncDelay - 5*time.Second)
 }
 
 func anOutageDoesNotSlowTheTries(t *testing.T, c cluster) {

@@ -1,5 +1,6 @@
 // Package publish keeps one driver's ResourceSlices for one node as they are wanted. The upstream controller writes
-// them. This package makes it try again soon after an outage, and follow a Node that is registered again.
+// them. This package makes it try again soon after an outage, replace deleted slices at once, and follow a Node that is
+// registered again.
 package publish
 
 import (
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -22,7 +24,7 @@ type Publisher struct {
 	client       kubernetes.Interface
 	driver, node string
 	observe      func(error)
-	// suspect rings when the Node may have another UID.
+	// suspect rings when a slice may be gone, or the Node have another UID.
 	suspect loop.Notifier
 
 	mu         sync.Mutex
@@ -95,7 +97,7 @@ func (p *Publisher) followNode(ctx context.Context) error {
 	earlier, isRunning, wanted := p.owner, p.controller != nil, p.wanted
 	p.mu.Unlock()
 	if isRunning && earlier == node.UID {
-		return nil
+		return p.replaceMissing(limited)
 	}
 	if earlier != "" {
 		p.stop(errors.New("the Node has been registered again"))
@@ -126,16 +128,39 @@ func (p *Publisher) followNode(ctx context.Context) error {
 	return nil
 }
 
-// deleteOrphans does not leave them to the garbage collector: the controller takes half a minute to replace a slice.
-func (p *Publisher) deleteOrphans(ctx context.Context, owner types.UID) error {
-	api := p.client.ResourceV1().ResourceSlices()
-	list, err := api.List(ctx, metav1.ListOptions{
-		FieldSelector: "spec.driver=" + p.driver + ",spec.nodeName=" + p.node,
-	})
+// replaceMissing is for a kubelet that starts: it deletes its node's slices, and the controller would leave the node
+// without devices for half a minute. Other changes keep that delay, which paces two drivers that differ in an upgrade.
+func (p *Publisher) replaceMissing(ctx context.Context) error {
+	stored, err := p.list(ctx)
 	if err != nil {
 		return err
 	}
-	for _, slice := range list.Items {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(stored) < len(p.wanted.Pools[p.node].Slices) {
+		p.controller.Update(p.wanted)
+	}
+	return nil
+}
+
+func (p *Publisher) list(ctx context.Context) ([]resourceapi.ResourceSlice, error) {
+	list, err := p.client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{
+		FieldSelector: "spec.driver=" + p.driver + ",spec.nodeName=" + p.node,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the slices of node %s: %w", p.node, err)
+	}
+	return list.Items, nil
+}
+
+// deleteOrphans does not leave them to the garbage collector: the controller takes half a minute to replace a slice.
+func (p *Publisher) deleteOrphans(ctx context.Context, owner types.UID) error {
+	api := p.client.ResourceV1().ResourceSlices()
+	stored, err := p.list(ctx)
+	if err != nil {
+		return err
+	}
+	for _, slice := range stored {
 		if len(slice.OwnerReferences) > 0 && slice.OwnerReferences[0].UID != owner {
 			err = errors.Join(err, api.Delete(ctx, slice.Name, metav1.DeleteOptions{}))
 		}
