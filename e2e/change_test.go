@@ -25,6 +25,17 @@ func TestChanges(t *testing.T) {
 	})
 }
 
+// swapAdapters has a node list its two adapters in the other order, until the test ends.
+func (w *world) swapAdapters(t *testing.T, node string) {
+	t.Cleanup(func() { w.remakeAdapters(t, node, "0 1") })
+	w.remakeAdapters(t, node, "1 0")
+}
+
+func (w *world) remakeAdapters(t *testing.T, node, order string) {
+	w.OnHost(t, node, "rdma link delete rxe0; rdma link delete rxe1; for i in "+order+"; do rdma link add rxe$i type rxe netdev rail$i; done")
+	w.AwaitOffer(t, node, 2, 2)
+}
+
 func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
 	ns := w.Namespace(t, suite.Restricted)
 	node := w.nodes[0]
@@ -35,14 +46,7 @@ func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
 	ns.Start(pod)
 	before := ns.Sight("holder", "main")
 
-	remake := func(order string) {
-		w.OnHost(t, node.Name, "rdma link delete rxe0; rdma link delete rxe1; for i in "+order+"; do rdma link add rxe$i type rxe netdev rail$i; done")
-	}
-	t.Cleanup(func() {
-		remake("0 1")
-		w.AwaitOffer(t, node.Name, 2, 2)
-	})
-	remake("1 0")
+	w.swapAdapters(t, node.Name)
 	suite.Await(t, "the spec to follow", func(context.Context) error {
 		if spec := w.OnHost(t, node.Name, "cat /var/run/cdi/fabric-dra.io-claim_* || true"); !strings.Contains(spec, before.Verbs["rxe1"]) {
 			return fmt.Errorf("it is %s", spec)

@@ -118,6 +118,7 @@ func (m *migration) theDriverTakesOver(w *world, t *testing.T) {
 	assert.NotContains(t, now.Open, "/dev/infiniband/umad0")
 	m.stillRun(t, 0, "old")
 
+	w.AwaitOffer(t, node, 2, 2)
 	table, _ := ns.Plugin("devices", node)
 	assert.Regexp(t, `rdma/ib +units of 2 .* 4/10 +\S+/new, \S+/old`, table)
 	assert.Contains(t, ns.AwaitVerdict("pod/new", diagnose.Unproven), "holds rdma/ib, which the driver serves")
@@ -239,7 +240,7 @@ func (m *migration) aRebootRenumbers(w *world, t *testing.T) {
 	before := w.admitted(t, ns, pod("before"))
 	require.Equal(t, []string{"rxe0"}, before.Opens())
 
-	w.renumber(t, node, before)
+	w.renumber(t, node)
 	ns.AwaitPod("before", "be refused", func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
 	assert.Contains(t, ns.AwaitVerdict("pod/before", diagnose.NotRunning), "make a new one")
 	after := w.admitted(t, ns, pod("replacement"))

@@ -165,20 +165,17 @@ func (w *world) grantsOutliveRestarts(t *testing.T) {
 	works("after-kubernetes")
 	assert.Zero(t, ns.Get("holder").Status.ContainerStatuses[0].RestartCount)
 
-	w.renumber(t, node, before)
+	w.renumber(t, node)
 	ns.Restarted("holder")
 	after := ns.Sight("holder", "main")
 	assert.NotEqual(t, before.Verbs["rxe0"], after.Verbs["rxe0"])
 	assert.Equal(t, []string{"rxe0"}, after.Opens())
 }
 
-// renumber reboots a node so that its two adapters exchange the verbs nodes that a Pod has seen.
-func (w *world) renumber(t *testing.T, node string, before suite.Sight) {
-	order := "0 1"
-	if before.Verbs["rxe0"] < before.Verbs["rxe1"] {
-		order = "1 0"
-	}
-	w.OnHost(t, node, "echo "+order+" >/etc/rail-order; sync")
+// renumber reboots a node so that its two adapters exchange their verbs nodes, until the test ends.
+func (w *world) renumber(t *testing.T, node string) {
+	t.Cleanup(func() { w.remakeAdapters(t, node, "0 1") })
+	w.OnHost(t, node, "echo 1 0 >/etc/rail-order; sync")
 	w.reboot(t, node)
 	w.OnHost(t, node, "rm /etc/rail-order")
 }

@@ -21,6 +21,7 @@ func TestLibraries(t *testing.T) {
 	w.inOrder(t, []test{
 		{"Open MPI", withLibraries, (*world).openMPIUsesTheAdapters},
 		{"UCX needs its reachability mode", withLibraries, (*world).ucxNeedsItsReachabilityMode},
+		{"UCX keeps to a subnet", withLibraries, (*world).ucxKeepsToASubnetIfTold},
 		{"the probe marks its packets", theLab, (*world).theProbeMarksItsPackets},
 	})
 }
@@ -106,6 +107,17 @@ func (w *world) ucxNeedsItsReachabilityMode(t *testing.T) {
 	ns, receiver := w.libraryPods(t)
 	assert.Regexp(t, `Final:\s+16\s`, ns.ExecIn("sender", "granted", ucxPerftest("", receiver, 7000)))
 	assert.Contains(t, ns.ExecIn("sender", "granted", ucxPerftest("env -u UCX_IB_ROCE_REACHABILITY_MODE", receiver, 7000)), "unreachable")
+}
+
+// No route joins the lab's rails, and UCX pairs adapters in the order in which each node lists them.
+func (w *world) ucxKeepsToASubnetIfTold(t *testing.T) {
+	w.AwaitQuiet(t, "")
+	// Linux 6.12 can panic when an adapter that has had limits is deleted, and only the first node's have.
+	w.swapAdapters(t, w.nodes[1].Name)
+	ns, receiver := w.libraryPods(t)
+	const told = "env UCX_IB_ROCE_LOCAL_SUBNET=y UCX_IB_ROCE_SUBNET_PREFIX_LEN=24"
+	assert.Regexp(t, `Final:\s+16\s`, ns.ExecIn("sender", "granted", ucxPerftest(told, receiver, 7000)))
+	assert.NotContains(t, ns.ExecIn("sender", "granted", ucxPerftest("timeout --signal=KILL 30", receiver, 7000)), "Final:")
 }
 
 func (w *world) openMPIUsesTheAdapters(t *testing.T) {
