@@ -33,7 +33,7 @@ func (w *world) swapAdapters(t *testing.T, node string) {
 
 func (w *world) remakeAdapters(t *testing.T, node, order string) {
 	w.OnHost(t, node, "rdma link delete rxe0; rdma link delete rxe1; for i in "+order+"; do rdma link add rxe$i type rxe netdev rail$i; done")
-	w.AwaitOffer(t, node, 2, 2)
+	w.AwaitOffer(t, node, 2, w.nodes[0].Members)
 }
 
 func (w *world) restartedContainerKeepsItsAdapter(t *testing.T) {
