@@ -25,14 +25,23 @@ func TestChanges(t *testing.T) {
 	})
 }
 
-// swapAdapters has a node list its two adapters in the other order, until the test ends.
-func (w *world) swapAdapters(t *testing.T, node string) {
-	t.Cleanup(func() { w.remakeAdapters(t, node, "0 1") })
-	w.remakeAdapters(t, node, "1 0")
+const deleteAdapters = "rdma link delete rxe0; rdma link delete rxe1; "
+
+func addAdapters(order string) string {
+	return "for i in " + order + "; do rdma link add rxe$i type rxe netdev rail$i; done"
 }
 
-func (w *world) remakeAdapters(t *testing.T, node, order string) {
-	w.OnHost(t, node, "rdma link delete rxe0; rdma link delete rxe1; for i in "+order+"; do rdma link add rxe$i type rxe netdev rail$i; done")
+// swapAdapters has a node list its two adapters in the other order, until the test ends.
+func (w *world) swapAdapters(t *testing.T, node string) {
+	t.Cleanup(func() { w.restoreAdapters(t, node) })
+	w.OnHost(t, node, deleteAdapters+addAdapters("1 0"))
+}
+
+// restoreAdapters waits for the offer to go before it waits for its return, or it could take the old one for the new.
+func (w *world) restoreAdapters(t *testing.T, node string) {
+	w.OnHost(t, node, deleteAdapters)
+	w.AwaitOffer(t, node, 0, 0)
+	w.OnHost(t, node, addAdapters("0 1"))
 	w.AwaitOffer(t, node, 2, w.nodes[0].Members)
 }
 

@@ -77,10 +77,37 @@ func install(t *testing.T, values ...string) *world {
 
 // installInLab is for tests that need the lab's networks, or restart its parts.
 func installInLab(t *testing.T, values ...string) *world {
+	needLab(t)
+	return install(t, values...)
+}
+
+func needLab(t *testing.T) {
 	if !suite.InLab() {
 		t.Skip("runs only in the lab")
 	}
+}
+
+// installAfresh is for tests that expect sound adapters. The links that earlier tests broke would count as flapping.
+func installAfresh(t *testing.T, values ...string) *world {
+	if suite.InLab() {
+		connect(t).forgetHistory(t)
+	}
 	return install(t, values...)
+}
+
+// forgetHistory removes the lab's drivers, and what they remember of their adapters.
+func (w *world) forgetHistory(t *testing.T) {
+	w.Uninstall(t)
+	suite.Await(t, "the drivers to go", func(ctx context.Context) error {
+		pods, err := w.DriverPods(ctx)
+		if len(pods) > 0 {
+			return fmt.Errorf("%d are left", len(pods))
+		}
+		return err
+	})
+	for _, node := range []string{"node-1", "node-2"} {
+		w.OnHost(t, node, "rm -f /var/lib/kubelet/plugins/fabric-dra.io/history.json")
+	}
 }
 
 type test struct {

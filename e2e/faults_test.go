@@ -174,7 +174,7 @@ func (w *world) grantsOutliveRestarts(t *testing.T) {
 
 // renumber reboots a node so that its two adapters exchange their verbs nodes, until the test ends.
 func (w *world) renumber(t *testing.T, node string) {
-	t.Cleanup(func() { w.remakeAdapters(t, node, "0 1") })
+	t.Cleanup(func() { w.restoreAdapters(t, node) })
 	w.OnHost(t, node, "echo 1 0 >/etc/rail-order; sync")
 	w.reboot(t, node)
 	w.OnHost(t, node, "rm /etc/rail-order")

@@ -19,7 +19,7 @@ import (
 // TestOperator runs a stand-in for Mooncake and the engines: what it shows is that their Pods,
 // as rendered, can find each other and move bytes over verbs.
 func TestOperator(t *testing.T) {
-	install(t, values).inOrder(t, []test{
+	installAfresh(t, values).inOrder(t, []test{
 		{"vLLM's prefill and decode", withStandIn, func(w *world, t *testing.T) { w.prefillAndDecodeTransfer(t, "vLLM") }},
 		{"SGLang's prefill and decode", withStandIn, func(w *world, t *testing.T) { w.prefillAndDecodeTransfer(t, "SGLang") }},
 		{"a backend changes its protocol", withStandIn, (*world).aBackendGoesFromTCPToRDMA},

@@ -20,7 +20,8 @@ import (
 
 // TestPlugin runs `kubectl fabric` through kubectl, on Pods that are really broken.
 func TestPlugin(t *testing.T) {
-	w := installInLab(t, values)
+	needLab(t)
+	w := installAfresh(t, values)
 	w.BuildPrograms(t, "kubectl-fabric")
 	w.inOrder(t, []test{
 		{"why while running", theLab, (*world).whyExplainsWhatRuns},

@@ -19,7 +19,8 @@ import (
 
 // TestServing has the real LeaderWorkerSet controller, and the stand-in for the engines, their routers and Mooncake.
 func TestServing(t *testing.T) {
-	w := installInLab(t, values)
+	needLab(t)
+	w := installAfresh(t, values)
 	w.BuildPrograms(t, "kubectl-fabric")
 	t.Run("two Pods", func(t *testing.T) {
 		w.StartLeaderWorkerSet(t)

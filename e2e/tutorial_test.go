@@ -6,17 +6,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fabric-dra/fabric-dra/deviceclass"
-	"github.com/fabric-dra/fabric-dra/e2e/internal/suite"
 )
 
 // TestTutorial follows the pages whose commands move bytes, from a cluster without the chart and back to one.
 func TestTutorial(t *testing.T) {
-	if !suite.InLab() {
-		t.Skip("runs only in the lab")
-	}
+	needLab(t)
 	w := connect(t)
 	w.BuildPrograms(t, "kubectl-fabric")
-	w.Uninstall(t)
+	w.forgetHistory(t)
 	w.MustKubectl(t, "delete", "crd", "--ignore-not-found", "kvcachebackends.fabric-dra.io", "modeldeployments.fabric-dra.io")
 	// A lab runs, and nothing may be built beside it.
 	w.Follow(t, "tutorial.md", "make build lab-up", "")

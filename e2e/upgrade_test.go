@@ -21,11 +21,8 @@ func installReleased(t *testing.T, values string) *world {
 	if !suite.InLab() || !strings.Contains(w.OnHost(t, "node-1", "ls /layers"), "released") {
 		t.Skip("runs only in a lab with --released")
 	}
-	w.Uninstall(t)
 	// So that the released driver writes its own.
-	for _, node := range []string{"node-1", "node-2"} {
-		w.OnHost(t, node, "rm -f /var/lib/kubelet/plugins/fabric-dra.io/history.json")
-	}
+	w.forgetHistory(t)
 	w.InstallReleased(t, values)
 	w.survey(t)
 	return w
