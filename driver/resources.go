@@ -88,7 +88,7 @@ func (r *resources) settle(ctx context.Context, snapshot *watch.Snapshot) (err e
 		if i := slices.IndexFunc(records, func(record store.Record) bool { return record.UID == uid }); i >= 0 {
 			held = append(held, store.Record{UID: uid, Grant: records[i].Grant, Units: units})
 		} else if snapshot.Config.Serves(units.Resource) {
-			err = errors.Join(err, r.claims.Adopt(ctx, units))
+			err = errors.Join(err, r.claims.Adopt(ctx, units, r.lookUp))
 		}
 	}
 	r.show(held)

@@ -72,11 +72,16 @@ func (s served) end(pod string) {
 	require.NoError(s.t, s.Client.CoreV1().Pods(s.tenant).Delete(s.t.Context(), pod, metav1.DeleteOptions{}))
 }
 
+// wholeRecords leaves out those that are being written.
+func (s served) wholeRecords() []string {
+	return s.glob("plugins/fabric-dra.io/claims/[^.]*/[^.]*.json")
+}
+
 // awaitHolders waits until so many records name their Pod.
 func (s served) awaitHolders(count int) {
 	s.t.Helper()
 	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
-		assert.Len(t, slices.DeleteFunc(s.records(), func(path string) bool {
+		assert.Len(t, slices.DeleteFunc(s.wholeRecords(), func(path string) bool {
 			record, _ := os.ReadFile(path)
 			return !strings.Contains(string(record), s.tenant)
 		}), count)
@@ -206,14 +211,18 @@ func unitsAndExclusiveClaimsNeverMeet(t *testing.T, c cluster) {
 	// The holder has its units from the old plugin.
 	s.createPod("holder")
 	s.Hold(s.tenant, "holder", ib, "17")
-	p := s.start(servesGroup)
-	s.awaitHolders(1)
+	p := s.start(servesGroup, "--scan-interval=1h")
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Len(t, s.wholeRecords(), 1) }, patience, tick)
 	p.stop()
+	record, err := os.ReadFile(s.wholeRecords()[0])
+	require.NoError(t, err)
+	require.Contains(t, string(record), s.tenant, "a record without its Pod keeps the adapter for an hour")
 
 	// With no resource left, the kubelet can no longer be asked.
 	p = s.start(firstIsExclusive)
 	p.awaitLog("waits for its earlier holders")
 	assert.Contains(t, p.prepare(s.claim([]string{first}))[0].GetError(), "still holds it")
+	p.awaitLog(`holder="` + s.tenant + `/holder"`)
 	s.end("holder")
 	s.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.Contains(t, devices, first) })
 	p.mustPrepare(s.claim([]string{first}))

@@ -2,6 +2,7 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -186,8 +187,9 @@ func (p *Preparer) admit(ctx context.Context, record store.Record) error {
 	for _, other := range others {
 		if adapter, clash := record.Clash(other.Grant); clash {
 			// The holder may be another tenant's, so its name stays in the log.
-			klog.FromContext(ctx).Info("Refusing a second holder", "adapter", adapter,
-				"holder", klog.KRef(other.Namespace, other.Name))
+			holder := cmp.Or(klog.KRef(other.Namespace, other.Name),
+				klog.KRef(other.Units.Pod.Namespace, other.Units.Pod.Name))
+			klog.FromContext(ctx).Info("Refusing a second holder", "adapter", adapter, "holder", holder)
 			return fmt.Errorf("adapter %s is exclusive, and the claim with UID %s still holds it; "+
 				"this Pod starts once that claim's Pods are gone",
 				adapter, other.UID)

@@ -52,7 +52,7 @@ func (p *Preparer) planUnits(units store.Units, snapshot *watch.Snapshot) (grant
 }
 
 // Adopt makes a record for held units that have no good one: another plugin gave them out, or it was damaged.
-func (p *Preparer) Adopt(ctx context.Context, units store.Units) error {
+func (p *Preparer) Adopt(ctx context.Context, units store.Units, lookUp PodLookup) error {
 	unlock, err := p.Store.LockClaim(ctx, units.UID())
 	if err != nil {
 		return err
@@ -61,8 +61,11 @@ func (p *Preparer) Adopt(ctx context.Context, units store.Units) error {
 	if record, err := p.Store.Get(units.UID()); record != nil || err != nil && !errors.Is(err, store.ErrDamaged) {
 		return err
 	}
-	// Settle notes the holder, with its UID.
-	units.Pod = store.Pod{}
+	// A record without its Pod outlives it by timeToBeListed, if the resource is removed before the next Settle.
+	if units.Pod.UID, err = lookUp(ctx, units.Pod.Namespace, units.Pod.Name); err != nil {
+		// The adapters are held all the same. Settle asks again, and reports the error.
+		units.Pod = store.Pod{}
+	}
 	_, err = p.allocate(ctx, units)
 	return err
 }
