@@ -22,6 +22,7 @@ func TestDriver(t *testing.T) {
 		"management":                 managementNeedsTheLabel,
 		"slices follow the ports":    slicesFollowThePorts,
 		"deleted slices":             deletedSlicesReturnAtOnce,
+		"overwritten slices":         aNewDriverHasTheLastWord,
 		"many functions":             manyFunctionsTakeSeveralSlices,
 		"no adapter":                 aNodeWithoutAdaptersIsQuiet,
 		"every profile":              everyProfileIsAcceptedByTheAPIServer,

@@ -101,6 +101,20 @@ func (m *machine) command(config string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// refusal returns what a driver says that must not start.
+func (m *machine) refusal(config string, args ...string) string {
+	m.t.Helper()
+	var said strings.Builder
+	cmd := m.command(config, args...)
+	cmd.Stderr = &said
+	require.NoError(m.t, cmd.Start())
+	limit := time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
+	err := cmd.Wait()
+	require.True(m.t, limit.Stop(), "the driver runs, and says %s", &said)
+	require.Error(m.t, err, "%s", &said)
+	return said.String()
+}
+
 func (m *machine) start(config string, args ...string) *process {
 	t := m.t
 	t.Helper()
@@ -127,7 +141,9 @@ func (m *machine) start(config string, args ...string) *process {
 		sockets = slices.DeleteFunc(m.glob("plugins_registry/fabric-dra*"), func(path string) bool { return slices.Contains(earlier, path) })
 		assert.NotEmpty(t, sockets, "a new socket in the registry folder")
 	}, patience, tick)
-	info, err := registerapi.NewRegistrationClient(m.dial(sockets[0])).GetInfo(t.Context(), &registerapi.InfoRequest{}, grpc.WaitForReady(true))
+	limited, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	info, err := registerapi.NewRegistrationClient(m.dial(sockets[0])).GetInfo(limited, &registerapi.InfoRequest{}, grpc.WaitForReady(true))
 	require.NoError(t, err)
 	p.conn = m.dial(info.GetEndpoint())
 	p.plugin = drapb.NewDRAPluginClient(p.conn)

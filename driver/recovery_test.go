@@ -59,7 +59,13 @@ func aRenumberingDuringPrepareReachesTheSpec(t *testing.T, c cluster) {
 	prepared := make(chan *drapb.NodePrepareResourceResponse, 1)
 	go func() { prepared <- p.prepare(claim)[0] }()
 
-	<-asked
+	select {
+	case <-asked:
+	case early := <-prepared:
+		require.Fail(t, "Prepare has not asked for the namespace", "it answered %v", early)
+	case <-time.After(patience):
+		require.Fail(t, "Prepare has neither asked for the namespace nor answered")
+	}
 	swapped := []sysfstree.Adapter{sysfstree.InfiniBand(1), sysfstree.InfiniBand(0)}
 	m.sysfs.Unplug(swapped[0])
 	m.sysfs.Unplug(swapped[1])
@@ -97,6 +103,9 @@ func slicesFollowANodeThatIsRegisteredAgain(t *testing.T, c cluster) {
 	awaitOwner(node)
 }
 
+// Past this limit the upstream controller would mend the slices by itself.
+const beforeUpstream = resourceslice.DefaultSyncDelay - 5*time.Second
+
 // A kubelet deletes its node's slices whenever it starts.
 func deletedSlicesReturnAtOnce(t *testing.T, c cluster) {
 	m := c.machine(t)
@@ -111,8 +120,27 @@ func deletedSlicesReturnAtOnce(t *testing.T, c cluster) {
 	m.start("", "--fake-profile=gb300")
 	awaitSlices(patience)
 	require.NoError(t, m.Client.ResourceV1().ResourceSlices().DeleteCollection(t.Context(), metav1.DeleteOptions{}, own))
-	// Past this limit the upstream controller would do it by itself.
-	awaitSlices(resourceslice.DefaultSyncDelay - 5*time.Second)
+	awaitSlices(beforeUpstream)
+}
+
+// In an upgrade, the old driver may write its slices once more before it goes.
+func aNewDriverHasTheLastWord(t *testing.T, c cluster) {
+	m := c.twoAdapters(t)
+	m.start("")
+	m.awaitDevices(func(t *assert.CollectT, devices map[string]resourceapi.Device) { assert.Contains(t, devices, first) })
+	api := m.Client.ResourceV1().ResourceSlices()
+	list, err := api.List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + m.name})
+	require.NoError(t, err)
+	slice := &list.Items[0]
+	wanted := len(slice.Spec.Devices)
+	slice.Spec.Devices = slice.Spec.Devices[1:]
+	_, err = api.Update(t.Context(), slice, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		now, err := api.Get(t.Context(), slice.Name, metav1.GetOptions{})
+		require.NoError(collect, err)
+		assert.Len(collect, now.Spec.Devices, wanted)
+	}, beforeUpstream, tick)
 }
 
 func anOutageDoesNotSlowTheTries(t *testing.T, c cluster) {
@@ -196,7 +224,5 @@ func anEmptyConfigIsNotTheDefaults(t *testing.T, c cluster) {
 	p.awaitLog("The last good config stays")
 	assert.Equal(t, onlySecond, m.allowed(p.mustPrepare(m.claim([]string{group})), ""))
 
-	said, err := m.command("", "--config", file).CombinedOutput()
-	require.Error(t, err)
-	assert.Contains(t, string(said), "DriverConfig "+file+": it is empty")
+	assert.Contains(t, m.refusal("", "--config", file), "DriverConfig "+file+": it is empty")
 }

@@ -129,7 +129,7 @@ func (p *Publisher) followNode(ctx context.Context) error {
 }
 
 // replaceMissing is for a kubelet that starts: it deletes its node's slices, and the controller would leave the node
-// without devices for half a minute. Other changes keep that delay, which paces two drivers that differ in an upgrade.
+// without devices for half a minute.
 func (p *Publisher) replaceMissing(ctx context.Context) error {
 	stored, err := p.list(ctx)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
 )
 
 // queue is the controller's. That calls AddAfter for each change to a slice, so we learn of one that the garbage
@@ -18,6 +19,7 @@ type queue struct {
 
 	pace         *pace
 	sliceChanged func()
+	started      time.Time
 }
 
 func newQueue(sliceChanged func()) *queue {
@@ -25,11 +27,18 @@ func newQueue(sliceChanged func()) *queue {
 		TypedRateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond,
 			30*time.Second),
 	}
-	return &queue{workqueue.NewTypedRateLimitingQueue(p), p, sliceChanged}
+	return &queue{workqueue.NewTypedRateLimitingQueue(p), p, sliceChanged, time.Now()}
 }
+
+// In an upgrade two drivers write the same slices, and the controller undoes the other's change after half a minute.
+// The new driver does so sooner, or the old one's last write would outlive it. The old one's delay paces them both.
+const takeoverPeriod, takeoverDelay = 2 * time.Minute, time.Second
 
 func (q *queue) AddAfter(pool string, delay time.Duration) {
 	q.sliceChanged()
+	if delay == resourceslice.DefaultSyncDelay && time.Since(q.started) < takeoverPeriod {
+		delay = takeoverDelay
+	}
 	q.TypedRateLimitingInterface.AddAfter(pool, delay)
 }
 
