@@ -44,7 +44,7 @@ type plugin struct {
 	stop    context.CancelFunc
 	dropped loop.Notifier
 	problem atomic.Pointer[error]
-	// missed means that the kubelet had other units at the last look.
+	// missed means that the kubelet had other units at the last look since the registration.
 	missed bool
 }
 
@@ -126,6 +126,9 @@ func (p *Plugins) keepRegistered(ctx context.Context, name string, state *plugin
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
 		err := p.serve(ctx, name, state.dropped, func() {
 			pause = firstPause
+			p.mu.Lock()
+			state.missed = false
+			p.mu.Unlock()
 			report(nil)
 			klog.FromContext(ctx).Info("Registered with the kubelet", "resource", name)
 		})
