@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
 	"github.com/fabric-dra/fabric-dra/hack/tools"
 )
 
@@ -124,7 +124,7 @@ func (r *rig) startDriver(ctx context.Context, parent string, flags ...string) (
 	if err != nil {
 		return nil, err
 	}
-	address, err := freeAddress(ctx)
+	address, err := kubelet.FreeAddress(ctx)
 	config := os.WriteFile(n.run+"/config.yaml",
 		[]byte("apiVersion: "+v1alpha1.APIVersion+"\nkind: DriverConfig\n"), 0o600)
 	if err = errors.Join(err, config, os.CopyFS(n.sysfs(), os.DirFS(r.sysfs)), r.startRuntime(n)); err != nil {
@@ -140,14 +140,6 @@ func (r *rig) startDriver(ctx context.Context, parent string, flags ...string) (
 	// The largest grant: all 32 adapters.
 	p.devices = []string{"node-efa"}
 	return p, r.watchHealth(ctx, p, address)
-}
-
-func freeAddress(ctx context.Context) (string, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // startRuntime runs NRI's own runtime side, with no containers.

@@ -1,14 +1,15 @@
 package driver_test
 
 import (
+	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,14 +20,14 @@ import (
 	healthpb "k8s.io/kubelet/pkg/apis/dra-health/v1"
 
 	"github.com/fabric-dra/fabric-dra/api/v1alpha1"
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
 	"github.com/fabric-dra/fabric-dra/e2e/testbed/sysfstree"
 )
 
 func freeAddress(t *testing.T) string {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	address, err := kubelet.FreeAddress(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+	return address
 }
 
 // awaitPage returns the page once it has the status and the texts.
@@ -84,13 +85,18 @@ func holdersLearnOfAPortThatFails(t *testing.T, c cluster) {
 	p := m.start("evictOnFailure: true", "--scan-interval=1h", "--health-address", address)
 	claim, pod := m.heldClaim()
 	p.mustPrepare(claim)
-	stream, err := healthpb.NewDRAResourceHealthClient(p.conn).NodeWatchResources(t.Context(), &healthpb.NodeWatchResourcesRequest{})
+	watching, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	stream, err := healthpb.NewDRAResourceHealthClient(p.conn).NodeWatchResources(watching, &healthpb.NodeWatchResourcesRequest{})
 	require.NoError(t, err)
+	var last *healthpb.NodeWatchResourcesResponse
 	await := func(health healthpb.HealthStatus, reason string, taints, events int) {
 		t.Helper()
+		defer time.AfterFunc(patience, giveUp).Stop()
 		for reported := false; !reported; {
 			report, err := stream.Recv()
-			require.NoError(t, err)
+			require.NoError(t, err, "waiting for the group to be %s; the last report was %v", health, last)
+			last = report
 			reported = slices.ContainsFunc(report.GetDevices(), func(d *healthpb.DeviceHealth) bool {
 				return d.GetDevice().GetDeviceName() == group && d.GetHealth() == health
 			})

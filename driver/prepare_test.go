@@ -278,7 +278,7 @@ func preparedClaimsSurviveChangesToTheHook(t *testing.T, c cluster) {
 	p := m.start("")
 	claim := m.claim([]string{first})
 	p.mustPrepare(claim)
-	require.Error(t, m.command("", "--hook-source", m.Kubeconfig).Run())
+	require.Contains(t, m.refusal("", "--hook-source", m.Kubeconfig), "run the hook")
 	installed := m.glob("hook/*")
 	require.Len(t, installed, 1)
 	require.NoError(t, exec.CommandContext(t.Context(), installed[0], "--self-test").Run(), "a broken hook must not replace a working one")

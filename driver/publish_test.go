@@ -101,9 +101,7 @@ func aWrongStartNamesTheCause(t *testing.T, c cluster) {
 		{"", "--fake-profile=dgx", "dgx-h100"},
 		{"", "--hook-source=" + m.Kubeconfig, "run the hook"},
 	} {
-		said, err := m.command(wrong[0], wrong[1]).CombinedOutput()
-		require.Error(t, err)
-		assert.Contains(t, string(said), wrong[2])
+		assert.Contains(t, m.refusal(wrong[0], wrong[1]), wrong[2])
 	}
 }
 

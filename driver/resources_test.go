@@ -62,8 +62,13 @@ func (s served) createPod(name string) {
 func (s served) admit(pod, resource string, count int) *drapb.NodePrepareResourceResponse {
 	s.t.Helper()
 	s.createPod(pod)
-	devices, err := s.Admit(s.tenant, pod, resource, count)
-	require.NoError(s.t, err)
+	// These drivers look every 50 ms, and register again if the stand-in is slower than that to list their units.
+	var devices []string
+	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
+		var err error
+		devices, err = s.Admit(s.tenant, pod, resource, count)
+		require.NoError(t, err)
+	}, patience, tick)
 	return &drapb.NodePrepareResourceResponse{Devices: []*drapb.Device{{CdiDeviceIds: devices}}}
 }
 
@@ -175,17 +180,19 @@ func unitsOutliveRestarts(t *testing.T, c cluster) {
 	s.awaitUnits(ib, 2, 2)
 
 	// The kubelet drops the new driver when the old one goes, and the old one when a new one fails.
+	const registered = "Registered with the kubelet"
+	registersAgain := func(p *process, after func()) {
+		before := strings.Count(p.said(), registered)
+		after()
+		require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Greater(t, strings.Count(p.said(), registered), before) }, patience, tick)
+	}
 	failing := s.start(config)
-	failing.awaitLog("Registered with the kubelet")
-	failing.kill()
-	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, 4, strings.Count(old.said(), "Registered with the kubelet")) }, patience, tick)
+	failing.awaitLog(registered)
+	registersAgain(old, failing.kill)
 	s.awaitUnits(ib, 2, 2)
 	next := s.start(config)
-	next.awaitLog("Registered with the kubelet")
-	old.stop()
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Equal(t, 2, strings.Count(next.said(), "Registered with the kubelet"))
-	}, patience, tick)
+	next.awaitLog(registered)
+	registersAgain(next, old.stop)
 	s.awaitUnits(ib, 2, 2)
 	next.stop()
 	assert.Equal(t, onlyFirst, s.allowed(held, ""), "its container can restart while the driver is down")
@@ -204,9 +211,7 @@ func unitsOutliveRestarts(t *testing.T, c cluster) {
 
 func unitsAndExclusiveClaimsNeverMeet(t *testing.T, c cluster) {
 	s := c.twoAdapters(t).withDeviceManager()
-	out, err := s.command(servesGroup + firstIsExclusive).CombinedOutput()
-	require.Error(t, err)
-	assert.Contains(t, string(out), "adapters[0] makes mlx5_0 exclusive, and extendedResources[0] would hand it out as rdma/ib")
+	assert.Contains(t, s.refusal(servesGroup+firstIsExclusive), "adapters[0] makes mlx5_0 exclusive, and extendedResources[0] would hand it out as rdma/ib")
 
 	// The holder has its units from the old plugin.
 	s.createPod("holder")

@@ -190,14 +190,13 @@ func (c *cluster) aQueuedPairRolls(t *testing.T) {
 	roll("a", "replicas: 2")
 	history := c.followPairs(t, ns)
 	roll("b", "replicas: 2")
-	assert.Equal(t, []string{"a", "a, b", "b"}, history())
+	assert.Equal(t, []string{"a", "a, b", "b"}, history("b"))
 
 	// A lone replica is replaced in place.
 	roll("b", "replicas: 1")
 	history = c.followPairs(t, ns)
 	roll("c", "replicas: 1")
-	states := history()
-	assert.Equal(t, "c", states[len(states)-1])
+	states := history("c")
 	assert.NotContains(t, fmt.Sprint(states), "with")
 }
 

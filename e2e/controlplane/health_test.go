@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -97,8 +98,14 @@ func (c *cluster) anAdapterIsDrained(t *testing.T) {
 	assert.Regexp(t, `mlx5_1 is cordoned since 20\S+ \(a new .*cable\)`, ns.AwaitVerdict("pod/late", diagnose.Cordoned))
 	assert.Contains(t, run(0, "devices", n.Name), `(a new \x1b[31mcable)`)
 
-	said = run(1, "drain", n.Name, "pci-0000-11-00-0", "--timeout=1s")
-	assert.Regexp(t, `(?s)is not drained:.*/guarded cannot be evicted now`, said)
+	// On a slow machine the time can run out before the first eviction.
+	suite.Await(t, "the drain to give up on the guarded Pod", func(context.Context) error {
+		out, err := ns.PluginCommand("drain", n.Name, "pci-0000-11-00-0", "--timeout=2s").CombinedOutput()
+		if suite.ExitStatus(err) != 1 || !regexp.MustCompile(`(?s)is not drained:.*/guarded cannot be evicted now`).Match(out) {
+			return fmt.Errorf("it ends with status %d, and says %s", suite.ExitStatus(err), out)
+		}
+		return nil
+	})
 	assert.Nil(t, ns.Get("guarded").DeletionTimestamp)
 	c.MustKubectl(t, "delete", "poddisruptionbudget", "guard", "--namespace", ns.Name)
 	assert.Contains(t, run(0, "drain", n.Name, "mlx5_1"), "is drained")

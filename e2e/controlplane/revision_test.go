@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,33 +42,38 @@ func awaitRevision(ns *suite.Namespace) {
 }
 
 // followPairs looks at the routers after each change of a Pod. It returns what they could have paired, in order, with
-// "none" for a router that gets requests and has no pair.
-func (c *cluster) followPairs(t *testing.T, ns *suite.Namespace) (history func() []string) {
+// "none" for a router that gets requests and has no pair. The watch lags, so history waits for a last state.
+func (c *cluster) followPairs(t *testing.T, ns *suite.Namespace) (history func(last string) []string) {
 	list, err := c.Client.CoreV1().Pods(ns.Name).List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	changes, err := c.Client.CoreV1().Pods(ns.Name).Watch(t.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
 	require.NoError(t, err)
 	pods := map[types.UID]*corev1.Pod{}
-	result := make(chan []string, 1)
+	var seen atomic.Pointer[[]string]
+	seen.Store(new([]string))
 	for i, pod := range list.Items {
 		pods[pod.UID] = &list.Items[i]
 	}
 	go func() {
-		var states []string
 		for change := range changes.ResultChan() {
 			if pod, isPod := change.Object.(*corev1.Pod); isPod {
 				pods[pod.UID] = pod
 				if change.Type == watch.Deleted {
 					delete(pods, pod.UID)
 				}
-				states = append(states, pairsOf(pods))
+				seen.Store(new(slices.Compact(slices.Concat(*seen.Load(), []string{pairsOf(pods)}))))
 			}
 		}
-		result <- slices.Compact(states)
 	}()
-	return func() []string {
-		changes.Stop()
-		return <-result
+	return func(last string) (states []string) {
+		defer changes.Stop()
+		suite.Await(t, "the routers to pair "+last+" alone", func(context.Context) error {
+			if states = *seen.Load(); len(states) == 0 || states[len(states)-1] != last {
+				return fmt.Errorf("they have paired %q", states)
+			}
+			return nil
+		})
+		return states
 	}
 }
 
@@ -116,13 +122,13 @@ func (c *cluster) aPairServesThroughout(t *testing.T, size int) {
 	})
 	applyPair(ns, n, "b", prefill, decode)
 	awaitRevision(ns)
-	assert.Equal(t, []string{"a", "a, b", "b"}, history())
+	assert.Equal(t, []string{"a", "a, b", "b"}, history("b"))
 
 	prefills := uidsOf(c.Pods(t, ns.Name, v1alpha1.LabelRole+"=prefill"))
 	history = c.followPairs(t, ns)
 	applyPair(ns, n, "b", prefill, decode+", args: [--block-size=32]")
 	awaitRevision(ns)
-	assert.Equal(t, []string{"b"}, history())
+	assert.Equal(t, []string{"b"}, history("b"))
 	assert.Equal(t, prefills, uidsOf(c.Pods(t, ns.Name, v1alpha1.LabelRole+"=prefill")), "the other side is left alone")
 }
 
@@ -150,8 +156,7 @@ func (c *cluster) rollALonePair(t *testing.T, ns *suite.Namespace, gpus int, mea
 	applyPair(ns, n, "b", gpu, gpu)
 	meanwhile()
 	awaitRevision(ns)
-	states := history()
-	assert.Equal(t, "b", states[len(states)-1])
+	states := history("b")
 	assert.NotContains(t, fmt.Sprint(states), "with")
 	return states
 }

@@ -51,7 +51,8 @@ type env struct {
 
 	server apiserver.Server
 	// writes counts the operator's requests that are not reads, its Lease and Events aside.
-	writes *atomic.Int64
+	writes    *atomic.Int64
+	lastWrite *atomic.Value
 	// probe is the image that the next operator is given.
 	probe         string
 	cacheInterval time.Duration
@@ -91,14 +92,16 @@ func TestOperator(t *testing.T) {
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		earlier := before
 		before = e.writes.Load()
-		assert.Equal(t, earlier, before, "the operator's writes, three seconds apart")
+		assert.Equal(t, earlier, before, "the operator's writes, three seconds apart; the last was %s", e.lastWrite.Load())
 	}, patience, 3*time.Second)
 	require.Positive(t, before)
 	stop()
 	e.runOperator(t)
 	e.mustApply(t, "default", deploymentDoc(uncounted, "", "{name: a}"))
 	e.awaitModel(t, "default", uncounted, v1alpha1.ConditionAccepted, "Applied")
-	assert.Never(t, func() bool { return e.writes.Load() > before }, 3*time.Second, tick)
+	if !assert.Never(t, func() bool { return e.writes.Load() > before }, 3*time.Second, tick) {
+		t.Log("the last write was", e.lastWrite.Load())
+	}
 }
 
 func start(t *testing.T) env {
@@ -113,7 +116,7 @@ func start(t *testing.T) env {
 	require.NoError(t, lws.AddToScheme(kinds))
 	c, err := client.New(server.Config, client.Options{Scheme: kinds})
 	require.NoError(t, err)
-	e := env{Client: c, server: server, writes: new(atomic.Int64), probe: options().ProbeImage}
+	e := env{Client: c, server: server, writes: new(atomic.Int64), lastWrite: new(atomic.Value), probe: options().ProbeImage}
 	for _, backend := range []string{"TCP", "RDMA", "EFA"} {
 		require.EventuallyWithT(t, func(collect *assert.CollectT) {
 			assert.NoError(collect, e.apply(t, "", backendDoc(strings.ToLower(backend), backend, "allowedNamespaces: {}")))
@@ -134,6 +137,7 @@ func (e env) runOperator(t *testing.T) (stop func()) {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			// A dry run stores nothing; it is how a refused spec is tried again.
 			if r.Method != http.MethodGet && !aside.MatchString(r.URL.Path) && !r.URL.Query().Has("dryRun") {
+				e.lastWrite.Store(r.Method + " " + r.URL.Path)
 				e.writes.Add(1)
 			}
 			return next.RoundTrip(r)

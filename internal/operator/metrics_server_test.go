@@ -3,7 +3,6 @@ package operator_test
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"testing"
 
@@ -11,16 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 
+	"github.com/fabric-dra/fabric-dra/e2e/testbed/kubelet"
 	"github.com/fabric-dra/fabric-dra/internal/operator"
 )
 
 // The libraries' series appear only once a real operator has talked to an API server.
 func TestMetricsOfARunningOperatorNameNoTenant(t *testing.T) {
 	e := start(t)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	address, err := kubelet.FreeAddress(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	metrics := operator.MetricsOptions{Address: listener.Addr().String()}
+	metrics := operator.MetricsOptions{Address: address}
 	config := rest.CopyConfig(e.server.Config)
 	config.Impersonate.UserName = "system:serviceaccount:" + system + ":fabric-dra-operator"
 	ctx, cancel := context.WithCancel(t.Context())

@@ -36,7 +36,7 @@ func (w *worker) newSandbox(ctx context.Context) (sandbox, error) {
 	if err != nil {
 		return s, err
 	}
-	if s.healthAddress, err = freeAddress(ctx); err != nil {
+	if s.healthAddress, err = FreeAddress(ctx); err != nil {
 		return s, err
 	}
 	for _, arg := range slices.Concat(container.Command[1:], container.Args) {
@@ -132,8 +132,8 @@ func (w *worker) field(selector *corev1.ObjectFieldSelector) string {
 	return map[string]string{"spec.nodeName": w.Name, "metadata.uid": string(w.pod.UID)}[selector.FieldPath]
 }
 
-// freeAddress is on a loopback address of its own, so that nobody takes the port before the process does.
-func freeAddress(ctx context.Context) (string, error) {
+// FreeAddress is on a loopback address of its own, so that nobody takes the port before the process does.
+func FreeAddress(ctx context.Context) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.%d.%d.1:0", 1+rand.N(254), rand.N(256)))
 	if err != nil {
 		return "", err
