@@ -17,15 +17,15 @@ func TestCore(t *testing.T) {
 		w.sideBySide(t, []test{
 			{"reading 1", oneAdapter, (*world).mountIsNoGrant},
 			{"reading 2", oneAdapter, (*world).claimIsAGrant},
-			{"reading 3", twoNodes, (*world).bytesCrossNodes},
-			{"reading 4", twoAdapters, (*world).grantIsNarrow},
-			{"reading 5", withStandIn, s.membersProveTheirGrant},
+			{"reading 3", twoAdapters, (*world).grantIsNarrow},
+			{"reading 4", withStandIn, s.membersProveTheirGrant},
 			{"cgroup rules", theLab, (*world).aWildcardRuleOpensALateDevice},
 			{"limits", theLab, (*world).limitsHoldOnePodAlone},
 			{"a refused claim", oneAdapter, (*world).whyRelaysTheKubeletsRefusal},
 			{"doctor", theLab, (*world).doctorHearsTheDrivers},
 		})
 		w.inOrder(t, []test{
+			{"reading 5", twoNodes, (*world).bytesCrossNodes},
 			{"reading 6", withStandIn, s.membersAndEnginesTransfer},
 			{"unchanged Pods", twoNodes, func(w *world, t *testing.T) { w.unchangedPodsTransfer(t, "rdma/hca") }},
 			{"a silent fallback", theLab, s.aSilentFallbackIsCaught},

@@ -84,7 +84,7 @@ func (w *world) podsStartThroughAnUpgrade(t *testing.T) {
 	ns.Template("group", suite.ClaimOf(deviceclass.NodeRDMA))
 	changes, err := w.Client.ResourceV1().ResourceSlices().Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
-	deleted := make(chan int)
+	deleted := make(chan int, 1)
 	go func() {
 		count := 0
 		for change := range changes.ResultChan() {
@@ -110,8 +110,9 @@ func (w *world) podsStartThroughAnUpgrade(t *testing.T) {
 		}
 		return ctx.Err()
 	})
-	changes.Stop()
 	w.AwaitDriver(t)
+	require.Empty(t, deleted, "the watch of the slices has ended before the upgrade did")
+	changes.Stop()
 	t.Logf("%d Pods started during the upgrade", started)
 	assert.Zero(t, <-deleted, "slices that vanished")
 }

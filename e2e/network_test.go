@@ -109,6 +109,8 @@ func (w *world) childrenReachEachOther(t *testing.T, class string) {
 	for _, node := range w.nodes {
 		ns.Start(suite.Pod(node.Name, node.Name, suite.Container("main", "exec sleep infinity", class)))
 	}
+	ns.Template("none", suite.ClaimOf(deviceclass.NodeRDMA))
+	ns.Start(suite.Idle("none", "node-1", "none"))
 	defer ns.DeletePods()
 	near := interfacesOf(t, ns, "node-1")
 	far := interfacesOf(t, ns, "node-2")
@@ -126,6 +128,13 @@ func (w *world) childrenReachEachOther(t *testing.T, class string) {
 		ns.AwaitExec("node-1", resolve(peer), resolved)
 	}
 	assert.Contains(t, ns.Exec("node-2", "ip route get 192.0.2.1"), "dev eth0", "the Pod's default route stays")
+
+	// The same adapters, without their interfaces.
+	ns.Running("none")
+	assert.NotContains(t, ns.Exec("none", "ip -brief link"), near[0].Name)
+	said := ns.AwaitExec("none", resolve(addressOf(far[0])), resolved+"|"+unresolved)
+	assert.Regexp(t, "ADDR_ERROR|rdma_resolve_addr: ", said)
+	assert.NotContains(t, said, resolved)
 }
 
 func (w *world) somePodsGetNoInterface(t *testing.T) {
@@ -135,18 +144,13 @@ func (w *world) somePodsGetNoInterface(t *testing.T) {
 	defer ns.DeletePods()
 	ns.Allow(v1alpha1.LabelAllowNetwork, "macvlan")
 	ns.Allow(v1alpha1.LabelAllowNetwork, "broken")
-	ns.Template("none", suite.ClaimOf(deviceclass.NodeRDMA))
 	onHost := suite.Pod("host", node.Name, suite.Container("main", suite.LookAndStay, "macvlan"))
 	onHost.Spec.HostNetwork = true
 	failing := suite.Pod("broken", node.Name, suite.Container("bystander", "exec sleep infinity"), suite.Container("main", "true", "broken"))
-	ns.Start(onHost, failing, suite.Pod("none", node.Name, suite.Container("main", suite.LookAndStay, "none")))
+	ns.Start(onHost, failing)
 
 	assert.Equal(t, node.Adapters, ns.Sight("host", "main").Opens())
 	assert.NotContains(t, ns.Exec("host", "ip -brief link"), "fabric")
-	ns.Running("none")
-	said := ns.AwaitExec("none", resolve(netip.MustParseAddr("10.200.1.11")), resolved+"|"+unresolved)
-	assert.Regexp(t, "ADDR_ERROR|rdma_resolve_addr: ", said)
-	assert.NotContains(t, said, resolved)
 
 	ns.AwaitEvent("broken", "the IPAM plugin static, for rail1")
 	suite.Await(t, "a moment between two tries", func(context.Context) error {

@@ -58,7 +58,7 @@ func (w *world) claimIsAGrant(t *testing.T) {
 }
 
 func (w *world) bytesCrossNodes(t *testing.T) {
-	w.heading("3. Two such Pods on different nodes run ib_write_bw with 16 MiB messages")
+	w.heading("5. Two Pods with claims on different nodes run ib_write_bw with 16 MiB messages")
 	const size, messages, largestPacket = 16 << 20, 5, 4096
 	ns := w.Namespace(t, suite.Restricted)
 	receiver := w.nodes[0]
@@ -96,7 +96,7 @@ func (w *world) packets(t *testing.T, node suite.Node, soft, standard string) in
 }
 
 func (w *world) grantIsNarrow(t *testing.T) {
-	w.heading("4. A root Pod that is granted one adapter, and also mounts all of the host's nodes")
+	w.heading("3. A root Pod that is granted one adapter, and also mounts all of the host's nodes")
 	ns := w.Namespace(t, suite.Privileged)
 	node := w.nodes[0]
 	ns.Template("one", suite.ClaimFor(node.Adapters[0]))

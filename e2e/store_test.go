@@ -46,7 +46,7 @@ func (s *store) startEngine(ns *suite.Namespace, members []corev1.Pod) (receiver
 }
 
 func (s *store) membersProveTheirGrant(w *world, t *testing.T) {
-	w.heading("5. Members of a KV-cache store, as the operator renders them (a stand-in for Mooncake)")
+	w.heading("4. Members of a KV-cache store, as the operator renders them (a stand-in for Mooncake)")
 	ns, members := s.open(t)
 	status := ns.AwaitBackend("pool", v1alpha1.ConditionFabricReady, "Proven").Status
 	w.reading("%d of %d members are ready: %s", status.ReadyMembers, status.WantedMembers, meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFabricReady).Message)
