@@ -41,6 +41,7 @@ test: verify lint vuln integration e2e ## Run what CI runs: the checks, tiers 1 
 test-all: ## Run every test, on the oldest and the newest Kubernetes
 	$(MAKE) KUBERNETES=1.34 test addons e2e-long
 	$(MAKE) KUBERNETES=1.37 integration addons e2e e2e-long
+	$(MAKE) SOAK=1m DIST_PLATFORMS=linux/amd64 soak e2e-dist
 
 lint: bin/toolpath ## Run go vet, golangci-lint and shellcheck
 	go vet ./...
